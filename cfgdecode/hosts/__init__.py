@@ -1,0 +1,1 @@
+"""Adapters for the programs that run models. They use only the public names."""

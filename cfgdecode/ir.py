@@ -1,0 +1,219 @@
+"""The one form that every syntax is lowered to, and the only thing that the engine reads.
+
+A grammar is a graph of nodes, with cycles only through `Rule`. It has two levels:
+
+- Outside a `Terminal`, the parser runs `Sequence`, `Choice`, `Repeat`, `Rule`, `Members` and
+  `Tokens`. Any other node there is a terminal of its own.
+- Inside a `Terminal` is a *pattern*, which one automaton runs. A `Rule` there stands for its body
+  and must not be recursive; `Members` and `Tokens` cannot appear.
+
+Where terminals begin and end changes speed but not meaning, except for the nodes that look around.
+Nodes compare by identity, and a node that is used twice is loaded once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+MAX_CODE_POINT = 0x10FFFF
+
+
+class Node:
+    __slots__ = ("__weakref__",)
+
+
+@dataclass(slots=True, eq=False)
+class Text(Node):
+    text: str
+
+
+@dataclass(slots=True, eq=False)
+class Chars(Node):
+    """One character from sorted, disjoint, inclusive ranges. Surrogates never match."""
+
+    ranges: tuple[tuple[int, int], ...]
+
+
+@dataclass(slots=True, eq=False)
+class Sequence(Node):
+    items: tuple[Node, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Choice(Node):
+    """Any one item. Their order matters only inside `FirstMatch`."""
+
+    items: tuple[Node, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Repeat(Node):
+    """`low` to `high` items, counted and never unrolled. `lazy` matters only in `FirstMatch`."""
+
+    item: Node
+    low: int = 0
+    high: int | None = None
+    lazy: bool = False
+
+
+# Patterns
+
+
+@dataclass(slots=True, eq=False)
+class Intersection(Node):
+    items: tuple[Node, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Difference(Node):
+    keep: Node
+    drop: Node
+
+
+@dataclass(slots=True, eq=False)
+class MultipleOf(Node):
+    """Digits with at most one `.`, whose value times 10**decimals is a multiple of `divisor`.
+
+    It checks the value alone: intersect it with the spellings wanted. `divisor` is below 2**31.
+    """
+
+    divisor: int
+    decimals: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Lookahead(Node):
+    """No text, where what follows starts with `item`. It can see past its own terminal."""
+
+    item: Node
+    negated: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Lookbehind(Node):
+    """No text, where *all* the text since the terminal or `FullMatch` began matches `item`."""
+
+    item: Node
+    negated: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class FullMatch(Node):
+    """`item` on a span of text by itself, as in `re.fullmatch`: lookaround sees only the span."""
+
+    item: Node
+
+
+@dataclass(slots=True, eq=False)
+class FirstMatch(Node):
+    """`item`, ending only where `re.match` would end it: an atomic group.
+
+    With `or_shorter`, it may also end where `re.match` would if that match were cut short.
+    """
+
+    item: Node
+    or_shorter: bool = False
+
+
+# Structure
+
+
+@dataclass(slots=True, eq=False)
+class Terminal(Node):
+    """A pattern. Equal patterns share their masks between all grammars of a vocabulary."""
+
+    pattern: Node
+    name: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Rule(Node):
+    """A nonterminal. Create it, refer to it, then set `body`; any recursion is fine."""
+
+    name: str
+    body: Node = field(default_factory=lambda: NOTHING, repr=False)
+
+
+@dataclass(slots=True, eq=False)
+class Tokens(Node):
+    """One token that is not read as text, by id or by its name in the vocabulary."""
+
+    tokens: tuple[int | str, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Members(Node):
+    """`low` to `high` entries with `separator` between them, none twice: an object or a set.
+
+    Each of `listed` is `(entry, required)` and comes at most once. Each of `unlisted` is
+    `(key, rest)` and comes any number of times, but no key's text comes twice: so keys are
+    patterns without overlap that spell each value in one way. If `ordered`, listed entries keep
+    their order, and unlisted ones come last unless `interleaved`. No entry or key may be empty.
+    """
+
+    listed: tuple[tuple[Node, bool], ...]
+    unlisted: tuple[tuple[Node, Node], ...]
+    separator: Node
+    low: int = 0
+    high: int | None = None
+    ordered: bool = True
+    interleaved: bool = False
+
+
+EMPTY = Text("")
+NOTHING = Choice(())
+ANY_CHAR = Chars(((0, MAX_CODE_POINT),))
+ANY_TEXT = Repeat(ANY_CHAR)
+TEXT_START = Lookbehind(EMPTY)
+TEXT_END = Lookahead(ANY_CHAR, negated=True)
+
+
+def sequence(items: Iterable[Node]) -> Node:
+    kept = tuple([item for item in items if item is not EMPTY])
+    if NOTHING in kept:
+        return NOTHING
+    return Sequence(kept) if len(kept) > 1 else kept[0] if kept else EMPTY
+
+
+def choice(items: Iterable[Node]) -> Node:
+    kept = tuple([item for item in items if item is not NOTHING])
+    return Choice(kept) if len(kept) > 1 else kept[0] if kept else NOTHING
+
+
+def optional(item: Node) -> Node:
+    return Repeat(item, 0, 1)
+
+
+def chars(ranges: Iterable[tuple[int, int]], negated: bool = False) -> Chars:
+    """A character class from ranges in any order, overlapping or not."""
+    merged: list[tuple[int, int]] = []
+    for low, high in sorted(ranges):
+        if merged and low <= merged[-1][1] + 1:
+            merged[-1] = (merged[-1][0], max(merged[-1][1], high))
+        else:
+            merged.append((low, high))
+    if negated:
+        starts = [0, *(high + 1 for _, high in merged)]
+        ends = [*(low - 1 for low, _ in merged), MAX_CODE_POINT]
+        merged = [(low, high) for low, high in zip(starts, ends, strict=True) if low <= high]
+    return Chars(tuple(merged))
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    """The nodes that `node` refers to."""
+    match node:
+        case Sequence() | Choice() | Intersection():
+            return node.items
+        case Repeat() | Lookahead() | Lookbehind() | FullMatch() | FirstMatch():
+            return (node.item,)
+        case Rule():
+            return (node.body,)
+        case Terminal():
+            return (node.pattern,)
+        case Difference():
+            return (node.keep, node.drop)
+        case Members():
+            unlisted = (part for entry in node.unlisted for part in entry)
+            return (*(entry for entry, _ in node.listed), *unlisted, node.separator)
+    return ()

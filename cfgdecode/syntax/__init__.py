@@ -1,0 +1,1 @@
+"""Front ends: each reads one grammar syntax into the IR and knows nothing of tokens."""

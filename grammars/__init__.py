@@ -1,0 +1,1 @@
+"""Ready grammars, loaded by `Grammar.builtin`."""

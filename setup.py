@@ -1,0 +1,33 @@
+"""Builds the Cython extension; everything else is declared in pyproject.toml."""
+
+import os
+import sys
+from glob import glob
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+CHECKED = os.environ.get("CFGDECODE_CHECKED") == "1"
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+
+if CHECKED:
+    compile_flags = ["-O1", "-g", "-D_GLIBCXX_ASSERTIONS", *SANITIZERS]
+else:
+    compile_flags = ["/O2"] if sys.platform == "win32" else ["-O3", "-g0"]
+
+core = Extension(
+    "cfgdecode._core",
+    ["ext/_core.pyx"],
+    depends=sorted(glob("ext/*.pyx")),
+    language="c++",
+    extra_compile_args=compile_flags,
+    extra_link_args=SANITIZERS if CHECKED else [],
+)
+directives = {
+    "language_level": 3,
+    "auto_pickle": False,
+    "boundscheck": CHECKED,
+    "cdivision": True,
+    "wraparound": False,
+}
+setup(ext_modules=cythonize([core], build_dir="build", compiler_directives=directives))
