@@ -1,0 +1,162 @@
+"""`Grammar`: one constructor a syntax, each lowering to the IR."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from cfgdecode import ir, texts
+from cfgdecode._core import Constraint
+from cfgdecode.errors import GrammarError
+from cfgdecode.fold import fold_terminals
+from cfgdecode.schema import read_schema
+from cfgdecode.syntax.detect import detect_syntax
+from cfgdecode.syntax.ebnf import read_ebnf
+from cfgdecode.syntax.gbnf import read_gbnf
+from cfgdecode.syntax.lark import read_lark
+from cfgdecode.syntax.regex import read_regex
+from cfgdecode.vocabulary import Vocabulary, byte_vocabulary
+
+if TYPE_CHECKING:
+    from lark.indenter import Indenter
+
+Definitions = Mapping[str, Any]  # Each value is a regex, a Grammar, a schema dict or a type.
+
+
+class Grammar:
+    """A language of texts. `Grammar(text)` reads EBNF, GBNF or Lark, whichever `text` is."""
+
+    _root: ir.Node
+    _to_value: Callable[[str], Any]
+
+    def __init__(self, text: str, **options: Any) -> None:
+        read = getattr(Grammar, f"from_{detect_syntax(text)}")
+        vars(self).update(vars(read(text, **options)))
+
+    @classmethod
+    def _from_ir(cls, root: ir.Node, to_value: Callable[[str], Any] = str) -> Self:
+        grammar = cls.__new__(cls)
+        grammar._root, grammar._to_value = root, to_value
+        return grammar
+
+    @classmethod
+    def from_ebnf(
+        cls,
+        text: str,
+        start: str | None = None,
+        define: Definitions | None = None,
+        skip: str | None = None,
+    ) -> Self:
+        """ISO 14977, W3C or Wirth EBNF, or classic BNF. `skip` is a regex allowed between tokens."""
+        return cls._from_ir(fold_terminals(read_ebnf(text, start, _lower(define), skip)))
+
+    @classmethod
+    def from_gbnf(
+        cls, text: str, start: str | None = None, define: Definitions | None = None
+    ) -> Self:
+        """GBNF, as llama.cpp reads it."""
+        return cls._from_ir(fold_terminals(read_gbnf(text, start, _lower(define))))
+
+    @classmethod
+    def from_lark(
+        cls,
+        text: str,
+        start: str = "start",
+        parser: str = "earley",
+        lexer: str = "auto",
+        postlex: Indenter | None = None,
+        define: Definitions | None = None,
+        source_path: str | os.PathLike[str] | None = None,
+    ) -> Self:
+        """What `lark.Lark(text, ...)` parses. Without `source_path`, `%import` reads no file."""
+        root = read_lark(text, start, parser, lexer, postlex, _lower(define), source_path)
+        return cls._from_ir(root)
+
+    @classmethod
+    def from_regex(cls, pattern: str, flags: int = 0) -> Self:
+        """The texts that `re.fullmatch(pattern, text, flags)` matches."""
+        return cls._from_ir(ir.FullMatch(read_regex(pattern, flags)))
+
+    @classmethod
+    def from_json_schema(
+        cls, schema: Any, whitespace: str = "flexible", key_order: str = "declared"
+    ) -> Self:
+        """JSON that is valid under a schema: a dict, JSON text, or a type that Pydantic takes."""
+        return cls._from_ir(*read_schema(schema, whitespace, key_order))
+
+    @classmethod
+    def from_choices(cls, strings: Iterable[str]) -> Self:
+        """Exactly one of `strings`."""
+        choices = list(strings)
+        if isinstance(strings, str) or not all(isinstance(text, str) for text in choices):
+            raise GrammarError("choices must be a list of strings, such as ['yes', 'no']")
+        if not choices:
+            raise GrammarError("there are no choices, so no text can match")
+        return cls._from_ir(ir.Terminal(ir.choice(map(ir.Text, choices))))
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
+        """A UTF-8 grammar file. `.json` is a JSON Schema; other syntaxes are told by content."""
+        file = Path(path)
+        try:
+            text = file.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise GrammarError(f"{file} is not UTF-8 ({error}); save it as UTF-8") from None
+        known = {".json": "json_schema", ".lark": "lark", ".gbnf": "gbnf"}
+        syntax = known.get(file.suffix.lower()) or detect_syntax(text)
+        if syntax == "lark":
+            options.setdefault("source_path", file)
+        grammar: Self = getattr(cls, f"from_{syntax}")(text, **options)
+        return grammar
+
+    @classmethod
+    def builtin(cls, name: str) -> Self:
+        """One of the grammars that ship with cfgdecode, such as `"pascal"`."""
+        folder = resources.files("cfgdecode.grammars")
+        files = {Path(f.name).stem: f for f in folder.iterdir() if not f.name.startswith("_")}
+        if name not in files:
+            raise GrammarError(f"no built-in grammar {name!r}; there are {', '.join(sorted(files))}")
+        options: dict[str, Any] = {}
+        if name == "python":
+            from lark.indenter import PythonIndenter
+
+            options = {"parser": "lalr", "postlex": PythonIndenter()}
+        return cls(files[name].read_text(encoding="utf-8"), **options)
+
+    def compile(self, vocabulary: Vocabulary) -> Constraint:
+        """The grammar as a constraint on `vocabulary`'s tokens, for any number of sequences."""
+        return Constraint(self._root, vocabulary)
+
+    @cached_property
+    def _on_bytes(self) -> Constraint:
+        return self.compile(byte_vocabulary())
+
+    def accepts(self, text: str) -> bool:
+        """Whether `text` is in the language."""
+        return texts.accepts(self._on_bytes, text)
+
+    def explain(self, text: str) -> str | None:
+        """Where `text` leaves the language and what was expected there; None if it is in it."""
+        return texts.explain(self._on_bytes, text)
+
+    def sample(self, seed: int | None = None) -> str:
+        """A random text of the language."""
+        return texts.sample(self._on_bytes, seed)
+
+
+def as_grammar(grammar: Any) -> Grammar:
+    """A `Grammar` from one, from a grammar string, or from a schema dict or type."""
+    if isinstance(grammar, Grammar):
+        return grammar
+    return Grammar(grammar) if isinstance(grammar, str) else Grammar.from_json_schema(grammar)
+
+
+def _lower(define: Definitions | None) -> dict[str, ir.Node]:
+    return {
+        name: (Grammar.from_regex(value) if isinstance(value, str) else as_grammar(value))._root
+        for name, value in (define or {}).items()
+    }
