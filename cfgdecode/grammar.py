@@ -9,7 +9,7 @@ from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from cfgdecode import ir, texts
+from cfgdecode import composition, ir, texts
 from cfgdecode._core import Constraint
 from cfgdecode.errors import GrammarError
 from cfgdecode.fold import fold_terminals
@@ -19,6 +19,7 @@ from cfgdecode.syntax.ebnf import read_ebnf
 from cfgdecode.syntax.gbnf import read_gbnf
 from cfgdecode.syntax.lark import read_lark
 from cfgdecode.syntax.regex import read_regex
+from cfgdecode.tools import read_tools
 from cfgdecode.vocabulary import Vocabulary, byte_vocabulary
 
 if TYPE_CHECKING:
@@ -127,6 +128,78 @@ class Grammar:
             options = {"parser": "lalr", "postlex": PythonIndenter()}
         return cls(files[name].read_text(encoding="utf-8"), **options)
 
+    @classmethod
+    def from_tools(
+        cls,
+        tools: Iterable[Mapping[str, Any]],
+        tool_choice: str | Mapping[str, Any] | None = "auto",
+        format: str = "hermes",
+        parallel_tool_calls: bool = True,
+    ) -> Self:
+        """A reply that may or must call OpenAI-style `tools`. Its value is a `Reply`."""
+        return cls._from_ir(*read_tools(tools, tool_choice, format, parallel_tool_calls))
+
+    @classmethod
+    def literal(cls, text: str) -> Self:
+        """Exactly `text`."""
+        return cls.from_choices([text])
+
+    @classmethod
+    def token(cls, *names: str | int) -> Self:
+        """Any one of these tokens, each given by its id or its name as a special or added token."""
+        return cls._from_ir(composition.tokens(names))
+
+    @classmethod
+    def until(cls, trigger: str, max_chars: int | None = None) -> Self:
+        """Free text up to the first `trigger`, a text or a special token's name, and that too."""
+        return cls._from_ir(composition.until(trigger, max_chars))
+
+    @classmethod
+    def sequence(cls, *parts: Any) -> Self:
+        """Each of `parts` in turn; also written `a + b`."""
+        return cls._from_ir(ir.sequence(_as_part(part)._root for part in parts))
+
+    @classmethod
+    def any_of(cls, *parts: Any) -> Self:
+        """One of `parts`; also written `a | b`. The first that matches gives the value."""
+        if not parts:
+            raise GrammarError("there are no alternatives, so no text can match")
+        grammars = [_as_part(part) for part in parts]
+        root = ir.choice(grammar._root for grammar in grammars)
+        return cls._from_ir(root, composition.value_of_first_match(grammars))
+
+    def __add__(self, other: Any) -> Self:
+        return self.sequence(self, other)
+
+    def __radd__(self, other: Any) -> Self:
+        return self.sequence(other, self)
+
+    def __or__(self, other: Any) -> Self:
+        return self.any_of(self, other)
+
+    def __ror__(self, other: Any) -> Self:
+        return self.any_of(other, self)
+
+    def repeat(self, low: int = 0, high: int | None = None, separator: str = "") -> Self:
+        """From `low` to `high` texts of this grammar, with the text `separator` between them."""
+        return self._from_ir(composition.repeat(self._root, low, high, separator))
+
+    def with_reasoning(
+        self,
+        start: str | None = "<think>",
+        end: str = "</think>",
+        optional: bool = False,
+        max_chars: int | None = None,
+    ) -> Self:
+        """Free reasoning, then this grammar. `start` is None if the prompt has opened the block."""
+        block = composition.reasoning_block(start, end, max_chars)
+        root = ir.sequence([ir.optional(block) if optional else block, self._root])
+        return self._from_ir(root, composition.value_after_reasoning(self, start, end))
+
+    def value_of(self, text: str) -> Any:
+        """What a text of the language stands for: JSON data, an instance, a `Reply`, or itself."""
+        return self._to_value(text)
+
     def compile(self, vocabulary: Vocabulary) -> Constraint:
         """The grammar as a constraint on `vocabulary`'s tokens, for any number of sequences."""
         return Constraint(self._root, vocabulary)
@@ -153,6 +226,16 @@ def as_grammar(grammar: Any) -> Grammar:
     if isinstance(grammar, Grammar):
         return grammar
     return Grammar(grammar) if isinstance(grammar, str) else Grammar.from_json_schema(grammar)
+
+
+def _as_part(part: Any) -> Grammar:
+    try:
+        return as_grammar(part)
+    except GrammarError as error:
+        if isinstance(part, str):
+            hint = "A string is read as a grammar; for plain text, use Grammar.literal"
+            raise GrammarError(f"{error}\n{hint}") from None
+        raise
 
 
 def _lower(define: Definitions | None) -> dict[str, ir.Node]:

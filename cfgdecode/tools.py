@@ -1,0 +1,243 @@
+"""Tool calls: from an OpenAI-style list of tools to a grammar, and from its texts to the calls."""
+
+from __future__ import annotations
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cfgdecode import ir
+from cfgdecode.composition import marker, text_without
+from cfgdecode.errors import GrammarError
+from cfgdecode.schema import read_schema
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The free text of a reply, and the calls that follow it."""
+
+    content: str
+    tool_calls: list[ToolCall]
+
+
+def _between(*parts: ir.Node | str) -> ir.Node:
+    return ir.sequence(ir.Text(part) if isinstance(part, str) else part for part in parts)
+
+
+_BLANK = ir.chars((ord(char), ord(char)) for char in " \t\r\n")
+_SPACE = ir.optional(ir.Text(" "))
+_GAP = ir.Terminal(ir.Repeat(_BLANK, 0, 2))
+_CALL_ID = ir.Repeat(ir.chars([(0x30, 0x39), (0x41, 0x5A), (0x61, 0x7A)]), 9, 9)
+
+
+def _json_call(name: str, key: str, arguments: ir.Node, extra: ir.Node = ir.EMPTY) -> ir.Node:
+    quoted = json.dumps(name, ensure_ascii=False)
+    head = _between('{"name":', _SPACE, f"{quoted},", _SPACE, f'"{key}":', _SPACE)
+    return _between(ir.Terminal(head), arguments, extra, "}")
+
+
+class ToolFormat(ABC):
+    """How a family of models writes calls. Free text ends at `opener`, and calls must follow."""
+
+    opener: str
+
+    @abstractmethod
+    def call(self, name: str, arguments: ir.Node) -> ir.Node:
+        """A call of one tool."""
+
+    @abstractmethod
+    def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
+        """One call and up to `most_extra` further ones, with all that surrounds them."""
+
+    def reply(self, calls: ir.Node, may_talk: bool) -> ir.Node:
+        if not may_talk:
+            return calls
+        return _between(self.free_text(), ir.optional(calls))
+
+    def free_text(self) -> ir.Node:
+        return ir.Terminal(text_without(self.opener), "free text")
+
+    def calls_start(self, text: str) -> int:
+        """Where the calls begin in a reply, or its length."""
+        return len(text.partition(self.opener)[0])
+
+    def read_calls(self, text: str) -> list[ToolCall]:
+        """The calls in a text that `calls` matched."""
+        found = [call for _, call in _json_objects(text)]
+        return [ToolCall(c["name"], c.get("arguments", c.get("parameters"))) for c in found]
+
+
+class _Hermes(ToolFormat):
+    opener = "<tool_call>"
+
+    def call(self, name: str, arguments: ir.Node) -> ir.Node:
+        return _json_call(name, "arguments", arguments)
+
+    def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
+        block = _between(marker(self.opener), _GAP, call, _GAP, marker("</tool_call>"), _GAP)
+        return _between(block, ir.Repeat(block, 0, most_extra))
+
+
+class _Llama3(ToolFormat):
+    """The tag may be left out when the reply opens with its calls."""
+
+    opener = "<|python_tag|>"
+
+    def call(self, name: str, arguments: ir.Node) -> ir.Node:
+        return _json_call(name, "parameters", arguments)
+
+    def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
+        return _between(call, ir.Repeat(_between(";", _GAP, call), 0, most_extra))
+
+    def reply(self, calls: ir.Node, may_talk: bool) -> ir.Node:
+        tagged = super().reply(_between(marker(self.opener), calls), may_talk)
+        return ir.choice([tagged, _between(_GAP, calls)])
+
+    def free_text(self) -> ir.Node:
+        like_a_call = _between(ir.Repeat(_BLANK), "{", ir.ANY_TEXT)
+        return ir.Terminal(ir.Difference(text_without(self.opener), like_a_call), "free text")
+
+    def calls_start(self, text: str) -> int:
+        return 0 if text.lstrip(" \t\r\n").startswith("{") else super().calls_start(text)
+
+
+class _Mistral(ToolFormat):
+    opener = "[TOOL_CALLS]"
+
+    def call(self, name: str, arguments: ir.Node) -> ir.Node:
+        call_id = ir.Terminal(_between(",", _SPACE, '"id":', _SPACE, '"', _CALL_ID, '"'))
+        return _json_call(name, "arguments", arguments, ir.optional(call_id))
+
+    def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
+        others = ir.Repeat(_between(",", _SPACE, call), 0, most_extra)
+        return _between(marker(self.opener), _SPACE, "[", call, others, "]")
+
+
+class _MistralArgs(ToolFormat):
+    """Mistral's tokenizers from version 11 on."""
+
+    opener = "[TOOL_CALLS]"
+
+    def call(self, name: str, arguments: ir.Node) -> ir.Node:
+        return _between(marker(self.opener), name, marker("[ARGS]"), arguments)
+
+    def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
+        return _between(call, ir.Repeat(call, 0, most_extra))
+
+    def read_calls(self, text: str) -> list[ToolCall]:
+        return [
+            ToolCall(head.partition(self.opener)[2].partition("[ARGS]")[0], arguments)
+            for head, arguments in _json_objects(text)
+        ]
+
+
+TOOL_FORMATS: dict[str, ToolFormat] = {
+    "hermes": _Hermes(),
+    "qwen": _Hermes(),
+    "llama3": _Llama3(),
+    "mistral": _Mistral(),
+    "mistral_args": _MistralArgs(),
+}
+
+
+def read_tools(
+    tools: Iterable[Mapping[str, Any]], tool_choice: Any, format: str, parallel_tool_calls: bool
+) -> tuple[ir.Node, Callable[[str], Reply]]:
+    if format not in TOOL_FORMATS:
+        raise GrammarError(f"no tool format {format!r}; there are {', '.join(TOOL_FORMATS)}")
+    layout = TOOL_FORMATS[format]
+    functions = _functions_by_name(tools)
+    mode, names = _read_choice(tool_choice, list(functions))
+    if mode == "none" or (mode == "auto" and not names):
+        root = layout.free_text()
+    elif not names:
+        raise GrammarError("a tool call is required, but there are no tools")
+    else:
+        call = ir.choice(layout.call(name, _arguments(name, functions[name])) for name in names)
+        most_extra = None if parallel_tool_calls and mode != "one" else 0
+        root = layout.reply(layout.calls(ir.Rule("tool call", call), most_extra), mode == "auto")
+
+    def to_reply(text: str) -> Reply:
+        start = layout.calls_start(text)
+        return Reply(text[:start], layout.read_calls(text[start:]))
+
+    return root, to_reply
+
+
+def _function_of(tool: Any, place: str) -> Mapping[str, Any]:
+    """Chat Completions nests a tool under "function"; the Responses API does not."""
+    if isinstance(tool, Mapping) and tool.get("type", "function") == "function":
+        function = tool.get("function", tool)
+        if isinstance(function, Mapping) and isinstance(name := function.get("name"), str):
+            if not re.fullmatch(r"[\w.:/ -]+", name):
+                raise GrammarError(
+                    f"{place}: a name has letters, digits and _.:/- only, not {name!r}"
+                )
+            return function
+    raise GrammarError(f'{place} must be like {{"type": "function", "function": {{"name": ...}}}}')
+
+
+def _functions_by_name(tools: Any) -> dict[str, Mapping[str, Any]]:
+    if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable):
+        raise GrammarError(f"tools must be a list, not a {type(tools).__name__}")
+    functions = {}
+    for index, tool in enumerate(tools):
+        function = _function_of(tool, f"tools[{index}]")
+        if function["name"] in functions:
+            raise GrammarError(f"two tools are named {function['name']!r}")
+        functions[function["name"]] = function
+    return functions
+
+
+def _read_choice(tool_choice: Any, names: list[str]) -> tuple[str, list[str]]:
+    """The mode ("none", "auto", "required" or "one") and the tools that may be called."""
+    match tool_choice:
+        case None | "none" | "auto" | "required":
+            return tool_choice or "auto", names
+        case {"allowed_tools": {"mode": "auto" | "required" as mode, "tools": tools}} | {
+            "type": "allowed_tools",
+            "mode": "auto" | "required" as mode,
+            "tools": tools,
+        }:
+            chosen = list(_functions_by_name(tools))
+        case Mapping():
+            mode, chosen = "one", [_function_of(tool_choice, "tool_choice")["name"]]
+        case _:
+            raise GrammarError(
+                'tool_choice must be "auto", "required", "none" or '
+                f'{{"type": "function", "function": {{"name": ...}}}}, not {tool_choice!r}'
+            )
+    for name in chosen:
+        if name not in names:
+            raise GrammarError(f"tool_choice names {name!r}, which is not among the tools")
+    return mode, chosen
+
+
+def _arguments(name: str, function: Mapping[str, Any]) -> ir.Node:
+    """Each schema is read by itself, so that its references resolve within it."""
+    schema = function.get("parameters") or {"additionalProperties": False}
+    types = schema.get("type", "object") if isinstance(schema, Mapping) else None
+    if types != "object" and not (isinstance(types, list) and "object" in types):
+        raise GrammarError(f"the parameters of tool {name!r} must be a schema for an object")
+    try:
+        return read_schema({**schema, "type": "object"}, "flexible", "declared")[0]
+    except GrammarError as error:
+        raise GrammarError(f"in the parameters of tool {name!r}: {error}") from None
+
+
+def _json_objects(text: str) -> Iterable[tuple[str, Any]]:
+    """Each outermost object, with the text before it. Markers inside strings are passed over."""
+    decoder, end = json.JSONDecoder(), 0
+    while (start := text.find("{", end)) >= 0:
+        head = text[end:start]
+        value, end = decoder.raw_decode(text, start)
+        yield head, value
