@@ -1,5 +1,8 @@
 """Make a language model's output follow a grammar."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from cfgdecode._core import Constraint, Matcher, fill_masks
 from cfgdecode.errors import (
     DeadEnd,
@@ -11,7 +14,23 @@ from cfgdecode.errors import (
     VocabularyError,
 )
 from cfgdecode.grammar import Grammar
+from cfgdecode.masks import allocate_mask, apply_mask
+from cfgdecode.output import Output
+from cfgdecode.tools import Reply, ToolCall
 from cfgdecode.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from cfgdecode.generation import generate
+    from cfgdecode.hosts.transformers import LogitsProcessor
+    from cfgdecode.streaming import Stream, stream
+
+# These import torch and transformers, which takes seconds, so they load on first use.
+_LAZY_MODULES = {
+    "LogitsProcessor": "cfgdecode.hosts.transformers",
+    "Stream": "cfgdecode.streaming",
+    "generate": "cfgdecode.generation",
+    "stream": "cfgdecode.streaming",
+}
 
 __all__ = [
     "Constraint",
@@ -22,8 +41,24 @@ __all__ = [
     "GrammarWarning",
     "IncompleteOutput",
     "LimitExceeded",
+    "LogitsProcessor",
     "Matcher",
+    "Output",
+    "Reply",
+    "Stream",
+    "ToolCall",
     "Vocabulary",
     "VocabularyError",
+    "allocate_mask",
+    "apply_mask",
     "fill_masks",
+    "generate",
+    "stream",
 ]
+
+if not TYPE_CHECKING:  # Hidden, so that a type checker still catches a misspelled name.
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY_MODULES:
+            raise AttributeError(f"module 'cfgdecode' has no attribute {name!r}")
+        return getattr(import_module(_LAZY_MODULES[name]), name)

@@ -1,0 +1,59 @@
+"""Settles the options of a transformers `generate` call, so that none can undo the grammar."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+_REFUSED = {
+    "assistant_tokenizer": "an assistant with another tokenizer drafts tokens of its own",
+    "custom_generate": "a custom decoding method need not call logits processors",
+    "trust_remote_code": "a decoding method from the hub need not call logits processors",
+    "token_healing": "it rewrites the end of the prompt outside the grammar",
+    "max_length": "give the budget as max_new_tokens",
+    "return_dict_in_generate": "use cfgdecode.LogitsProcessor to get transformers' own output",
+    "stop_strings": "it would cut a text short; end the grammar with Grammar.until instead",
+}
+
+# A model's own settings that could leave the grammar no token, or would trip a refusal above.
+_IGNORED_IN_MODEL = (
+    "min_length",
+    "min_new_tokens",
+    "no_repeat_ngram_size",
+    "encoder_no_repeat_ngram_size",
+    "forced_bos_token_id",
+    "forced_eos_token_id",
+    *_REFUSED,
+)
+
+
+def settle_options(model: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """Keyword arguments for `model.generate`, with any `generation_config` spread among them."""
+    options = dict(options)
+    if options.get("temperature") == 0:
+        options |= {"do_sample": False, "temperature": None}
+    elif any(options.get(name) is not None for name in ("temperature", "top_k", "top_p", "min_p")):
+        options.setdefault("do_sample", True)  # transformers would ignore them instead.
+    config = options.pop("generation_config", None)
+    if config is not None:
+        given = {name: value for name, value in vars(config).items() if value is not None}
+        for name in ("max_length", "max_new_tokens", "transformers_version"):
+            given.pop(name, None)
+        options = {name: value for name, value in given.items() if name[0] != "_"} | options
+    for name, reason in _REFUSED.items():
+        if options.get(name):
+            raise ValueError(f"{name} cannot be used with cfgdecode.generate: {reason}")
+    if effective_config(model, options).cache_implementation == "paged":
+        raise ValueError(
+            'cache_implementation="paged" cannot be used with cfgdecode.generate: continuous '
+            "batching drops logits processors, and with them the grammar"
+        )
+    ignored = [name for name in _IGNORED_IN_MODEL if getattr(model.generation_config, name, None)]
+    return dict.fromkeys(ignored) | options
+
+
+def effective_config(model: Any, options: dict[str, Any]) -> Any:
+    """The model's `GenerationConfig` as `options` change it."""
+    config = copy.copy(model.generation_config)
+    vars(config).update({name: value for name, value in options.items() if hasattr(config, name)})
+    return config

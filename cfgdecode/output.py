@@ -1,0 +1,42 @@
+"""What a generation returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from cfgdecode.errors import IncompleteOutput
+
+FinishReason = Literal["stop", "closed", "length"]
+
+
+@dataclass(frozen=True)
+class Output:
+    """One generated text.
+
+    `finish_reason` is "stop" if the model ended it, "closed" if it was steered to an end within
+    the budget, and "length" if the budget ran out. `is_complete` says that it is in the grammar.
+    `token_ids` includes the end token, if there was one.
+    """
+
+    text: str
+    finish_reason: FinishReason
+    is_complete: bool
+    token_ids: list[int] = field(repr=False)
+    prompt_tokens: int = field(repr=False)
+    _to_value: Callable[[str], Any] = field(default=str, repr=False, compare=False)
+
+    @cached_property
+    def value(self) -> Any:
+        """The text as its grammar means it: JSON data, an instance of a type, a `Reply`, or itself.
+
+        It is parsed on first use, so a validator that rejects it does not cost the text.
+        """
+        if not self.is_complete:
+            raise IncompleteOutput("the text was cut off, so it has no value", self.text)
+        return self._to_value(self.text)
+
+    def __str__(self) -> str:
+        return self.text
