@@ -1,0 +1,5 @@
+import sys
+
+from cfgdecode.cli import main
+
+sys.exit(main())

@@ -1,0 +1,76 @@
+"""The `cfgdecode` command. A subcommand is a module with `EXAMPLES`, `add_arguments` and `run`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import metadata
+
+from cfgdecode.cli import check, generate, next_tokens, sample
+from cfgdecode.cli.arguments import EXIT_MISTAKE, EXIT_NO
+from cfgdecode.errors import Error, IncompleteOutput
+
+_COMMANDS = {"generate": generate, "check": check, "sample": sample, "next": next_tokens}
+_EXIT_INTERRUPTED, _EXIT_PIPE_CLOSED = 130, 141
+_EXIT_CODES = """exit status:
+  0  success
+  1  the text is not in the grammar, or was cut off
+  2  a mistake in the arguments, the grammar, a file or a model's name"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            status: int = _COMMANDS[arguments.command].run(arguments)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        # Python flushes once more on exit, and would complain of the pipe again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _EXIT_PIPE_CLOSED
+    except KeyboardInterrupt:
+        return _EXIT_INTERRUPTED
+    except (Error, OSError, ValueError) as error:  # transformers reports mistakes as the last two.
+        _say(f"error: {error}")
+        return EXIT_NO if isinstance(error, IncompleteOutput) else EXIT_MISTAKE
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(metadata.version("cfgdecode"))
+        parser.exit()
+
+
+def _say(message: str) -> None:
+    print(f"cfgdecode: {message}", file=sys.stderr)
+
+
+def _parser() -> argparse.ArgumentParser:
+    first_examples = [command.EXAMPLES[0] for command in _COMMANDS.values()]
+    parser = argparse.ArgumentParser(
+        prog="cfgdecode",
+        description="Make a language model's output follow a grammar.",
+        epilog=_epilog(first_examples),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in _COMMANDS.items():
+        subparser = subparsers.add_parser(
+            name,
+            help=command.__doc__,
+            description=command.__doc__,
+            epilog=_epilog(command.EXAMPLES),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        command.add_arguments(subparser)
+    return parser
+
+
+def _epilog(examples: Sequence[str]) -> str:
+    return "\n".join(["examples:", *(f"  {example}" for example in examples), "", _EXIT_CODES])

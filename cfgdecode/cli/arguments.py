@@ -1,0 +1,98 @@
+"""Arguments that several subcommands share."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from cfgdecode.errors import GrammarError
+from cfgdecode.grammar import Grammar
+
+EXIT_NO, EXIT_MISTAKE = 1, 2
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+_SYNTAXES = ("ebnf", "gbnf", "lark", "regex", "json-schema")
+_READER_OPTIONS = ("start", "define", "skip", "parser", "lexer", "whitespace", "key_order")
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a positive integer, not {text!r}")
+    return int(text)
+
+
+def add_grammar_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "grammar",
+        metavar="GRAMMAR",
+        help="a file, the name of a built-in grammar such as pascal, or the grammar itself",
+    )
+    group = parser.add_argument_group("reading the grammar")
+    group.add_argument("--syntax", choices=_SYNTAXES, help="detected by default, except for regex")
+    group.add_argument("--start", metavar="RULE", help="the rule to start from")
+    group.add_argument(
+        "--define",
+        metavar="NAME=REGEX",
+        action="append",
+        type=_definition,
+        help="give an undefined name a meaning; may be repeated",
+    )
+    group.add_argument("--skip", metavar="REGEX", help="EBNF: what may come between tokens")
+    group.add_argument("--parser", choices=("earley", "lalr"), help="Lark: its parser option")
+    group.add_argument("--lexer", help="Lark: its lexer option")
+    group.add_argument("--whitespace", metavar="STYLE", help="JSON Schema: the whitespace allowed")
+    group.add_argument("--key-order", metavar="ORDER", help="JSON Schema: the key orders allowed")
+
+
+def load_grammar(arguments: argparse.Namespace) -> Grammar:
+    options = {name: value for name in _READER_OPTIONS if (value := getattr(arguments, name))}
+    if "define" in options:
+        options["define"] = dict(options["define"])
+    try:
+        return _read_grammar(arguments.grammar, arguments.syntax, options)
+    except TypeError as error:
+        unknown = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+        if unknown is None or unknown[1] not in options:
+            raise
+        flag = unknown[1].replace("_", "-")
+        raise GrammarError(f"--{flag} does not apply to this grammar") from None
+
+
+def read_text(path: str) -> str:
+    """A UTF-8 file, or standard input for `-`, with its line ends as they are."""
+    data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 ({error})") from None
+
+
+def _definition(text: str) -> tuple[str, str]:
+    name, equals, pattern = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError(f"must be NAME=REGEX, not {text!r}")
+    return name, pattern
+
+
+def _read_grammar(source: str, syntax: str | None, options: dict[str, Any]) -> Grammar:
+    # A regex such as `.` or `tests` may happen to name a folder, which cannot be a grammar.
+    if os.path.exists(source) and not os.path.isdir(source):
+        if syntax is None:
+            return Grammar.from_file(source, **options)
+        if syntax == "lark":
+            options = {**options, "source_path": source}
+        source = read_text(source)
+    elif syntax != "regex" and not re.search(r"[=:{]", source):  # No rule, so it is a name.
+        if not re.fullmatch(r"\w+", source):
+            raise GrammarError(f"there is no file {source!r}; for a regex, add --syntax regex")
+        return Grammar.builtin(source, **options)
+    elif syntax is None and source.lstrip().startswith("{"):
+        syntax = "json-schema"
+    if syntax is None:
+        return Grammar(source, **options)
+    grammar: Grammar = getattr(Grammar, f"from_{syntax.replace('-', '_')}")(source, **options)
+    return grammar

@@ -1,0 +1,39 @@
+"""Report a grammar's problems, or where a text leaves it."""
+
+from __future__ import annotations
+
+import argparse
+
+from cfgdecode.cli.arguments import EXIT_NO, add_grammar_arguments, load_grammar, read_text
+from cfgdecode.vocabulary import byte_vocabulary
+
+EXAMPLES = (
+    "cfgdecode check query.lark query.sql",
+    "cfgdecode check query.lark",
+    "cfgdecode check --syntax regex '[0-9]{4}' --text 2O27",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_grammar_arguments(parser)
+    text = parser.add_mutually_exclusive_group()
+    text.add_argument("file", metavar="FILE", nargs="?", help="the text; - for standard input")
+    text.add_argument("--text", help="the text itself")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    grammar = load_grammar(arguments)
+    grammar.compile(byte_vocabulary())  # Only compiling shows that no text matches.
+    if arguments.file is None and arguments.text is None:
+        print("ok: the grammar can be enforced")
+        return 0
+    text = arguments.text if arguments.file is None else read_text(arguments.file)
+    problem = grammar.explain(text)
+    # Editors and shells end a file with a newline whether or not its text has one.
+    if problem and arguments.file is not None and text.endswith("\n"):
+        problem = grammar.explain(text[:-1].removesuffix("\r"))
+        if problem is None:
+            print("ok: the text is in the grammar, but for its final newline")
+            return 0
+    print(problem or "ok: the text is in the grammar")
+    return EXIT_NO if problem else 0
