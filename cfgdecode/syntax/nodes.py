@@ -63,6 +63,23 @@ def _union(characters: list[ir.Text | ir.Chars]) -> ir.Chars:
     return ir.chars(ranges)
 
 
+def listed_ranges(members: list[str | ir.Chars | None]) -> list[tuple[int, int]]:
+    """The ranges of a class. None is a hyphen, which joins two characters or stands for itself."""
+    ranges: list[tuple[int, int]] = []
+    index = 0
+    while index < len(members):
+        low = members[index] or "-"
+        joins = index + 2 < len(members) and members[index + 1] is None
+        high = members[index + 2] or "-" if joins else None
+        if isinstance(low, str) and isinstance(high, str):
+            ranges.append((ord(low), ord(high)))
+            index += 2
+        else:
+            ranges += [(ord(low), ord(low))] if isinstance(low, str) else low.ranges
+        index += 1
+    return ranges
+
+
 def counts(low: str, high: str, offset: int, width: int) -> tuple[int, int | None]:
     """The bounds of a repeat from their digits. An empty bound is open."""
     if max(len(low), len(high)) > 20 or max(int(low or 0), int(high or 0)) > MAX_COUNT:

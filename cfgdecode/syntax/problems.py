@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import difflib
 import unicodedata
+import warnings
 from collections.abc import Iterable
 from itertools import islice
 
-from cfgdecode.errors import GrammarError
+from cfgdecode.errors import GrammarError, GrammarWarning
 
 MAX_SHOWN = 40
 _EXCERPT_REACH = 60  # Characters on each side of the caret: generated grammars have huge lines.
@@ -40,6 +41,10 @@ def grammar_error(text: str, problems: Iterable[Problem]) -> GrammarError:
     if len(ordered) > 1:
         parts.insert(0, f"the grammar has {len(ordered)} problems:")
     return GrammarError("\n".join(parts))
+
+
+def warn(text: str, problem: Problem) -> None:
+    warnings.warn(_describe(text, problem), GrammarWarning, stacklevel=2)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

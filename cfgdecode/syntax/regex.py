@@ -38,14 +38,14 @@ _CHARSETS = ASCII | UNICODE
 _REPEATS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _LITERALS = re.compile(r".[^\\\[()|*+?{.^$]*", re.DOTALL)
 _VERBOSE_LITERALS = re.compile(r".[^\\\[()|*+?{.^$#\s]*", re.DOTALL)
-_VERBOSE_GAP = re.compile(r"(?:[ \t\n\r\v\f]++|#(?:[^\n\\]++|\\.)*+)++", re.DOTALL)
+_VERBOSE_GAP = re.compile(r"(?>(?:[ \t\n\r\v\f]++|#(?>(?:[^\n\\]++|\\.)*))+)", re.DOTALL)
 _PYTHON_COUNT = re.compile(r"\{(?!\})([0-9]*+)(?:,([0-9]*+))?\}")
 _ECMA_COUNT = re.compile(r"\{([0-9]++)(?:,([0-9]*+))?\}")
 _EXTENSION = re.compile(
     r"""\(\?(?:
         (?P<kind>[:=!>]|<[=!])
       | (?P<python>P)?<(?P<name>[^>]*+)>
-      | (?P<comment>\#(?:[^)\\]++|\\.)*+\))
+      | (?P<comment>\#(?:[^)\\]++|\\.)*\))
       | (?P<on>[a-zA-Z]*+)(?:-(?P<off>[a-zA-Z]++))?(?P<scope>[:)])
     )""",
     re.VERBOSE | re.DOTALL,
@@ -60,7 +60,7 @@ def read_regex(pattern: str | re.Pattern[str], flags: int = 0, ecma: bool = Fals
     if not isinstance(flags, int):
         raise GrammarError(f"regex flags must be like re.IGNORECASE | re.DOTALL, not {flags!r}")
     if isinstance(pattern, re.Pattern):
-        pattern, flags = pattern.pattern, flags | pattern.flags
+        flags, pattern = flags | pattern.flags, pattern.pattern
     limits.check_text(pattern, "regex")
     try:
         return parse_regex(pattern, int(flags) & ~ECMA | (ECMA if ecma else 0))

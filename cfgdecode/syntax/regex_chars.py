@@ -23,8 +23,8 @@ _SURROGATE_PAIR = re.compile(rf"u([dD][89abAB]{_HEX}{{2}})\\u([dD][c-fC-F]{_HEX}
 _OCTAL = re.compile(r"0[0-7]{0,2}|[0-7]{3}")
 _OCTAL_IN_CLASS = re.compile(r"[0-7]{1,3}")
 _ARGUMENT = re.compile(r"\{([^}]*)\}|([A-Z])")
-_PYTHON_CLASS = re.compile(r"\[\^?+\]?+(?:[^\]\\]++|\\.)*+\]", re.DOTALL)
-_ECMA_CLASS = re.compile(r"\[(?:[^\]\\]++|\\.)*+\]", re.DOTALL)
+_PYTHON_CLASS = re.compile(r"\[\^?+\]?+(?:[^\]\\]++|\\.)*\]", re.DOTALL)
+_ECMA_CLASS = re.compile(r"\[(?:[^\]\\]++|\\.)*\]", re.DOTALL)
 
 
 def read_escape(

@@ -1,0 +1,126 @@
+"""What a whole EBNF text says about how its ambiguous parts are meant.
+
+The dialects give the same marks different meanings, and real files mix them. `[ab]` is an option or
+a class; `+` repeats or is a terminal. A rough look at the text, before it is read, settles these.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from cfgdecode.syntax.problems import did_you_mean
+
+DEFINES = r"::==?|:=|=|-->|->|=>|→|⟶|⩴|≔|:"
+RULE_NUMBER = r"\[[ ]*[0-9]+[a-z]*[ ]*\]|\([0-9]+\)|[0-9]+[a-z]?[.)]?(?=[ \t])"
+ANGLE_NAME = r"[<⟨][^\W\d][^<>⟨⟩\n]{0,200}+[>⟩]"
+HEAD = rf"({ANGLE_NAME}|[^\W\d][\w \t'-]{{0,200}}+)\s*+(=>|{DEFINES})"
+_HEADS = re.compile(rf"(?:^|[;.])[ \t]*+(?:(?:{RULE_NUMBER})[ \t]*+)?{HEAD}", re.MULTILINE)
+_NOISE = re.compile(
+    r"""(\[(?:\^|\#x)[^\]\n]*+|\#x[0-9a-fA-F])
+      | ("(?:\\(?="[\s,|;)])|(?>(?:[^"\\\n]++|\\.)*))"?|(?<!\w)'(?:\\(?='[\s,|;)])|(?>(?:[^'\\\n]++|\\.)*))'?
+        |[“‘][^”’\n]*+.?)
+      | \(\*[\s\S]*?(?:\*\)|\Z) | /\*[\s\S]*?(?:\*/|\Z) | (?://|\#|--\s|```).*+""",
+    re.VERBOSE,
+)
+_RANGE = r"[a-z][-–][a-z]|[A-Z][-–][A-Z]|[0-9][-–][0-9]|[^\x00-\x7f]-[^\x00-\x7f]"
+_RANGES_ONLY = re.compile(rf"(?=.*?(?:{_RANGE}))(?>(?:{_RANGE}|[\W\d_])+)")
+_CLASS_STYLE = re.compile(r"\[(?:\^|#x|_?(?:a-z|A-Z|a-f|[01]-9))|[\w\")\]][*+?](?![\w\"])")
+_OPTION_STYLE = re.compile(r"\{\s*[^\s\d,}]|[\w\")] ?, |\[\s*(?:\"\"|<\w)")
+_PAIRED_QUOTES = re.compile(
+    r"""(?>(?:[^"'“‘’”]++|"[^"]*+"|'[^']*+'|[“”][^“”]*+[“”]|[‘’][^‘’]*+[‘’])*)"""
+)
+_QUOTED_RANGES = re.compile(
+    r"""(?=.*(?:'.'|".") ?- ?["'])(?:[ ,|]*+(?:'.'|".")(?: ?- ?(?:'.'|"."))?)+ *"""
+)
+
+
+def skeleton(text: str) -> str:
+    """Roughly, `text` without its comments and with every string emptied."""
+    return _NOISE.sub(lambda noise: noise[1] or ('""' if noise[2] else " "), text)
+
+
+def plain_name(name: str) -> str:
+    """A name without its angle brackets, and with single spaces."""
+    return " ".join(name.strip().strip("<>⟨⟩").split())
+
+
+class Dialect:
+    def __init__(self, text: str, given_names: Iterable[str]) -> None:
+        self._text = text
+        self._heads = _HEADS.findall(text)
+        # Comments can add to these, so they only ever serve as a hint.
+        self.names = {plain_name(name) for name, _ in self._heads} | set(given_names)
+
+    @cached_property
+    def _skeleton(self) -> str:
+        return skeleton(self._text)
+
+    @cached_property
+    def uses_options(self) -> bool:
+        return bool(_OPTION_STYLE.search(self._skeleton))
+
+    @cached_property
+    def uses_classes(self) -> bool:
+        looks_like_w3c = "::=" in self._skeleton and not self.uses_options
+        return looks_like_w3c or bool(_CLASS_STYLE.search(self._skeleton))
+
+    @cached_property
+    def has_bare_terminals(self) -> bool:
+        """Whether this is classic BNF, where all that is not in angle brackets is a terminal."""
+        if not any(name[0] in "<⟨" for name, _ in self._heads):
+            return False
+        if not all(name[0] in "<⟨" for name, _ in _HEADS.findall(self._skeleton)):
+            return False
+        known = (
+            rf"{ANGLE_NAME}(?:\s*+(?:{DEFINES}))?|\[(?:\^|#x|\w-\w)[^\]\n]*+|#x\w+|\{{[\d, ]++\}}"
+        )
+        rest = re.sub(rf"{known}|\?[^?\n]*+\?|;[ \t]*+$", "<>", self._skeleton, flags=re.MULTILINE)
+        words = [word for word in re.findall(r"\w+", rest) if word not in self.names]
+        marks = re.findall(r"[!%&/:=^~]|(?<=\s)[*+](?=\s)", rest)
+        return len(words) + len(marks) > rest.count('""')
+
+    def is_class(self, inside: str, following: str) -> bool:
+        """Whether `[inside]` is a class. It ends at the first `]`, which `following` comes after."""
+        if inside.startswith("^") or not inside.strip():
+            return bool(inside)
+        paired = _PAIRED_QUOTES.match(inside)
+        assert paired
+        if paired.end() < len(inside):
+            # Either a quote is a member, or the `]` is inside a string.
+            rest_of_string = r"[\]>);,]*" if self.uses_classes else r"[^\[\n]*?"
+            quote = {"“": "”", "‘": "’"}.get(inside[paired.end()], inside[paired.end()])
+            return not re.match(rest_of_string + quote, following) and not _has_string(inside)
+        if any(quote in inside for quote in "\"'“‘’”"):
+            return is_quoted_ranges(inside) or bool(re.match(rf"\\|#x|(?:{_RANGE})+\W", inside))
+        if "\\" in inside or "#x" in inside or not re.search(r"[^\W_]", inside):
+            return not re.fullmatch(r"[\s({\[]*\[[\s({\[]*(?:\.\.\.)?\s+", inside)
+        if inside.strip() in self.names:
+            return len(inside) < 3 and self.uses_classes and not self.uses_options
+        if _RANGES_ONLY.fullmatch(inside):
+            return True
+        if re.search(r"<\w.*>|\?.*\w.*\?|\[\s*[\w<({\[]", inside[:200]):
+            return False
+        words = re.findall(r"\w+(?:-\w+)*", inside)
+        if self.names.issuperset(words) and (self.uses_options or max(map(len, words)) > 2):
+            return False
+        return self.uses_classes and not self._is_misspelt_name(inside, words)
+
+    def _is_misspelt_name(self, inside: str, words: list[str]) -> bool:
+        letters = re.sub(r"[\W\d]", "", inside)
+        if self.uses_options and (len(set(letters)) < len(letters) or " " in inside.strip()):
+            return True
+        return any(
+            len(word) > 3 and not re.search(_RANGE, word) and did_you_mean(word, self.names)
+            for word in words[:3]
+        ) or (self.uses_options and any(len(word) > 2 and word in self.names for word in words))
+
+
+def is_quoted_ranges(inside: str) -> bool:
+    """Whether this is the inside of a class like `['a'-'z' '_']`."""
+    return bool(_QUOTED_RANGES.fullmatch(inside))
+
+
+def _has_string(inside: str) -> bool:
+    return bool(re.match(r"""[\w\s,|(]*+(["'])[^"']++\1[\s,|]""", inside))
