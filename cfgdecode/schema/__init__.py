@@ -1,0 +1,75 @@
+"""JSON Schema, and through it Python types, lowered to the IR.
+
+Reading order: `lowering` walks the schema and hands each type to `strings`, `numbers`, `arrays`
+or `objects`. Those take a *case*: plain schema objects, its *parts*, that all hold at once. A
+schema without combinators is a case of one part; `logic` turns any other into a union of cases.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from cfgdecode import ir
+from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.schema import limits
+from cfgdecode.schema.diagnosis import no_instance
+from cfgdecode.schema.document import Document
+from cfgdecode.schema.keywords import Schema
+from cfgdecode.schema.lowering import Lowering
+
+__all__ = ["read_schema"]
+
+
+def read_schema(
+    schema: Any, whitespace: str, key_order: str
+) -> tuple[ir.Node, Callable[[str], Any]]:
+    """The JSON texts that are valid under `schema`, and how to turn one into its value."""
+    if whitespace not in ("flexible", "compact"):
+        raise GrammarError(f'whitespace must be "flexible" or "compact", not {whitespace!r}')
+    if key_order not in ("declared", "any"):
+        raise GrammarError(f'key_order must be "declared" or "any", not {key_order!r}')
+    try:
+        root, to_value = _load(schema)
+        lowering = Lowering(Document(root), whitespace, ordered=key_order == "declared")
+        node = lowering.lower_root(root)
+        if node is ir.NOTHING:
+            raise no_instance(lowering, root)
+    except RecursionError:
+        raise LimitExceeded(
+            "the schema is nested too deeply for Python's recursion limit; move inner schemas "
+            'to "$defs", or raise the limit with sys.setrecursionlimit'
+        ) from None
+    return node, to_value
+
+
+def _load(schema: Any) -> tuple[Schema, Callable[[str], Any]]:
+    if isinstance(schema, (str, bytes, bytearray)):
+        return _parse(schema), json.loads
+    if isinstance(schema, (dict, bool)):
+        return schema, json.loads
+    if isinstance(schema, Mapping):
+        return dict(schema), json.loads
+    try:
+        from cfgdecode.schema.python_types import read_type
+    except ImportError as error:
+        raise GrammarError(
+            f"a schema must be a dict or JSON text; a type needs Pydantic 2 ({error})"
+        ) from None
+    return read_type(schema)
+
+
+def _parse(text: str | bytes | bytearray) -> Schema:
+    if len(text) > limits.MAX_TEXT_LENGTH:
+        raise LimitExceeded(
+            f"the schema is longer than {limits.MAX_TEXT_LENGTH:,} characters "
+            "(raise cfgdecode.schema.limits.MAX_TEXT_LENGTH to allow more)"
+        )
+    try:
+        root = json.loads(text)
+    except ValueError as error:
+        raise GrammarError(f"the schema is not JSON: {error}") from None
+    if not isinstance(root, (dict, bool)):
+        raise GrammarError(f"a schema must be an object, true or false, not {text[:40]!r}")
+    return root

@@ -1,0 +1,62 @@
+"""Divides the keys that no part names into classes, each of which has one schema for its values."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from cfgdecode.schema.case import Case
+from cfgdecode.schema.keywords import SOME_PROPERTY, STRING, Schema
+from cfgdecode.schema.shapes import ObjectShape
+from cfgdecode.schema.strings import read_pattern
+
+if TYPE_CHECKING:
+    from cfgdecode.schema.logic import Logic
+
+_CLASS_COST = 500  # Each is a product automaton, which the engine has to search.
+_ALL_KEYS = [Case(STRING)]
+
+
+class KeyClass(NamedTuple):
+    keys: list[Case]
+    value: Schema
+    inside: frozenset[int] = frozenset()  # The ids of the schemas of keys that it lies within.
+
+
+def key_classes(logic: Logic, shape: ObjectShape) -> list[KeyClass]:
+    """Classes without overlap. The named keys have still to be taken out of them."""
+    algebra = logic.algebra
+    classes = [KeyClass(logic.include(_ALL_KEYS, shape.keys), True)]
+    for part in shape.parts:
+        rest = part.get("additionalProperties", True)
+        patterns = []
+        for source, value in part.get("patternProperties", {}).items():
+            read_pattern(logic.document, part, "patternProperties", source)
+            if not (logic.is_trivial(value) and logic.is_trivial(rest)):
+                patterns.append(keys := algebra.matching(part, source))
+                classes = _split(logic, classes, keys, value)
+        if rest is not True:
+            matched = set(map(id, patterns))
+            classes = [
+                old
+                if old.inside & matched
+                else old._replace(value=algebra.all_of([old.value, rest]))
+                for old in classes
+                if rest is not False or old.inside & matched
+            ]
+    for witness in shape.witnesses:
+        classes = _split(logic, classes, witness[SOME_PROPERTY][0], True)
+    return classes
+
+
+def _split(logic: Logic, classes: list[KeyClass], keys: Schema, value: Schema) -> list[KeyClass]:
+    """Splits each class by `keys`; the values of the half inside must also fit `value`."""
+    halves = []
+    for old in classes:
+        inside = logic.include(old.keys, keys)
+        if inside and value is not False:
+            logic.document.spend(_CLASS_COST, keys)
+            narrowed = logic.algebra.all_of([old.value, value])
+            halves.append(KeyClass(inside, narrowed, old.inside | {id(keys)}))
+        if outside := logic.exclude(old.keys, keys):
+            halves.append(old._replace(keys=outside))
+    return halves

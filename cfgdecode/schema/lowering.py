@@ -1,0 +1,168 @@
+"""Walks a schema and gives each subschema one node, however often it is referred to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+from cfgdecode import ir
+from cfgdecode.schema.arrays import lower_array
+from cfgdecode.schema.case import Case
+from cfgdecode.schema.document import Document
+from cfgdecode.schema.keywords import (
+    ANY,
+    ANY_OF,
+    ARRAY,
+    COMPOUND,
+    ENUM,
+    LOGIC,
+    OBJECT,
+    REF,
+    TYPES,
+    Part,
+    Schema,
+)
+from cfgdecode.schema.logic import Logic
+from cfgdecode.schema.objects import lower_object
+from cfgdecode.schema.overlap import finite_values
+from cfgdecode.schema.scalars import either, lower_scalars
+from cfgdecode.schema.spelling import CANONICAL_STRING, punctuation
+
+_MAX_DEPTH = 20  # Deeper subschemas wait in a queue, so that nesting does not use up the stack.
+
+
+class Lowering:
+    def __init__(self, document: Document, whitespace: str, ordered: bool) -> None:
+        self.document = document
+        self.logic = Logic(document)
+        self.punctuation = punctuation(whitespace)
+        self.ordered = ordered
+        self._bare = _bare_types(whitespace)
+        self._nodes: dict[int, ir.Node] = {id(True): self._bare[ANY], id(False): ir.NOTHING}
+        self._case_nodes: dict[tuple[int, frozenset[int]], ir.Node] = {}
+        self._waiting: list[tuple[ir.Rule, Part, int, int]] = []
+        self._depth = 0
+
+    def lower_root(self, schema: Schema) -> ir.Node:
+        node = self.lower(schema)
+        while self._waiting:
+            rule, part, types, groups = self._waiting.pop()
+            rule.body = self._body(part, types, groups)
+        return node
+
+    def lower(self, schema: Schema) -> ir.Node:
+        """`ir.NOTHING` if the schema evidently has no instance."""
+        node = self._nodes.get(id(schema))
+        if node is not None:
+            return node
+        assert isinstance(schema, dict)
+        part, types, groups = self.document.read(schema)
+        if not groups and types in self._bare:
+            return self._bare[types]
+        if groups == REF and types == ANY:
+            return self._follow(schema, part)
+        if not (groups & LOGIC or types & COMPOUND):
+            node = either(lower_scalars(self.logic, (part,), types, groups))
+        else:
+            node = self._nodes[id(schema)] = rule = ir.Rule("value")
+            if self._depth >= _MAX_DEPTH:
+                self._waiting.append((rule, part, types, groups))
+                return rule
+            self._depth += 1
+            rule.body = self._body(part, types, groups)
+            self._depth -= 1
+            if rule.body is ir.NOTHING or isinstance(rule.body, (ir.Terminal, ir.Rule)):
+                node = rule.body
+        self._nodes[id(schema)] = node
+        return node
+
+    def members(
+        self,
+        listed: Sequence[tuple[ir.Node, bool]],
+        unlisted: Sequence[tuple[ir.Node, ir.Node]],
+        low: int,
+        high: int | None,
+        ordered: bool,
+    ) -> ir.Node:
+        """At least one entry. Those that are `ir.NOTHING` are left out, if they may be."""
+        if (ir.NOTHING, True) in listed:
+            return ir.NOTHING
+        listed = tuple([entry for entry in listed if entry[0] is not ir.NOTHING])
+        unlisted = tuple([entry for entry in unlisted if ir.NOTHING not in entry])
+        low = max(low, 1)
+        if (not unlisted and low > len(listed)) or (high is not None and low > high):
+            return ir.NOTHING
+        return ir.Members(listed, unlisted, self.punctuation.comma, low, high, ordered)
+
+    def _follow(self, schema: Part, part: Part) -> ir.Node:
+        """Goes along a chain of bare references without recursion."""
+        chain = {id(schema)}
+        target = self.document.target(part, "$ref")
+        while isinstance(target, dict) and "$ref" in target and id(target) not in self._nodes:
+            part, types, groups = self.document.read(target)
+            if (types, groups) != (ANY, REF):
+                break
+            if id(target) in chain:
+                raise self.document.endless(part)
+            chain.add(id(target))
+            target = self.document.target(part, "$ref")
+        node = self.lower(target)
+        for link in chain:
+            self._nodes[link] = node
+        return node
+
+    def _body(self, part: Part, types: int, groups: int) -> ir.Node:
+        if not groups & LOGIC:
+            return self._plain((part,), types, groups)
+        if groups == ANY_OF and types == ANY:
+            return either([self.lower(branch) for branch in part["anyOf"]])
+        return either([self._case(case) for case in self.logic.cases(part)])
+
+    def _case(self, case: Case) -> ir.Node:
+        key = case.types, case.ids
+        node = self._case_nodes.get(key)
+        if node is None:
+            node = self._plain(case.parts, case.types, case.groups)
+            if case.types & COMPOUND and not isinstance(node, (ir.Terminal, ir.Rule)):
+                node = node if node is ir.NOTHING else ir.Rule("value", node)
+            self._case_nodes[key] = node
+        return node
+
+    def _plain(self, parts: tuple[Part, ...], types: int, groups: int) -> ir.Node:
+        if types == OBJECT == groups:
+            return lower_object(self, parts)
+        nodes = lower_scalars(self.logic, parts, types, groups) if types & ~COMPOUND else []
+        if groups & ENUM:
+            for value in finite_values(self.logic, parts, types & COMPOUND, groups):
+                literal = (self.logic.enums.shape(parts[0], value), *parts)
+                if isinstance(value, dict):
+                    nodes.append(lower_object(self, literal))
+                else:
+                    nodes.append(lower_array(self, literal, is_literal=True))
+        else:
+            if types & ARRAY:
+                nodes.append(lower_array(self, parts) if groups & ARRAY else self._bare[ARRAY])
+            if types & OBJECT:
+                nodes.append(lower_object(self, parts) if groups & OBJECT else self._bare[OBJECT])
+        return ir.choice(nodes)
+
+
+@cache
+def _bare_types(whitespace: str) -> dict[int, ir.Node]:
+    """The node of each schema that says no more than one type, and of the one that says nothing."""
+    marks = punctuation(whitespace)
+    value = ir.Rule("value")
+    entry = CANONICAL_STRING, ir.Sequence((marks.colon, value))
+    nodes: dict[int, ir.Node] = {
+        ARRAY: ir.Rule("array", marks.array.around(marks.items(value, 0, None), True)),
+        OBJECT: ir.Rule(
+            "object", marks.object.around(ir.Members((), (entry,), marks.comma, 1), True)
+        ),
+    }
+    logic = Logic(Document(True))
+    scalars = lower_scalars(logic, (), ANY, 0)
+    value.body = ir.choice([*scalars, nodes[ARRAY], nodes[OBJECT]])
+    for types in TYPES.values():
+        if not types & COMPOUND:
+            (nodes[types],) = lower_scalars(logic, (), types, 0)
+    return nodes | {ANY: value}

@@ -1,0 +1,151 @@
+"""Lowers objects to `ir.Members`: named properties are listed, and classes of keys are unlisted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from typing import TYPE_CHECKING
+
+from cfgdecode import ir
+from cfgdecode.schema.keys import KeyClass, key_classes
+from cfgdecode.schema.keywords import SOME_PROPERTY, Part, Schema
+from cfgdecode.schema.scalars import scalar_key
+from cfgdecode.schema.shapes import ObjectShape
+from cfgdecode.schema.spelling import quote
+
+if TYPE_CHECKING:
+    from cfgdecode.schema.lowering import Lowering
+
+Unlisted = tuple[ir.Node, ir.Node]
+
+_VARIANT_COST = 30
+
+
+def lower_object(lowering: Lowering, parts: Sequence[Part]) -> ir.Node:
+    shape = ObjectShape(lowering.logic, parts)
+    if shape.is_miscounted():
+        return ir.NOTHING
+    return _Object(lowering, shape).lower()
+
+
+class _Object:
+    __slots__ = ("_keys", "_lowering", "_named", "_ordered", "_shape")
+
+    def __init__(self, lowering: Lowering, shape: ObjectShape) -> None:
+        self._lowering, self._shape = lowering, shape
+        self._named = shape.named()
+        self._keys = {name: ir.Text(quote(name)) for name in self._named}
+        self._ordered = lowering.ordered and self._has_one_order()
+
+    def lower(self) -> ir.Node:
+        shape, lowering = self._shape, self._lowering
+        classes = self._classes()
+        unlisted = [self._unlisted(key_class) for key_class in classes]
+        if shape.witnesses:
+            entries = ir.choice(self._witnessed(classes, unlisted))
+        else:
+            listed = self._listed(self._named, shape.required)
+            entries = lowering.members(listed, unlisted, shape.low, shape.high, self._ordered)
+        may_be_empty = not (shape.low or shape.required or shape.witnesses)
+        return lowering.punctuation.object.around(entries, may_be_empty)
+
+    def _has_one_order(self) -> bool:
+        """Whether one `properties` keyword gives every named key its place."""
+        return True
+
+    def _listed(
+        self, named: dict[str, Schema], required: Iterable[str]
+    ) -> list[tuple[ir.Node, bool]]:
+        lower, colon, keys = self._lowering.lower, self._lowering.punctuation.colon, self._keys
+        self._lowering.document.spend(len(named), self._shape.parts[-1])
+        listed: list[tuple[ir.Node, bool]] = []
+        for name, schema in named.items():
+            value = lower(schema)
+            entry = value if value is ir.NOTHING else ir.Sequence((keys[name], colon, value))
+            listed.append((entry, name in required))
+        return listed
+
+    def _classes(self) -> list[KeyClass]:
+        shape = self._shape
+        if shape.high == len(shape.required):
+            return []
+        for part in shape.parts:
+            if part.get("additionalProperties") is False and "patternProperties" not in part:
+                return []
+        return key_classes(self._lowering.logic, shape)
+
+    def _unlisted(self, key_class: KeyClass) -> Unlisted:
+        lowering = self._lowering
+        key = scalar_key(lowering.logic, key_class.keys)
+        if self._keys and isinstance(key, ir.Terminal):
+            others = ir.Difference(key.pattern, ir.Choice(tuple(self._keys.values())))
+            key = ir.Terminal(others, "another key")
+        return key, ir.sequence((lowering.punctuation.colon, lowering.lower(key_class.value)))
+
+    def _witnessed(self, classes: list[KeyClass], unlisted: list[Unlisted]) -> Iterator[ir.Node]:
+        """Negation can ask for *some* property of a kind: tries each name and each class for it."""
+        shape, lowering = self._shape, self._lowering
+        options = [list(self._witnesses(part, classes)) for part in shape.witnesses]
+        seen = set()
+        for picks in product(*options):
+            lowering.document.spend(_VARIANT_COST, shape.witnesses[0])
+            named, required, needed = dict(self._named), set(shape.required), set()
+            for pick, part in zip(picks, shape.witnesses, strict=True):
+                if isinstance(pick, str):
+                    values = part[SOME_PROPERTY][1]
+                    named[pick] = lowering.logic.algebra.all_of([named[pick], values])
+                    required.add(pick)
+                else:
+                    needed.add(pick)
+            variant = frozenset(required | needed), tuple(map(id, named.values()))
+            if variant not in seen:
+                seen.add(variant)
+                listed = self._listed(named, required)
+                free = [entry for index, entry in enumerate(unlisted) if index not in needed]
+                last = [unlisted[index] for index in sorted(needed)]
+                yield self._ending_with(listed, free, last, shape.low, shape.high)
+
+    def _witnesses(self, part: Part, classes: list[KeyClass]) -> Iterator[str | int]:
+        logic = self._lowering.logic
+        all_of, negate = logic.algebra.all_of, logic.algebra.negate
+        keys, values = part[SOME_PROPERTY]
+        for name, schema in self._named.items():
+            if logic.has_string(keys, name) and logic.cases(all_of([schema, values])):
+                yield name
+        for index, key_class in enumerate(classes):
+            if id(keys) in key_class.inside and logic.cases(all_of([key_class.value, values])):
+                if logic.cases(all_of([key_class.value, negate(values)])):
+                    origin = logic.document.origin(part)
+                    has_rest = isinstance(origin, dict) and "patternProperties" not in origin
+                    raise logic.document.refuse(
+                        part,
+                        "additionalProperties" if has_rest else "patternProperties",
+                        'it is negated here, by "not", "oneOf" or "if", and that some value '
+                        "under an undeclared key breaks it cannot be enforced",
+                    )
+                yield index
+
+    def _ending_with(
+        self,
+        listed: list[tuple[ir.Node, bool]],
+        free: list[Unlisted],
+        last: list[Unlisted],
+        low: int,
+        high: int | None,
+    ) -> ir.Node:
+        """Entries that end with a run of at least one from each class of `last`."""
+        lowering = self._lowering
+        if not last:
+            return lowering.members(listed, free, low, high, self._ordered)
+        alone = len(last) == 1 and not any(required for _, required in listed)
+        lengths = range(1, (max(low, 1) if high is None else high) + 1)
+        lowering.document.spend(_VARIANT_COST * len(lengths), self._shape.witnesses[0])
+        ways = []
+        for length in lengths:
+            is_open = high is None and length == lengths[-1]
+            run = lowering.members([], last[-1:], length, None if is_open else length, False)
+            head = self._ending_with(listed, free, last[:-1], low - length, high and high - length)
+            ways.append(ir.sequence((head, lowering.punctuation.comma, run)))
+            if alone and length >= low:
+                ways.append(run)
+        return ir.choice(ways)

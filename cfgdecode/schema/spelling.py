@@ -1,0 +1,130 @@
+"""How JSON is written: characters, punctuation and whitespace.
+
+The nodes here are shared by all schemas, because the engine keeps the masks of a terminal that it
+has met before. A *canonical* string is spelled as `json.dumps(text, ensure_ascii=False)` spells it.
+That gives each value one text, so that texts can be compared in place of values.
+"""
+
+from __future__ import annotations
+
+from functools import cache, lru_cache
+from json.encoder import encode_basestring
+
+from cfgdecode import ir
+
+MAX_SPACES = 16
+MAX_INDENT = 80
+
+QUOTE = ir.Text('"')
+_BACKSLASH = ir.Text("\\")
+_UNESCAPED = ((0x20, 0x21), (0x23, 0x5B), (0x5D, ir.MAX_CODE_POINT))
+_ESCAPES = {code: encode_basestring(chr(code))[2:-1] for code in (*range(0x20), 0x22, 0x5C)}
+
+
+def one_of(characters: str) -> ir.Chars:
+    return ir.chars((ord(character), ord(character)) for character in characters)
+
+
+def quote(text: str) -> str:
+    """`text` as a canonical JSON string."""
+    spelled = encode_basestring(text)
+    # UTF-8 has no lone surrogates, and Python's escape for one is also JSON's.
+    return spelled if spelled.isascii() else spelled.encode("utf-8", "backslashreplace").decode()
+
+
+def quoted(body: ir.Node) -> ir.Node:
+    return ir.sequence((QUOTE, body, QUOTE))
+
+
+@lru_cache(maxsize=1024)
+def canonical_chars(ranges: tuple[tuple[int, int], ...]) -> ir.Node:
+    """One character of `ranges` inside a canonical string."""
+    plain = [
+        (max(low, first), min(high, last))
+        for low, high in ranges
+        for first, last in _UNESCAPED
+        if low <= last and first <= high
+    ]
+    last_letters: dict[str, str] = {}
+    for low, high in ranges:
+        for code in range(low, min(high, 0x5C) + 1):
+            if escape := _ESCAPES.get(code):
+                last_letters[escape[:-1]] = last_letters.get(escape[:-1], "") + escape[-1]
+    escapes = [
+        ir.sequence((ir.Text(stem) if stem else ir.EMPTY, one_of(letters)))
+        for stem, letters in last_letters.items()
+    ]
+    escaped = ir.sequence((_BACKSLASH, ir.choice(escapes)))
+    return ir.choice((ir.Chars(tuple(plain)) if plain else ir.NOTHING, escaped))
+
+
+def _any_char() -> ir.Node:
+    """One character in any spelling. A surrogate pair is one, and half of a pair is none."""
+    hex_digit = one_of("0123456789abcdefABCDEF")
+    low_byte = ir.Repeat(hex_digit, 2, 2)
+    d, u = one_of("dD"), ir.Text("u")
+    below_d = ir.Sequence((one_of("0123456789abcefABCEF"), hex_digit, low_byte))
+    below_surrogates = ir.Sequence((d, one_of("01234567"), low_byte))
+    pair = ir.Sequence(
+        (d, one_of("89abAB"), low_byte, _BACKSLASH, u, d, one_of("cdefCDEF"), low_byte)
+    )
+    code = ir.Sequence((u, ir.Choice((below_d, below_surrogates, pair))))
+    escape = ir.Sequence((_BACKSLASH, ir.Choice((one_of('"\\/bfnrt'), code))))
+    return ir.Choice((ir.Chars(_UNESCAPED), escape))
+
+
+CHAR = _any_char()
+CANONICAL_CHAR = canonical_chars(ir.ANY_CHAR.ranges)
+STRING = ir.Terminal(quoted(ir.Repeat(CHAR)), "string")
+CANONICAL_STRING = ir.Terminal(quoted(ir.Repeat(CANONICAL_CHAR)), "string")
+NULL = ir.Terminal(ir.Text("null"), "null")
+BOOLEAN = ir.Terminal(ir.Choice((ir.Text("true"), ir.Text("false"))), "boolean")
+
+
+def _flexible_space() -> ir.Node:
+    """A few blanks, or at most one empty line and an indent: a model cannot stall in it."""
+    blank = one_of(" \t")
+    newline = ir.Sequence((ir.optional(ir.Text("\r")), ir.Text("\n")))
+    indented = ir.Sequence((ir.Repeat(newline, 1, 2), ir.Repeat(blank, 0, MAX_INDENT)))
+    return ir.Sequence((ir.Repeat(blank, 0, MAX_SPACES), ir.optional(indented)))
+
+
+def _mark(name: str, *pieces: ir.Node) -> ir.Terminal:
+    return ir.Terminal(ir.sequence(pieces), repr(name))
+
+
+class Brackets:
+    def __init__(self, pair: str, space: ir.Node) -> None:
+        left, right = map(ir.Text, pair)
+        self._open = _mark(pair[0], left, space)
+        self._close = _mark(pair[1], space, right)
+        self._empty = _mark(pair, left, space, right)  # Apart, so that two spaces never touch.
+
+    def around(self, entries: ir.Node, may_be_empty: bool) -> ir.Node:
+        """`entries`, which is at least one entry, in brackets."""
+        if entries is ir.NOTHING:
+            return self._empty if may_be_empty else ir.NOTHING
+        filled = ir.Sequence((self._open, entries, self._close))
+        return ir.Choice((filled, self._empty)) if may_be_empty else filled
+
+
+class Punctuation:
+    """Each mark takes the whitespace around it, so values and keys have none."""
+
+    def __init__(self, space: ir.Node) -> None:
+        self.comma = _mark(",", space, ir.Text(","), space)
+        self.colon = _mark(":", space, ir.Text(":"), space)
+        self.array = Brackets("[]", space)
+        self.object = Brackets("{}", space)
+
+    def items(self, item: ir.Node, low: int, high: int | None) -> ir.Node:
+        """`low` to `high` items, but at least one, with commas between."""
+        if item is ir.NOTHING or high == 1:
+            return item
+        more = ir.Sequence((self.comma, item))
+        return ir.Sequence((item, ir.Repeat(more, max(low - 1, 0), high and high - 1)))
+
+
+@cache
+def punctuation(whitespace: str) -> Punctuation:
+    return Punctuation(_flexible_space() if whitespace == "flexible" else ir.EMPTY)
