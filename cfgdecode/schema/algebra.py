@@ -19,7 +19,9 @@ class Algebra:
         self._operands: dict[int, list[Part]] = {}
         self._opposites: dict[int, Part] = {}
 
-    def all_of(self, schemas: Iterable[Schema]) -> Schema:
+    def all_of(self, schemas: list[Schema]) -> Schema:
+        if len(schemas) == 1:
+            return schemas[0]
         operands: dict[int, Part] = {}
         for schema in schemas:
             if schema is False:
@@ -70,7 +72,7 @@ class Algebra:
         """The keys that `additionalProperties` in `part` is about."""
         names = self._named(part, ("names", id(part)), {"enum": list(part.get("properties", ()))})
         patterns = [self.matching(part, pattern) for pattern in part.get("patternProperties", ())]
-        return self.all_of(map(self.negate, [names, *patterns]))
+        return self.all_of([self.negate(keys) for keys in (names, *patterns)])
 
     def _named(self, origin: Part, key: object, schema: Part) -> Part:
         if key not in self._formulas:

@@ -22,9 +22,7 @@ _STATE_COST = 40
 def lower_array(lowering: Lowering, parts: Sequence[Part], is_literal: bool = False) -> ir.Node:
     """`is_literal` says that `parts` allow one array only, whose repeats were already checked."""
     shape = ArrayShape(lowering.logic, parts)
-    if shape.is_miscounted() or any(
-        n.high is not None and n.low > n.high for n in shape.containing
-    ):
+    if shape.is_miscounted():
         return ir.NOTHING
     if shape.repeats and not is_literal:
         problem = "it is negated here, and that some item repeats cannot be enforced"

@@ -33,7 +33,6 @@ _CHECKS = {
     for draft in (4, 6, 7, 2019, LATEST_DRAFT)
 }
 _EXCLUSIVE = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
-_READ_COST = 4
 
 
 class Document:
@@ -48,16 +47,16 @@ class Document:
 
     def read(self, schema: Part) -> tuple[Part, int, int]:
         """`schema` in the 2020-12 form, the types that it allows, and its keywords' groups."""
-        self.spend(_READ_COST, schema)
-        checks = _CHECKS[LATEST_DRAFT] if id(schema) in self._origins else self._checks
         types, groups = ANY, 0
         for name, value in schema.items():
-            if name in ANNOTATIONS:
-                continue
-            if name == "type" and isinstance(value, str) and value in TYPES:
+            if name == "type" and type(value) is str and value in TYPES:
                 types = TYPES[value]
                 continue
-            check = checks.get(name)
+            if name in ANNOTATIONS:
+                continue
+            check = self._checks.get(name)
+            if check is None and id(schema) in self._origins:  # Ours are of the latest draft.
+                check = _CHECKS[LATEST_DRAFT].get(name)
             if check is None:
                 if name in KEYWORDS:
                     return self.read(self._modernise(schema))
@@ -66,7 +65,7 @@ class Document:
                 return self.read(self._modernise(schema, name))
             elif name == "type":
                 types = 0
-                for type_name in value:
+                for type_name in (value,) if isinstance(value, str) else value:
                     types |= TYPES[type_name]
             else:
                 groups |= check[0]

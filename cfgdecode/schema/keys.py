@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from cfgdecode.schema.case import Case
 from cfgdecode.schema.keywords import SOME_PROPERTY, STRING, Schema
@@ -13,10 +14,11 @@ if TYPE_CHECKING:
     from cfgdecode.schema.logic import Logic
 
 _CLASS_COST = 500  # Each is a product automaton, which the engine has to search.
-_ALL_KEYS = [Case(STRING)]
+ALL_KEYS = [Case(STRING)]
 
 
-class KeyClass(NamedTuple):
+@dataclass(slots=True)
+class KeyClass:
     keys: list[Case]
     value: Schema
     inside: frozenset[int] = frozenset()  # The ids of the schemas of keys that it lies within.
@@ -25,7 +27,10 @@ class KeyClass(NamedTuple):
 def key_classes(logic: Logic, shape: ObjectShape) -> list[KeyClass]:
     """Classes without overlap. The named keys have still to be taken out of them."""
     algebra = logic.algebra
-    classes = [KeyClass(logic.include(_ALL_KEYS, shape.keys), True)]
+    if not (shape.has_patterns or shape.witnesses):
+        value = algebra.all_of([part.get("additionalProperties", True) for part in shape.parts])
+        return [] if value is False else [KeyClass(logic.include(ALL_KEYS, shape.keys), value)]
+    classes = [KeyClass(logic.include(ALL_KEYS, shape.keys), True)]
     for part in shape.parts:
         rest = part.get("additionalProperties", True)
         patterns = []
@@ -39,7 +44,7 @@ def key_classes(logic: Logic, shape: ObjectShape) -> list[KeyClass]:
             classes = [
                 old
                 if old.inside & matched
-                else old._replace(value=algebra.all_of([old.value, rest]))
+                else replace(old, value=algebra.all_of([old.value, rest]))
                 for old in classes
                 if rest is not False or old.inside & matched
             ]
@@ -58,5 +63,5 @@ def _split(logic: Logic, classes: list[KeyClass], keys: Schema, value: Schema) -
             narrowed = logic.algebra.all_of([old.value, value])
             halves.append(KeyClass(inside, narrowed, old.inside | {id(keys)}))
         if outside := logic.exclude(old.keys, keys):
-            halves.append(old._replace(keys=outside))
+            halves.append(replace(old, keys=outside))
     return halves

@@ -80,21 +80,32 @@ def _is_json(value: Any) -> bool:
 
 
 def _is_names(value: Any) -> bool:
-    return _is_list(value) and _all_strings(value)
+    return isinstance(value, (list, tuple)) and _all_strings(value)
 
 
 def _map_of(fits: Callable[[Any], bool]) -> Callable[[Any], bool]:
     return lambda v: isinstance(v, dict) and _all_strings(v) and all(map(fits, v.values()))
 
 
+def _is_schema_map(value: Any) -> bool:
+    if not (isinstance(value, dict) and _all_strings(value)):
+        return False
+    values = value.values()
+    return _PLAIN_SCHEMAS.issuperset(map(type, values)) or all(map(_is_schema, values))
+
+
+_PLAIN_SCHEMAS = {dict, bool}
 _SCHEMA = Form(_is_schema, "a schema")
 _SCHEMAS = Form(lambda v: _is_list(v) and all(map(_is_schema, v)), "a list of schemas")
-_SCHEMA_MAP = Form(_map_of(_is_schema), "an object whose values are schemas")
+_SCHEMA_MAP = Form(_is_schema_map, "an object whose values are schemas")
 _STRING = Form(lambda v: isinstance(v, str), "a string")
 _NUMBER = Form(_is_number, "a finite number")
-_COUNT = Form(lambda v: _is_number(v) and v >= 0 and v == int(v), "a non-negative integer")
+_COUNT = Form(
+    lambda v: (type(v) is int or (_is_number(v) and v == int(v))) and v >= 0,
+    "a non-negative integer",
+)
 _TYPE = Form(
-    lambda v: _is_names(v) and all(name in TYPES for name in v),
+    lambda v: v in TYPES if isinstance(v, str) else _is_names(v) and TYPES.keys() >= set(v),
     f"one of {', '.join(TYPES)}, or a list of them",
 )
 _DEPENDENCIES = Form(

@@ -28,6 +28,7 @@ from cfgdecode.schema.overlap import finite_values
 from cfgdecode.schema.scalars import either, lower_scalars
 from cfgdecode.schema.spelling import CANONICAL_STRING, punctuation
 
+_SUBSCHEMA_COST = 8
 _MAX_DEPTH = 20  # Deeper subschemas wait in a queue, so that nesting does not use up the stack.
 
 
@@ -61,8 +62,10 @@ class Lowering:
             return self._bare[types]
         if groups == REF and types == ANY:
             return self._follow(schema, part)
+        self.document.spend(_SUBSCHEMA_COST, schema)
         if not (groups & LOGIC or types & COMPOUND):
-            node = either(lower_scalars(self.logic, (part,), types, groups))
+            scalars = lower_scalars(self.logic, (part,), types, groups)
+            node = scalars[0] if len(scalars) == 1 else ir.choice(scalars)
         else:
             node = self._nodes[id(schema)] = rule = ir.Rule("value")
             if self._depth >= _MAX_DEPTH:
@@ -85,14 +88,21 @@ class Lowering:
         ordered: bool,
     ) -> ir.Node:
         """At least one entry. Those that are `ir.NOTHING` are left out, if they may be."""
-        if (ir.NOTHING, True) in listed:
+        kept = []
+        interleaved = True
+        for entry in listed:
+            if entry[0] is not ir.NOTHING:
+                kept.append(entry)
+            elif entry[1]:
+                return ir.NOTHING
+            if entry[1]:  # Extra keys wait, so that a model cannot put required ones off for ever.
+                interleaved = False
+        classes = tuple([entry for entry in unlisted if ir.NOTHING not in entry])
+        low = low if low > 0 else 1
+        if (not classes and low > len(kept)) or (high is not None and low > high):
             return ir.NOTHING
-        listed = tuple([entry for entry in listed if entry[0] is not ir.NOTHING])
-        unlisted = tuple([entry for entry in unlisted if ir.NOTHING not in entry])
-        low = max(low, 1)
-        if (not unlisted and low > len(listed)) or (high is not None and low > high):
-            return ir.NOTHING
-        return ir.Members(listed, unlisted, self.punctuation.comma, low, high, ordered)
+        comma = self.punctuation.comma
+        return ir.Members(tuple(kept), classes, comma, low, high, ordered, interleaved)
 
     def _follow(self, schema: Part, part: Part) -> ir.Node:
         """Goes along a chain of bare references without recursion."""
@@ -131,6 +141,8 @@ class Lowering:
     def _plain(self, parts: tuple[Part, ...], types: int, groups: int) -> ir.Node:
         if types == OBJECT == groups:
             return lower_object(self, parts)
+        if types == ARRAY == groups:
+            return lower_array(self, parts)
         nodes = lower_scalars(self.logic, parts, types, groups) if types & ~COMPOUND else []
         if groups & ENUM:
             for value in finite_values(self.logic, parts, types & COMPOUND, groups):

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import product
 from typing import TYPE_CHECKING
 
 from cfgdecode import ir
-from cfgdecode.schema.keys import KeyClass, key_classes
+from cfgdecode.schema import spelling
+from cfgdecode.schema.keys import ALL_KEYS, KeyClass, key_classes
 from cfgdecode.schema.keywords import SOME_PROPERTY, Part, Schema
 from cfgdecode.schema.scalars import scalar_key
 from cfgdecode.schema.shapes import ObjectShape
-from cfgdecode.schema.spelling import quote
 
 if TYPE_CHECKING:
     from cfgdecode.schema.lowering import Lowering
@@ -34,12 +34,12 @@ class _Object:
     def __init__(self, lowering: Lowering, shape: ObjectShape) -> None:
         self._lowering, self._shape = lowering, shape
         self._named = shape.named()
-        self._keys = {name: ir.Text(quote(name)) for name in self._named}
+        self._keys = tuple(map(spelling.key, self._named))
         self._ordered = lowering.ordered and self._has_one_order()
 
     def lower(self) -> ir.Node:
         shape, lowering = self._shape, self._lowering
-        classes = self._classes()
+        classes = [] if shape.high == len(shape.required) else key_classes(lowering.logic, shape)
         unlisted = [self._unlisted(key_class) for key_class in classes]
         if shape.witnesses:
             entries = ir.choice(self._witnessed(classes, unlisted))
@@ -50,35 +50,34 @@ class _Object:
         return lowering.punctuation.object.around(entries, may_be_empty)
 
     def _has_one_order(self) -> bool:
-        """Whether one `properties` keyword gives every named key its place."""
-        return True
+        """False if parts declare different runs of keys, so that no author chose one order."""
+        if len(self._shape.parts) == 1:
+            return True
+        runs = [
+            list(run) for part in self._shape.parts if len(run := part.get("properties", ())) > 1
+        ]
+        declared = set().union(*runs)
+        return not runs or [name for name in self._named if name in declared] in runs
 
     def _listed(
-        self, named: dict[str, Schema], required: Iterable[str]
+        self, named: dict[str, Schema], required: Container[str]
     ) -> list[tuple[ir.Node, bool]]:
-        lower, colon, keys = self._lowering.lower, self._lowering.punctuation.colon, self._keys
-        self._lowering.document.spend(len(named), self._shape.parts[-1])
+        lower, colon = self._lowering.lower, self._lowering.punctuation.colon
+        self._lowering.document.spend(2 * len(named), self._shape.parts[-1])
         listed: list[tuple[ir.Node, bool]] = []
-        for name, schema in named.items():
+        for key, (name, schema) in zip(self._keys, named.items(), strict=True):
             value = lower(schema)
-            entry = value if value is ir.NOTHING else ir.Sequence((keys[name], colon, value))
+            entry = value if value is ir.NOTHING else ir.Sequence((key, colon, value))
             listed.append((entry, name in required))
         return listed
 
-    def _classes(self) -> list[KeyClass]:
-        shape = self._shape
-        if shape.high == len(shape.required):
-            return []
-        for part in shape.parts:
-            if part.get("additionalProperties") is False and "patternProperties" not in part:
-                return []
-        return key_classes(self._lowering.logic, shape)
-
     def _unlisted(self, key_class: KeyClass) -> Unlisted:
         lowering = self._lowering
-        key = scalar_key(lowering.logic, key_class.keys)
+        key: ir.Node = spelling.CANONICAL_STRING
+        if key_class.keys is not ALL_KEYS:
+            key = scalar_key(lowering.logic, key_class.keys)
         if self._keys and isinstance(key, ir.Terminal):
-            others = ir.Difference(key.pattern, ir.Choice(tuple(self._keys.values())))
+            others = ir.Difference(key.pattern, ir.Choice(self._keys))
             key = ir.Terminal(others, "another key")
         return key, ir.sequence((lowering.punctuation.colon, lowering.lower(key_class.value)))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from cfgdecode import ir
@@ -24,6 +25,10 @@ def lower_scalars(
     logic: Logic, parts: tuple[Part, ...], types: int, groups: int, canonical: bool = False
 ) -> list[ir.Node]:
     """One terminal for each type. If `canonical`, each value has one spelling."""
+    if groups == ENUM and len(parts) == 1 and types & STRING and "const" not in parts[0]:
+        logic.document.spend(len(parts[0]["enum"]), parts[0], "enum")
+        with suppress(TypeError):  # The usual enum is all strings, and has nothing to filter.
+            return [_enum(list(map(spelling.quote, parts[0]["enum"])))]
     if groups & ENUM:
         return [_literals(finite_values(logic, parts, types & ~COMPOUND, groups), types, canonical)]
     nodes: list[ir.Node] = []
@@ -81,4 +86,8 @@ def _literals(values: list[Any], types: int, canonical: bool) -> ir.Node:
             texts.append(_WORDS[value])
         else:
             texts += spell_number(value, types, canonical)
+    return _enum(texts)
+
+
+def _enum(texts: list[str]) -> ir.Node:
     return ir.Terminal(ir.Choice(tuple(map(ir.Text, texts))), _ENUM_NAME) if texts else ir.NOTHING

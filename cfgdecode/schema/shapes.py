@@ -41,7 +41,8 @@ class ArrayShape:
         rests, length = [], 0
         for part in parts:
             rests.append(part.get("items", True))
-            length = max(length, len(part.get("prefixItems", ())))
+            if "prefixItems" in part:
+                length = max(length, len(part["prefixItems"]))
             if "contains" in part:
                 low, high = count_bounds((part,), "minContains", "maxContains")
                 low = low if "minContains" in part else 1
@@ -54,9 +55,10 @@ class ArrayShape:
                 self.unique = part
             if NOT_UNIQUE in part:
                 self.repeats = part
-        all_of = logic.algebra.all_of
-        self.prefix = [all_of(_item_at(part, i) for part in parts) for i in range(length)]
-        self.rest = rests[0] if len(rests) == 1 else all_of(rests)
+        self.prefix: list[Schema] = []
+        for index in range(length):
+            self.prefix.append(logic.algebra.all_of([_item_at(part, index) for part in parts]))
+        self.rest = logic.algebra.all_of(rests)
         for need in self.containing:
             if need.low:
                 self.low = max(self.low, need.start + need.low)
@@ -65,6 +67,9 @@ class ArrayShape:
         return self.prefix[index] if index < len(self.prefix) else self.rest
 
     def is_miscounted(self) -> bool:
+        for need in self.containing:
+            if need.high is not None and need.low > need.high:
+                return True
         return self.high is not None and self.low > self.high
 
     def is_empty(self) -> bool:
@@ -90,7 +95,7 @@ def _item_at(part: Part, index: int) -> Schema:
 
 
 class ObjectShape:
-    __slots__ = ("_logic", "high", "keys", "low", "parts", "required", "witnesses")
+    __slots__ = ("_logic", "has_patterns", "high", "keys", "low", "parts", "required", "witnesses")
 
     def __init__(self, logic: Logic, parts: Sequence[Part]) -> None:
         self._logic, self.parts = logic, parts
@@ -98,9 +103,12 @@ class ObjectShape:
         self.required: dict[str, None] = {}
         self.keys: Schema = True
         self.witnesses: list[Part] = []
+        self.has_patterns = False
         for part in parts:
             if "required" in part:
                 self.required |= dict.fromkeys(part["required"])
+            if "patternProperties" in part:
+                self.has_patterns = True
             if "propertyNames" in part:
                 self.keys = logic.algebra.all_of([self.keys, part["propertyNames"]])
             if SOME_PROPERTY in part:
@@ -109,7 +117,7 @@ class ObjectShape:
     def named(self) -> dict[str, Schema]:
         """The schema of each property that some part names, in order of declaration."""
         parts = self.parts
-        if len(parts) == 1 and self.keys is True and "patternProperties" not in parts[0]:
+        if len(parts) == 1 and self.keys is True and not self.has_patterns:
             declared: dict[str, Schema] = parts[0].get("properties", {})
             if self.required.keys() <= declared.keys():
                 return declared

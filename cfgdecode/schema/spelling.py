@@ -32,6 +32,11 @@ def quote(text: str) -> str:
     return spelled if spelled.isascii() else spelled.encode("utf-8", "backslashreplace").decode()
 
 
+@lru_cache(maxsize=4096)
+def key(name: str) -> ir.Text:
+    return ir.Text(quote(name))
+
+
 def quoted(body: ir.Node) -> ir.Node:
     return ir.sequence((QUOTE, body, QUOTE))
 

@@ -15,6 +15,9 @@ from cfgdecode.schema.keywords import NOT_ENUM, NOT_FORMAT, NOT_PATTERN, Part, c
 from cfgdecode.schema.patterns import Pattern, Probe, search_pattern
 
 
+_NO_TEXTS: frozenset[str] = frozenset()
+
+
 class Strings(NamedTuple):
     low: int
     high: int | None
@@ -32,17 +35,24 @@ class Strings(NamedTuple):
         )
 
     def is_empty(self) -> bool:
+        """Whether there is evidently no such string."""
         if self.high is not None and self.low > self.high:
             return True
-        counted = self.low > 0 or self.high is not None
-        return len(self.patterns) + 2 * len(self.avoided) + counted > 1 and _has_none(self)
+        for pattern in self.patterns:
+            if pattern.high is not None and pattern.high < self.low:
+                return True
+            if self.high is not None and pattern.low > self.high:
+                return True
+        # A counter would multiply the states to search, and seldom settles anything more.
+        is_product = len(self.patterns) > 1 or bool(self.avoided)
+        return is_product and _has_none(self._replace(low=0, high=None))
 
 
 def read_strings(document: Document, parts: Sequence[Part], generous: bool = False) -> Strings:
     """Strings that surely fit `parts`; if `generous`, all that may. Only formats differ."""
     low, high = count_bounds(parts, "minLength", "maxLength")
     patterns, avoided = [], []
-    excluded: frozenset[str] = frozenset()
+    excluded = _NO_TEXTS
     for part in parts:
         if "pattern" in part:
             pattern = read_pattern(document, part, "pattern", part["pattern"])
