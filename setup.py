@@ -11,9 +11,9 @@ CHECKED = os.environ.get("CFGDECODE_CHECKED") == "1"
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 if CHECKED:
-    compile_flags = ["-O1", "-g", "-D_GLIBCXX_ASSERTIONS", *SANITIZERS]
+    compile_flags = ["-std=c++20", "-O1", "-g", "-D_GLIBCXX_ASSERTIONS", *SANITIZERS]
 else:
-    compile_flags = ["/O2"] if sys.platform == "win32" else ["-O3", "-g0"]
+    compile_flags = ["/std:c++20"] if sys.platform == "win32" else ["-std=c++20", "-O2", "-g0"]
 
 core = Extension(
     "cfgdecode._core",

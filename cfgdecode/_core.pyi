@@ -8,7 +8,9 @@ class TokenTable:
     size: int
     text_size: int
     eos_token_ids: tuple[int, ...]
+    special_tokens: dict[str, int]
     drops_leading_space: bool
+    reads_names_as_text: bool
     def __init__(
         self,
         tokens: Sequence[bytes | None],
@@ -43,3 +45,15 @@ class Matcher:
     def shortest_completion(self) -> list[int]: ...
 
 def fill_masks(matchers: Sequence[Matcher | None], mask: NDArray[np.int32] | Any) -> None: ...
+def mask_scores(
+    source: NDArray[np.float32], target: NDArray[np.float32], mask: NDArray[np.int32]
+) -> list[int]: ...
+def matches_nothing(root: object, vocabulary: TokenTable) -> bool: ...
+
+@final
+class Limits:
+    compile_work: int
+    step_work: int
+    cache_bytes: int
+
+limits: Limits

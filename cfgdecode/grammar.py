@@ -17,7 +17,6 @@ from cfgdecode.schema import read_schema
 from cfgdecode.syntax.detect import detect_syntax
 from cfgdecode.syntax.ebnf import read_ebnf
 from cfgdecode.syntax.gbnf import read_gbnf
-from cfgdecode.syntax.lark import read_lark
 from cfgdecode.syntax.regex import read_regex
 from cfgdecode.tools import read_tools
 from cfgdecode.vocabulary import Vocabulary, byte_vocabulary
@@ -74,7 +73,13 @@ class Grammar:
         source_path: str | os.PathLike[str] | None = None,
     ) -> Self:
         """What `lark.Lark(text, ...)` parses. Without `source_path`, `%import` reads no file."""
-        root = read_lark(text, start, parser, lexer, postlex, _lower(define), source_path)
+        from cfgdecode.syntax.lark import read_lark  # Importing lark takes longer than we do.
+
+        defined = {
+            name: value if isinstance(value, str) else as_grammar(value)._root
+            for name, value in (define or {}).items()
+        }
+        root = read_lark(text, start, parser, lexer, postlex, defined, source_path)
         return cls._from_ir(root)
 
     @classmethod

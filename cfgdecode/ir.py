@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
 
 MAX_CODE_POINT = 0x10FFFF
 
@@ -137,9 +138,13 @@ class Rule(Node):
 
 @dataclass(slots=True, eq=False)
 class Tokens(Node):
-    """One token that is not read as text, by id or by its name in the vocabulary."""
+    """One token that is not read as text, by id or by its name in the vocabulary.
+
+    With `or_text`, a name that is not a special token of the vocabulary is read as text.
+    """
 
     tokens: tuple[int | str, ...]
+    or_text: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -159,6 +164,42 @@ class Members(Node):
     high: int | None = None
     ordered: bool = True
     interleaved: bool = False
+
+
+class LalrItem(NamedTuple):
+    """A rule that an LR state is in the middle of."""
+
+    nonterminal: int
+    depth: int  # How many states it has on the stack.
+    shortest_rest: int
+    has_open_bracket: bool
+
+
+class LalrState(NamedTuple):
+    shifts: dict[int, int]  # The next state, by terminal or nonterminal.
+    reductions: dict[int, tuple[int, int]]  # The nonterminal and its depth, by terminal.
+    kernel: tuple[LalrItem, ...]
+    scanner: int
+
+
+@dataclass(slots=True, eq=False)
+class LalrTable(Node):
+    """A whole grammar for the LALR parser, which cannot be part of another.
+
+    State 0 starts, and the text is accepted when a reduction pops it. Symbols are numbered with
+    terminals first, and 0 is the end of the text. A scanner lists terminals, each with the pattern
+    of the texts that the lexer reads as it. `indentation` holds the terminals for a line break, an
+    indent and a dedent, and the width of a tab.
+    """
+
+    IGNORED: ClassVar[int] = -1
+    IGNORED_IN_BRACKETS: ClassVar[int] = -2
+
+    states: tuple[LalrState, ...]
+    scanners: tuple[tuple[tuple[int, Node], ...], ...]
+    terminal_count: int
+    symbol_count: int
+    indentation: tuple[int, int, int, int] | None
 
 
 EMPTY = Text("")

@@ -107,4 +107,6 @@ def check_width(width: int, text_size: int, eos_token_ids: Iterable[int]) -> Non
 @cache
 def byte_vocabulary() -> Vocabulary:
     """Token `n` is byte `n`, and 256 ends the text: for running a grammar without a model."""
-    return Vocabulary([bytes([byte]) for byte in range(256)], eos_token_ids=[256])
+    vocabulary = Vocabulary([bytes([byte]) for byte in range(256)], eos_token_ids=[256])
+    vocabulary.reads_names_as_text = True
+    return vocabulary

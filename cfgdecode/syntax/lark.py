@@ -1,0 +1,86 @@
+"""Lark grammars, meaning what `lark.Lark(text, ...).parse` accepts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from lark.grammar import Symbol
+from lark.indenter import Indenter
+
+from cfgdecode import ir
+from cfgdecode.errors import GrammarError
+from cfgdecode.syntax.lark_lalr import lalr_table
+from cfgdecode.syntax.lark_lexer import IGNORED, Lexer
+from cfgdecode.syntax.lark_loader import LarkGrammar, load_lark
+
+if TYPE_CHECKING:
+    from lark.grammar import Rule
+
+_LEXERS = {"earley": ("dynamic", "dynamic_complete", "basic"), "lalr": ("contextual", "basic")}
+
+
+def read_lark(
+    text: str,
+    start: str,
+    parser: str,
+    lexer: str,
+    postlex: Indenter | None,
+    define: Mapping[str, str | ir.Node],
+    source_path: str | os.PathLike[str] | None,
+) -> ir.Node:
+    """In `define`, a regex becomes a Lark terminal and a node is put in as it is."""
+    if parser not in _LEXERS:
+        raise GrammarError(f'parser is {parser!r}; it must be "earley" or "lalr"')
+    lexer = _LEXERS[parser][0] if lexer == "auto" else lexer
+    if lexer not in _LEXERS[parser]:
+        raise GrammarError(f"lexer is {lexer!r}; {parser!r} takes one of {_LEXERS[parser]}")
+    if postlex is not None and not _is_plain_indenter(postlex):
+        raise GrammarError(
+            "postlex must be an instance of a lark.indenter.Indenter that overrides no method: "
+            "other code cannot be run ahead of the text"
+        )
+    if postlex is not None and parser != "lalr":
+        raise GrammarError('an Indenter needs parser="lalr"')
+    if "dynamic" not in lexer and not all(isinstance(value, str) for value in define.values()):
+        raise GrammarError(f"with the {lexer} lexer, `define` takes only regexes, not grammars")
+    grammar = load_lark(text, start, define, source_path, postlex)
+    if parser == "lalr":
+        return lalr_table(grammar, start, lexer == "contextual", postlex)
+    return _earley_rules(grammar, start, lexer)
+
+
+def _is_plain_indenter(postlex: object) -> bool:
+    return isinstance(postlex, Indenter) and all(
+        getattr(type(postlex), name) is getattr(Indenter, name)
+        for name in ("process", "_process", "handle_NL")
+    )
+
+
+def _earley_rules(grammar: LarkGrammar, start: str, lexer_name: str) -> ir.Node:
+    lexer = Lexer(grammar)
+    if lexer_name == "basic":
+        scanned = lexer.scanner(frozenset(grammar.terminals))
+        ignored = [terminal for name, terminal in scanned if name == IGNORED]
+        terminals: dict[str, ir.Node] = dict(scanned)
+    else:
+        ignored = [lexer.alone(name) for name in grammar.ignored]
+        or_shorter = lexer_name == "dynamic_complete"
+        terminals = {name: lexer.alone(name, or_shorter) for name in grammar.terminals}
+    # Ignored text goes after each terminal, where it needs no guess at the next one.
+    skipped = ir.Repeat(ir.choice(ignored)) if ignored else ir.EMPTY
+    symbols = {
+        name: ir.sequence([node, skipped]) for name, node in (terminals | grammar.inserted).items()
+    }
+    alternatives: dict[str, list[Rule]] = {}
+    for rule in grammar.rules:
+        alternatives.setdefault(str(rule.origin.name), []).append(rule)
+    rules = {name: ir.Rule(name) for name in alternatives}
+
+    def node_of(symbol: Symbol) -> ir.Node:
+        return (symbols if symbol.is_term else rules).get(symbol.name, ir.NOTHING)
+
+    for name, own in alternatives.items():
+        rules[name].body = ir.choice([ir.sequence(map(node_of, rule.expansion)) for rule in own])
+    return ir.sequence([skipped, rules[start]])

@@ -1,0 +1,44 @@
+# The engine, as one extension. The parts are listed in reading order.
+
+# Containers
+include "limits.pyx"
+include "tables.pyx"
+include "bytesets.pyx"
+
+# Terminals
+include "regexes.pyx"
+include "derivatives.pyx"
+include "priority.pyx"
+include "automaton.pyx"
+
+# Terminals against tokens, shared by all grammars of a vocabulary
+include "trie.pyx"
+include "pieces.pyx"
+include "frontiers.pyx"
+include "walker.pyx"
+include "vocabulary.pyx"
+
+# Rules
+include "positions.pyx"
+include "members.pyx"
+include "recursion.pyx"
+include "viability.pyx"
+
+# From the IR
+include "patterns.pyx"
+include "rules.pyx"
+
+# Parsers and their masks
+include "parser.pyx"
+include "summaries.pyx"
+include "earley.pyx"
+include "lalr_table.pyx"
+include "lalr_exits.pyx"
+include "lalr_labels.pyx"
+include "lalr_summaries.pyx"
+include "lalr.pyx"
+
+# The public classes
+include "completion.pyx"
+include "matcher.pyx"
+include "scores.pyx"

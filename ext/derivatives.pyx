@@ -1,0 +1,124 @@
+# The derivative of a regex by a byte: what is left to match after that byte.
+#
+# Lookaround needs two additions to Brzozowski's rules. Where the front of a concatenation ends
+# under a guard, the guard's own derivative stays in front of the rest. And since a lookbehind
+# follows all the text, the parts that are not yet reached are *shifted* over the byte.
+
+from libc.stdint cimport int32_t, int64_t
+
+
+cdef inline int32_t derivative(Regexes rx, int32_t id, int byte) except -1:
+    cdef Regex* regex = rx.at(id)
+    if not rx.bytes.has(regex.first, byte):
+        return NOTHING
+    if regex.kind == BYTES or regex.kind == ANYTHING:
+        return EPSILON if regex.kind == BYTES else ANYTHING
+    if regex.kind == CONCAT and rx.at(regex.a).kind == BYTES:
+        return shift(rx, regex.b, byte)
+    byte = previous_byte(rx.bytes.at(regex.cuts), byte)
+    cdef int32_t known = rx.derivatives.get(id, byte)
+    return known if known != UNKNOWN else rx.derivatives.put(id, byte, derive(rx, id, byte))
+
+
+cdef int32_t derive(Regexes rx, int32_t id, int byte) except -1:
+    cdef Regex* regex = rx.at(id)
+    cdef int32_t kind = regex.kind, item, rest
+    cdef Ids items
+    spend(4)
+    if kind == CONCAT:
+        return derive_concat(rx, id, byte)
+    if kind == FIRST:
+        return derive_first_match(rx, rx.parts(id), byte)
+    if kind == MULTIPLE:
+        return derive_multiple(rx, regex, byte)
+    if kind == UNION or kind == PREFER or kind == BOTH:
+        spend(rx.parts(id).count)
+        for item in rx.parts(id).items[:rx.parts(id).count]:
+            rest = derivative(rx, item, byte)
+            if rest != NOTHING:
+                items.push_back(rest)
+            elif kind == BOTH:
+                return NOTHING
+        return rx.intersection(items) if kind == BOTH else rx.union_of(items)
+    rest = derivative(rx, regex.a, byte)
+    if kind == REPEAT or kind == LAZY_REPEAT:
+        return derive_repeat(rx, regex, rest, byte)
+    if kind == NOT:
+        return rx.negate(rest)
+    return rx.except_guards(rest, regex.b) if kind == EXCEPT_GUARDS else rx.wrap(kind, rest)
+
+
+cdef int32_t derive_concat(Regexes rx, int32_t id, int byte) except -1:
+    cdef int32_t guard = ANYTHING, result = NOTHING, head, tail, rest
+    while guard != NOTHING:
+        spend(1)
+        head, tail = id, EPSILON
+        if rx.at(id).kind == CONCAT:
+            head, tail = rx.at(id).a, rx.at(id).b
+        rest = derivative(rx, head, byte)
+        if rest != NOTHING:
+            rest = rx.concat(rx.ahead(guard), rx.concat(rest, shift(rx, tail, byte)))
+            result = rx.either(result, rest)
+        if tail == EPSILON:
+            break
+        guard, id = rx.both(guard, derivative(rx, rx.at(head).guard, byte)), tail
+    return result
+
+
+cdef int32_t derive_repeat(Regexes rx, Regex* loop, int32_t item_rest, int byte) except -1:
+    cdef int32_t counted = NOTHING, free = NOTHING
+    # Where the item can be empty, empty items make up the count.
+    cdef int32_t empty = derivative(rx, rx.at(loop.a).guard, byte) if loop.b > 1 else NOTHING
+    if empty != ANYTHING:
+        counted = rx.concat(item_rest, shift(rx, rx.repeat_rest(loop, loop.b), byte))
+    if empty != NOTHING:
+        free = rx.concat(item_rest, shift(rx, rx.repeat_rest(loop, 0), byte))
+    return rx.either(counted, rx.concat(rx.ahead(empty), free))
+
+
+cdef int32_t derive_multiple(Regexes rx, Regex* number, int byte) except -1:
+    cdef int digit = byte - c"0"
+    if byte == c".":
+        return rx.node(MULTIPLE, number.a, number.b, -1 - number.c) if number.c >= 0 else NOTHING
+    if digit < 0 or number.c == -1 and digit > 0:
+        return NOTHING
+    cdef int64_t remainder = number.b if number.c == -1 else (<int64_t>number.b * 10 + digit)
+    return rx.node(MULTIPLE, number.a, remainder % number.a, number.c + (number.c < -1))
+
+
+cdef inline int32_t shift(Regexes rx, int32_t id, int byte) except -1:
+    """`id`, not yet reached, once its lookbehinds have seen `byte` go by."""
+    if not rx.at(id).flags & LOOKS_BEHIND:
+        return id
+    cdef int32_t known = rx.shifts.get(id, byte)
+    return known if known != UNKNOWN else rx.shifts.put(id, byte, shift_parts(rx, id, byte))
+
+
+cdef int32_t shift_parts(Regexes rx, int32_t id, int byte) except -1:
+    cdef Regex* regex = rx.at(id)
+    cdef int32_t kind = regex.kind, item
+    cdef Ids items
+    spend(4)
+    if kind == BEHIND:
+        return rx.behind(derivative(rx, regex.a, byte))
+    if kind == CONCAT:
+        while rx.at(id).kind == CONCAT and rx.at(id).flags & LOOKS_BEHIND:
+            items.push_back(shift(rx, rx.at(id).a, byte))
+            id = rx.at(id).b
+        id = shift(rx, id, byte)
+        while not items.empty():
+            id = rx.concat(items.back(), id)
+            items.pop_back()
+        return id
+    if kind == UNION or kind == PREFER or kind == BOTH or kind == FIRST:
+        for item in rx.parts(id).items[:rx.parts(id).count]:
+            items.push_back(shift(rx, item, byte))
+        if kind == UNION or kind == BOTH:
+            return rx.union_of(items) if kind == UNION else rx.intersection(items)
+        return rx.prefer(items) if kind == PREFER else first_match_of(rx, items)
+    item = shift(rx, regex.a, byte)
+    if kind == REPEAT or kind == LAZY_REPEAT:
+        return rx.repeat(kind, item, regex.b, regex.c)
+    if kind == NOT or kind == AHEAD:
+        return rx.negate(item) if kind == NOT else rx.ahead(item)
+    return rx.node(kind, item, regex.b, regex.c)

@@ -1,0 +1,173 @@
+# Frontiers: interned sets of trie edges, the places inside tokens where the next symbol may begin.
+#
+# A frontier also holds the guard under which the last terminal ended. Most guards are settled by
+# the edge's own byte: that edge is then dropped, or joins the frontier that has no guard.
+
+cimport cython
+from libc.stdint cimport int32_t
+from libcpp.algorithm cimport sort, unique
+from libcpp.vector cimport vector
+
+cdef enum:
+    ROOT = 0  # The frontier before a token's first byte.
+
+cdef struct Frontier:
+    int32_t first
+    int32_t is_nested  # Whether an edge lies below another, once known.
+    int32_t words  # Two more than the number of edges.
+    int32_t guard
+    int32_t takes_special  # Whether a special token may come instead: only before a token.
+    int32_t edges[1]  # Sorted; each is its byte above its node.
+
+
+cdef inline int edge_byte(int32_t edge) noexcept:
+    return edge >> NODE_BITS
+
+
+cdef inline int32_t edge_node(int32_t edge) noexcept:
+    return edge & ((1 << NODE_BITS) - 1)
+
+
+cdef int sort_edges(Ids& edges) except -1:
+    cdef Ids spare, starts
+    cdef int32_t edge, digit, total, shift
+    if edges.size() < 1000:
+        sort(edges.begin(), edges.end())
+    else:  # A radix sort: a wide loop can end at nearly every edge of the trie.
+        spare.resize(edges.size())
+        for shift in range(0, 33, 11):
+            starts.clear()
+            starts.resize(2048)
+            for edge in edges:
+                starts[edge >> shift & 2047] += 1
+            total = 0
+            for digit in range(2048):
+                starts[digit], total = total, total + starts[digit]
+            for edge in edges:
+                digit = edge >> shift & 2047
+                spare[starts[digit]] = edge
+                starts[digit] += 1
+            edges.swap(spare)
+    edges.erase(unique(edges.begin(), edges.end()), edges.end())
+    return 0
+
+
+@cython.final
+cdef class Frontiers:
+    """The table of frontiers, and the edges gathered so far for the next few."""
+
+    cdef Interner frontiers
+    cdef Trie trie
+    cdef Regexes rx
+    cdef Memo roots
+    cdef Ids guards  # The first is ANYTHING.
+    cdef vector[Ids] gathered  # By guard.
+
+    def __cinit__(self, Regexes rx, Trie trie):
+        self.rx, self.trie = rx, trie
+        self.frontiers = new_interner(rx.meter, 2)
+        self.roots = new_memo(rx.meter)
+        self.guards.push_back(ANYTHING)
+        self.gathered.resize(1)
+        self.before_token(ANYTHING)
+
+    cdef inline Frontier* at(self, int32_t id) noexcept:
+        return <Frontier*>self.frontiers.record(id)
+
+    cdef inline int32_t size(self, int32_t id) noexcept:
+        return self.at(id).words - 2
+
+    cdef int start(self) except -1:
+        self.guards.resize(1)
+        self.gathered.resize(1)
+        self.gathered[0].clear()
+        return 0
+
+    cdef inline Ids* under(self, int32_t guard) except NULL:
+        cdef size_t i
+        for i in range(self.guards.size()):
+            if self.guards[i] == guard:
+                return &self.gathered[i]
+        self.gathered.resize(self.guards.size() + 1)
+        self.guards.push_back(guard)
+        return &self.gathered.back()
+
+    cdef inline int gather_children(self, int32_t node, int32_t guard) except -1:
+        """Add the edges below `node`, where a terminal ends under `guard`."""
+        cdef int32_t child, rest
+        cdef int byte
+        for child in range(self.trie.first_child[node], self.trie.first_child[node + 1]):
+            byte = self.trie.label[child]
+            rest = ANYTHING if guard == ANYTHING else step(self.rx, guard, byte)
+            if rest != NOTHING:
+                self.under(ANYTHING if rest == ANYTHING else guard).push_back(
+                    byte << NODE_BITS | child
+                )
+        return 0
+
+    cdef int32_t finish(self, bint takes_special=False) except -1:
+        """The set of frontiers that the gathered edges make."""
+        cdef Ids ids
+        cdef size_t i
+        for i in range(self.guards.size()):
+            if self.gathered[i].size() or takes_special and i == 0:
+                ids.push_back(self.intern(self.gathered[i], self.guards[i], takes_special and i == 0))
+        return self.rx.lists.intern_set(ids)
+
+    cdef int32_t intern(self, Ids& edges, int32_t guard, bint takes_special) except -1:
+        cdef ByteSet first = no_bytes()
+        cdef int32_t edge
+        sort_edges(edges)
+        edges.insert(edges.begin(), <size_t>2, guard)
+        edges[1] = takes_special
+        cdef int32_t id = self.frontiers.intern_list(edges)
+        if self.at(id).first == UNKNOWN:
+            for edge in self.at(id).edges[:self.size(id)]:
+                add_byte(&first, edge_byte(edge))
+            if takes_special:
+                add_byte(&first, SPECIAL_BYTE)
+            self.at(id).first = self.rx.bytes.intern(first)
+        return id
+
+    cdef int32_t before_token(self, int32_t guard) except -1:
+        """The set of frontiers for a terminal that ends, under `guard`, where a token begins."""
+        cdef int32_t known = self.roots.get(guard, 0)
+        if known != UNKNOWN:
+            return known
+        self.start()
+        self.gather_children(0, guard)
+        return self.roots.put(guard, 0, self.finish(self.rx.matches_at_end(guard)))
+
+    cdef int32_t merge(self, Ids& ids) except -1:
+        """A set of frontiers with the edges of `ids`: one a guard, unless they are large."""
+        cdef int32_t id, edge
+        cdef size_t total = 0
+        cdef Ids* edges
+        make_set(ids)
+        for id in ids:
+            total += self.size(id)
+        if ids.size() <= 1 or total > 4096:
+            return self.rx.lists.intern_list(ids)
+        self.start()
+        for id in ids:
+            edges = self.under(self.at(id).guard)
+            for edge in self.at(id).edges[:self.size(id)]:
+                edges.push_back(edge)
+        return self.finish()
+
+    cdef bint is_nested(self, int32_t id) except -1:
+        cdef Frontier* frontier = self.at(id)
+        cdef Memo nodes
+        cdef int32_t edge, node
+        cdef bint nested = False
+        if frontier.is_nested == UNKNOWN:
+            nodes = new_scratch()
+            for edge in frontier.edges[:self.size(id)]:
+                nodes.add(edge_node(edge), 0)
+            for edge in frontier.edges[:self.size(id)]:
+                node = edge_node(edge)
+                while node and not nested:
+                    node = self.trie.parent[node]
+                    nested = nodes.get(node, 0) != UNKNOWN
+            frontier.is_nested = nested
+        return frontier.is_nested

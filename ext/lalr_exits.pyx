@@ -1,0 +1,279 @@
+# How an LR state can come to be popped, given what the lexer can really produce.
+#
+# A table entry is not enough to go by: a terminal may never win in the lexer, or only under a guard
+# that its follower breaks, and resolving a conflict can cut a branch off from every end. So a
+# *lookahead* here is a terminal with the guard it ended under, and a fixpoint finds, for each state
+# and lookahead, which kernel items can later be reduced and on which lookaheads. This is the pop
+# relation of a pushdown system (Bouajjani, Esparza and Maler, 1997), with sets as bit vectors.
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint32_t
+from libcpp.algorithm cimport find
+from libcpp.bit cimport countr_zero
+from libcpp.vector cimport vector
+
+
+cdef inline bint add_bits(int32_t* bits, const int32_t* more, size_t words) noexcept:
+    """Whether any were new."""
+    cdef int32_t fresh = 0
+    cdef size_t i
+    for i in range(words):
+        fresh |= more[i] & ~bits[i]
+        bits[i] |= more[i]
+    return fresh != 0
+
+
+cdef inline bint share_bits(const int32_t* first, const int32_t* second, size_t words) noexcept:
+    cdef int32_t shared = 0
+    cdef size_t i
+    for i in range(words):
+        shared |= first[i] & second[i]
+    return shared != 0
+
+
+cdef inline int clear_bits(Ids& bits, size_t words) except -1:
+    bits.clear()
+    bits.resize(words)
+    return 0
+
+
+@cython.final
+cdef class Lookaheads:
+    """Numbers the lookaheads, and lists those that each state can meet."""
+
+    cdef LrTable table
+    cdef Regexes rx
+    cdef Interner lists
+    cdef Memo ids  # By terminal and guard.
+    cdef Ids terminals, guards  # By id.
+    cdef Memo lexed  # By scanner and guard: a set of lookaheads.
+    cdef Memo endings  # By scanner and regex: the set of guards that it can end under.
+
+    def __cinit__(self, LrTable table, Regexes rx, Meter meter):
+        self.table, self.rx, self.lists = table, rx, new_lists(meter)
+        self.ids, self.lexed, self.endings = new_memo(meter), new_memo(meter), new_memo(meter)
+        cdef vector[Ids] entered  # By terminal: the states that it leads to.
+        cdef Ids unused
+        cdef int32_t state
+        cdef size_t id = 0
+        entered.resize(table.terminal_count)
+        for state in range(table.state_count):
+            if 0 <= table.entered_by[state] < table.terminal_count:
+                entered[table.entered_by[state]].push_back(state)
+        self.id_of(END_OF_TEXT, ANYTHING)
+        self.lex(table.scanner_of[0], ANYTHING)
+        while id < self.terminals.size():
+            for state in entered[self.terminals[id]]:
+                unused.clear()
+                self.list_after(state, self.guards[id], unused)
+            id += 1
+
+    cdef int32_t id_of(self, int32_t terminal, int32_t guard) except -1:
+        cdef int32_t known = self.ids.get(terminal, guard)
+        if known != UNKNOWN:
+            return known
+        self.terminals.push_back(terminal)
+        self.guards.push_back(guard)
+        return self.ids.put(terminal, guard, self.terminals.size() - 1)
+
+    cdef int list_after(self, int32_t state, int32_t guard, Ids& found) except -1:
+        """What can follow a terminal that led to `state` and ended under `guard`."""
+        cdef LrTable table = self.table
+        extend(found, self.lex(table.scanner_of[state], guard))
+        if table.entered_by[state] == table.newline:
+            found.push_back(self.id_of(table.indent, guard))
+        if table.entered_by[state] == table.newline or table.entered_by[state] == table.dedent:
+            found.push_back(self.id_of(table.dedent, guard))
+        return 0
+
+    cdef IdList* lex(self, int32_t scanner, int32_t guard) except NULL:
+        """What a scanner can give next, after any ignored text."""
+        cdef int32_t known = self.lexed.get(scanner, guard), later
+        if known != UNKNOWN:
+            return self.lists.at(known)
+        cdef Ids found, starts, ends
+        cdef Scanned entry
+        cdef size_t done = 0
+        starts.push_back(guard)
+        while done < starts.size():
+            if self.rx.matches_at_end(starts[done]):
+                found.push_back(self.id_of(END_OF_TEXT, ANYTHING))
+                if self.table.dedent != NO_TERMINAL:  # The indenter closes all blocks at the end.
+                    found.push_back(self.id_of(self.table.dedent, EPSILON))
+            for entry in self.table.scanners[scanner]:
+                spend(8)
+                ends.clear()
+                extend(ends, self.rx.lists.at(guards_after(self.rx, entry.regex, starts[done])))
+                for later in ends:
+                    if entry.terminal >= 0:
+                        found.push_back(self.id_of(entry.terminal, later))
+                    elif find(starts.begin(), starts.end(), later) == starts.end():
+                        starts.push_back(later)
+                extend(ends, self.endings_of(scanner, entry.regex))
+                self.endings.put(scanner, entry.regex, self.lists.intern_set(ends))
+            done += 1
+        return self.lists.at(self.lexed.put(scanner, guard, self.lists.intern_set(found)))
+
+    cdef inline IdList* endings_of(self, int32_t scanner, int32_t regex) noexcept:
+        return self.lists.at(max(self.endings.get(scanner, regex), NO_IDS))
+
+
+@cython.final
+cdef class Exits:
+    """An *exit table* has a set of lookaheads for each kernel item of a state."""
+
+    cdef LrTable table
+    cdef Lookaheads lookaheads
+    cdef size_t words  # In a set of lookaheads.
+    cdef vector[Ids] reducing  # By state: the exit table of what it reduces at once.
+    cdef vector[Ids] pushing  # By state: the lookaheads on which it pushes another state.
+    cdef vector[vector[Ids]] after_push  # By state and such a lookahead: an exit table.
+    cdef vector[vector[Ids]] after_shift  # By state and the lookahead that led to it: the same.
+    cdef Ids arrived, handled, fresh, above, result
+
+    def __cinit__(self, LrTable table, Lookaheads lookaheads, Meter meter):
+        self.table, self.lookaheads = table, lookaheads
+        cdef int32_t count = lookaheads.terminals.size(), state, earlier
+        cdef vector[bint] is_stale
+        cdef bint any_stale = True
+        self.words = count // 32 + 1
+        spend(<int64_t>table.state_count * count * 8)
+        meter.bytes += <int64_t>table.state_count * count * 64
+        self.reducing.resize(table.state_count)
+        self.pushing.resize(table.state_count)
+        self.after_push.resize(table.state_count)
+        self.after_shift.resize(table.state_count)
+        for state in range(table.state_count):
+            self.read_actions(state, count)
+        is_stale.resize(table.state_count, True)
+        while any_stale:
+            any_stale = False
+            for state in range(table.state_count - 1, -1, -1):
+                if is_stale[state]:
+                    is_stale[state] = False
+                    if self.update(state, count):
+                        any_stale = True
+                        for earlier in table.predecessors[state]:
+                            is_stale[earlier] = True
+
+    cdef inline size_t table_words(self, int32_t state) noexcept:
+        return self.table.kernels[state].size() * self.words
+
+    cdef int read_actions(self, int32_t state, int32_t count) except -1:
+        cdef Action* action
+        cdef int32_t id, item
+        self.reducing[state].resize(self.table_words(state))
+        self.pushing[state].resize(self.words)
+        self.after_push[state].resize(count)
+        self.after_shift[state].resize(count)
+        for id in range(count):
+            action = self.table.action(state, self.lookaheads.terminals[id])
+            if action.nonterminal and action.depth:
+                item = self.table.item_index(state, action.nonterminal, action.depth)
+                allow(&self.reducing[state][item * self.words], id)
+            elif action.nonterminal or action.target != UNKNOWN:
+                allow(self.pushing[state].data(), id)
+                self.after_push[state][id].resize(self.table_words(state))
+            if self.lookaheads.terminals[id] == self.table.entered_by[state]:
+                self.after_shift[state][id].resize(self.table_words(state))
+        return 0
+
+    cdef bint update(self, int32_t state, int32_t count) except -1:
+        cdef bint changed = False
+        cdef Ids following
+        cdef int32_t id, later
+        for id in range(count):
+            if not self.after_push[state][id].empty():
+                self.follow_push(state, id)
+                changed |= add_bits(
+                    self.after_push[state][id].data(), self.result.data(), self.result.size()
+                )
+        for id in range(count):
+            if not self.after_shift[state][id].empty():
+                following.clear()
+                self.lookaheads.list_after(state, self.lookaheads.guards[id], following)
+                clear_bits(self.fresh, self.words)
+                for later in following:
+                    allow(self.fresh.data(), later)
+                self.exits_on(state, self.fresh.data(), self.above)
+                changed |= add_bits(
+                    self.after_shift[state][id].data(), self.above.data(), self.above.size()
+                )
+        return changed
+
+    cdef int exits_on(self, int32_t state, const int32_t* lookaheads, Ids& exits) except -1:
+        cdef size_t i, item, words = self.words
+        cdef uint32_t bits
+        clear_bits(exits, self.table_words(state))
+        for item in range(0, exits.size(), words):
+            for i in range(words):
+                exits[item + i] = self.reducing[state][item + i] & lookaheads[i]
+        for i in range(words):
+            bits = lookaheads[i] & self.pushing[state][i]
+            while bits:
+                add_bits(
+                    exits.data(), self.after_push[state][32 * i + countr_zero(bits)].data(),
+                    exits.size(),
+                )
+                bits &= bits - 1
+        return spend(2)
+
+    cdef int follow_push(self, int32_t state, int32_t lookahead) except -1:
+        """Into `result`. `arrived` has the lookaheads with which each goto is reached."""
+        cdef LrTable table = self.table
+        cdef Action* action = table.action(state, self.lookaheads.terminals[lookahead])
+        cdef size_t words = self.words, index, i
+        cdef int32_t target, any_fresh = 1, fresh
+        clear_bits(self.result, self.table_words(state))
+        clear_bits(self.arrived, table.gotos[state].size() * words)
+        clear_bits(self.handled, self.arrived.size())
+        self.fresh.resize(words)
+        if action.target == UNKNOWN:
+            allow(&self.arrived[table.goto_index(state, action.nonterminal) * words], lookahead)
+        else:
+            self.land(state, action.target, self.after_shift[action.target][lookahead])
+        while any_fresh:
+            any_fresh = 0
+            for index in range(table.gotos[state].size()):
+                fresh = 0
+                for i in range(words):
+                    self.fresh[i] = self.arrived[index * words + i] & ~self.handled[index * words + i]
+                    self.handled[index * words + i] |= self.fresh[i]
+                    fresh |= self.fresh[i]
+                if fresh:
+                    any_fresh = 1
+                    target = table.action(state, table.gotos[state][index]).target
+                    self.exits_on(target, self.fresh.data(), self.above)
+                    self.land(state, target, self.above)
+        return 0
+
+    cdef void land(self, int32_t state, int32_t popped, Ids& exits) noexcept:
+        cdef KernelItem item
+        cdef int32_t* bits = exits.data()
+        cdef size_t index
+        for item in self.table.kernels[popped]:
+            if item.depth == 1:
+                index = self.table.goto_index(state, item.nonterminal)
+                add_bits(&self.arrived[index * self.words], bits, self.words)
+            else:
+                index = self.table.item_index(state, item.nonterminal, item.depth - 1)
+                add_bits(&self.result[index * self.words], bits, self.words)
+            bits += self.words
+
+    cdef int find_viable(self, int32_t state, Ids& wanted, Ids& viable) except -1:
+        """The lookaheads on which `state` can exit as exit table `wanted` has it."""
+        cdef size_t i, item, words = self.words
+        cdef uint32_t bits
+        cdef int32_t id
+        clear_bits(viable, words)
+        for item in range(0, wanted.size(), words):
+            for i in range(words):
+                viable[i] |= self.reducing[state][item + i] & wanted[item + i]
+        for i in range(words):
+            bits = self.pushing[state][i]
+            while bits:
+                id = 32 * i + countr_zero(bits)
+                if share_bits(self.after_push[state][id].data(), wanted.data(), wanted.size()):
+                    allow(viable.data(), id)
+                bits &= bits - 1
+        return spend(4)

@@ -1,0 +1,146 @@
+# Labels: LR states that know which lookaheads the stack below them can finish from.
+#
+# A label is a state and, for each kernel item, the lookaheads on which reducing it leads to an end.
+# That is all that the stack below matters for, so whether a terminal is a dead end is one bit of
+# the top label. Labels are much like canonical LR(1) states, and are made as texts reach them.
+
+cimport cython
+from libc.stdint cimport int32_t
+from libcpp.vector cimport vector
+
+cdef struct Label:
+    int32_t viable  # The set of lookaheads that can come next.
+    int32_t viable_gotos  # The same after each goto, once known.
+    int32_t scanner  # The viable part of the state's scanner, once known.
+    int32_t first
+    int32_t words
+    int32_t state
+    int32_t inherited[1]  # By kernel item: twice a set, plus 1 if its rule began in brackets.
+
+cdef struct Scanner:  # An IdList of pairs.
+    int32_t words
+    Scanned entries[1]
+
+
+@cython.final
+cdef class Labels:
+    cdef LrTable table
+    cdef Regexes rx
+    cdef Lookaheads lookaheads
+    cdef Exits exits
+    cdef Interner labels, lists
+    cdef Memo pushes
+
+    def __cinit__(self, LrTable table, Regexes rx, Meter meter):
+        self.table, self.rx = table, rx
+        self.lookaheads = Lookaheads(table, rx, meter)
+        self.exits = Exits(table, self.lookaheads, meter)
+        self.labels, self.lists = new_interner(meter, 4), new_lists(meter)
+        self.pushes = new_memo(meter)
+        cdef Ids any_lookahead, start
+        any_lookahead.resize(self.exits.words, -1)
+        start.push_back(0)
+        start.push_back(2 * self.lists.intern_list(any_lookahead))
+        self.intern(start)
+
+    cdef inline Label* at(self, int32_t id) noexcept:
+        return <Label*>self.labels.record(id)
+
+    cdef inline bint in_brackets(self, Label* label) noexcept:
+        return label.inherited[0] & 1 or self.table.kernels[label.state][0].has_open_bracket
+
+    cdef int32_t intern(self, Ids& key) except -1:
+        cdef int32_t id = self.labels.intern_list(key)
+        if self.at(id).viable == UNKNOWN:
+            self.at(id).viable = self.viable_for(key)
+        return id
+
+    cdef int32_t viable_for(self, Ids& key) except -1:
+        cdef Ids wanted, viable
+        cdef size_t i
+        for i in range(1, key.size()):
+            extend(wanted, self.lists.at(key[i] >> 1))
+        self.exits.find_viable(key[0], wanted, viable)
+        return self.lists.intern_list(viable)
+
+    cdef int key_above(self, Label* below, int32_t symbol, int32_t* gotos, Ids& key) except -1:
+        cdef KernelItem item
+        cdef int32_t index
+        key.clear()
+        key.push_back(self.table.action(below.state, symbol).target)
+        for item in self.table.kernels[key[0]]:
+            if item.depth == 1:
+                index = self.table.goto_index(below.state, item.nonterminal)
+                key.push_back(2 * gotos[index] + self.in_brackets(below))
+            else:
+                index = self.table.item_index(below.state, item.nonterminal, item.depth - 1)
+                key.push_back(below.inherited[index])
+        return 0
+
+    cdef inline int32_t push(self, int32_t id, int32_t symbol) except -1:
+        cdef int32_t known = self.pushes.get(id, symbol)
+        return known if known != UNKNOWN else self.pushes.put(id, symbol, self.above(id, symbol))
+
+    cdef int32_t above(self, int32_t id, int32_t symbol) except -1:
+        cdef Label* label = self.at(id)
+        cdef Ids key
+        if label.viable_gotos == UNKNOWN:
+            label.viable_gotos = self.find_viable_gotos(label)
+        self.key_above(label, symbol, &self.lists.at(label.viable_gotos).items[0], key)
+        return self.intern(key)
+
+    cdef int32_t find_viable_gotos(self, Label* label) except -1:
+        """A least fixpoint: left recursion makes a goto's lookaheads depend on themselves."""
+        cdef Ids* symbols = &self.table.gotos[label.state]
+        cdef Ids gotos, key, nothing
+        cdef vector[Ids] last_keys
+        cdef bint changed = True
+        cdef size_t i
+        nothing.resize(self.exits.words)
+        gotos.resize(symbols.size(), self.lists.intern_list(nothing))
+        last_keys.resize(symbols.size())
+        while changed:
+            changed = False
+            for i in range(symbols.size()):
+                self.key_above(label, symbols[0][i], gotos.data(), key)
+                if key != last_keys[i]:
+                    gotos[i], changed = self.viable_for(key), True
+                    last_keys[i].swap(key)
+        return self.lists.intern_list(gotos)
+
+    cdef bint is_viable(self, Label* label, int32_t terminal, int32_t guard) except -1:
+        """Whether the text can be finished after `terminal` has ended under `guard`."""
+        cdef int32_t* viable = &self.lists.at(label.viable).items[0]
+        cdef IdList* next
+        cdef int32_t id
+        if terminal >= 0:
+            return has_token(viable, self.lookaheads.ids.get(terminal, guard))
+        next = self.lookaheads.lex(self.table.scanner_of[label.state], guard)
+        for id in next.items[:next.count]:
+            if has_token(viable, id):
+                return True
+        return False
+
+    cdef inline Scanner* scanner(self, int32_t id) except NULL:
+        if self.at(id).scanner == UNKNOWN:
+            self.narrow_scanner(self.at(id))
+        return <Scanner*>self.lists.at(self.at(id).scanner)
+
+    cdef int narrow_scanner(self, Label* label) except -1:
+        cdef int32_t scanner = self.table.scanner_of[label.state], guard, first = NO_BYTES
+        cdef int32_t absent = self.table.newline if self.in_brackets(label) else IGNORED_IN_BRACKETS
+        cdef Ids entries, dead
+        cdef Scanned entry
+        cdef IdList* endings
+        for entry in self.table.scanners[scanner]:
+            endings = self.lookaheads.endings_of(scanner, entry.regex)
+            dead.clear()
+            for guard in endings.items[:endings.count]:
+                if not self.is_viable(label, entry.terminal, guard):
+                    dead.push_back(guard)
+            if entry.terminal != absent and <int32_t>dead.size() < endings.count:
+                entries.push_back(max(entry.terminal, <int32_t>IGNORED))
+                entries.push_back(self.rx.except_guards(entry.regex, self.rx.lists.intern_list(dead)))
+                first = self.rx.bytes.join(first, self.rx.at(entry.regex).first)
+        label.first, label.scanner = first, self.lists.intern_list(entries)
+        return 0

@@ -1,0 +1,86 @@
+# Bounds on work, nesting and memory, so that no grammar can hang or exhaust the process.
+#
+# The engine holds the GIL from the start of a call to its end. That is what lets threads share
+# tables without locks, and lets one global count the work of the call in progress.
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals, PyErr_SetInterrupt
+from libc.stdint cimport int64_t
+
+from cfgdecode.errors import LimitExceeded
+
+cdef extern from "Python.h":
+    int PyOS_InterruptOccurred()
+
+cdef enum:
+    WORK_BETWEEN_CHECKS = 1 << 18
+    MAX_NESTING = 1000  # Bounds every recursion here to a fraction of a thread's stack.
+
+
+@cython.final
+cdef class Limits:
+    """The engine's limits, for the whole process. Work counts table operations."""
+
+    cdef public int64_t compile_work, step_work, cache_bytes
+
+    def __init__(self):
+        self.compile_work = 400_000_000
+        self.step_work = 200_000_000
+        self.cache_bytes = 128 << 20
+
+
+cdef Limits LIMITS = Limits()
+limits = LIMITS
+
+cdef int64_t work_until_check = 0
+cdef int64_t work_after_check = 0
+cdef bint compiling = False
+
+
+cdef inline void start_work(bint compile) noexcept:
+    global work_until_check, work_after_check, compiling
+    cdef int64_t allowed = LIMITS.compile_work if compile else LIMITS.step_work
+    work_until_check = min(allowed, WORK_BETWEEN_CHECKS)
+    work_after_check = allowed - work_until_check
+    compiling = compile
+
+
+cdef inline int spend(int64_t work) except -1:
+    """Count work. This may raise, so call it only where every table is consistent."""
+    global work_until_check
+    work_until_check -= work
+    return check_work() if cython.unlikely(work_until_check < 0) else 0
+
+
+cdef int check_work() except -1:
+    global work_until_check, work_after_check
+    if PyOS_InterruptOccurred():
+        # A Python handler may let another thread into these tables, so the call cannot resume.
+        PyErr_SetInterrupt()
+        PyErr_CheckSignals()
+        raise LimitExceeded("the work was interrupted")
+    cdef int64_t left = work_after_check + work_until_check
+    if left < 0:
+        task, name = ("compiling", "compile_work") if compiling else ("one step", "step_work")
+        raise LimitExceeded(
+            f"{task} needs more than {getattr(LIMITS, name):,} units of work; "
+            f"simplify the grammar or raise cfgdecode.limits.{name}"
+        )
+    work_until_check = min(left, WORK_BETWEEN_CHECKS)
+    work_after_check = left - work_until_check
+    return 0
+
+
+cdef inline int check_nesting(int depth) except -1:
+    if cython.unlikely(depth > MAX_NESTING):
+        raise LimitExceeded(
+            f"an expression nests more than {MAX_NESTING} levels deep; split it into rules"
+        )
+    return 0
+
+
+@cython.final
+cdef class Meter:
+    """The bytes held by a group of tables that are dropped together."""
+
+    cdef int64_t bytes

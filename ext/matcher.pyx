@@ -1,0 +1,263 @@
+# The public `Constraint` and `Matcher`.
+#
+# Tables belong to generations. Once one outgrows its budget, the next call starts a fresh one: a
+# constraint reloads its IR, a matcher replays its tokens, and the old generation is freed with its
+# last user. An answer never depends on which generation gives it.
+
+cimport cython
+from cpython.buffer cimport (
+    PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_CheckBuffer, PyObject_GetBuffer,
+)
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset, strchr
+
+from cfgdecode import ir
+from cfgdecode.errors import DeadEnd, GrammarError, VocabularyError
+
+cdef enum:
+    FINISHED = -1  # In place of a state, after an end token.
+
+
+@cython.final
+cdef class Constraint:
+    """A grammar compiled for a vocabulary. Sequences and threads may share it."""
+
+    cdef readonly TokenTable vocabulary
+    cdef object root
+    cdef Parser parser
+
+    def __init__(self, root, TokenTable vocabulary not None):
+        self.root, self.vocabulary = root, vocabulary
+        if vocabulary.walker is not None and vocabulary.walker.meter.bytes > LIMITS.cache_bytes:
+            vocabulary.walker = None
+        self.parser = new_parser(root, vocabulary)
+        if self.parser.start == NO_STATE:
+            from cfgdecode.diagnosis import why_nothing_matches
+            raise GrammarError(why_nothing_matches(root, vocabulary))
+
+    def matcher(self):
+        """A matcher at the start of a new text."""
+        cdef Matcher matcher = Matcher.__new__(Matcher)
+        if self.parser.walker is not self.vocabulary.walker:
+            self.parser = new_parser(self.root, self.vocabulary)
+        matcher.constraint, matcher.parser = self, self.parser
+        matcher.states.push_back(self.parser.start)
+        return matcher
+
+    cdef int renew(self, Parser full) except -1:
+        if self.vocabulary.walker is full.walker and full.walker.meter.bytes > full.meter.bytes:
+            self.vocabulary.walker = None
+        if self.parser is full or self.parser.walker is not self.vocabulary.walker:
+            self.parser = new_parser(self.root, self.vocabulary)
+        return 0
+
+
+cdef Parser new_parser(root, TokenTable vocabulary):
+    start_work(True)
+    kind = Lalr if type(root) is ir.LalrTable else Earley
+    return kind(root, vocabulary, vocabulary.current_walker())
+
+
+def matches_nothing(root, TokenTable vocabulary not None):
+    return new_parser(root, vocabulary).start == NO_STATE
+
+
+@cython.final
+@cython.no_gc
+cdef class Matcher:
+    """One sequence's place in a constraint. It serves one thread at a time."""
+
+    cdef readonly Constraint constraint
+    cdef Parser parser
+    cdef Ids states  # One for the start, and one after each token.
+    cdef Ids tokens
+    cdef int64_t least_budget  # Twice what its own history needs, or renewing would never stop.
+
+    def __init__(self):
+        raise TypeError("get a matcher from Constraint.matcher()")
+
+    @property
+    def can_end(self):
+        """Whether an end token is allowed."""
+        start_work(False)
+        return self.states.back() == FINISHED or self.parser.can_end(self.states.back())
+
+    @property
+    def is_finished(self):
+        """Whether an end token was taken."""
+        return self.states.back() == FINISHED
+
+    def fill_mask(self, mask, Py_ssize_t row=0):
+        """Overwrite a row of `mask` with one bit a token, set if the token is allowed."""
+        cdef Py_buffer view
+        open_mask(mask, &view)
+        try:
+            self.paint(mask_row(&view, row, self.constraint.vocabulary.mask_words))
+        finally:
+            PyBuffer_Release(&view)
+
+    def advance(self, token_id):
+        """Take a token if it is allowed, and say whether it was."""
+        cdef int32_t token = self.constraint.vocabulary.checked_id(token_id)
+        self.prepare()
+        cdef int32_t state = self.after_token(self.states.back(), token)
+        if state == NO_STATE:
+            return False
+        self.tokens.push_back(token)
+        self.states.push_back(state)
+        return True
+
+    def count_allowed(self, token_ids):
+        """How many of `token_ids` could be taken in turn. None is taken."""
+        cdef Ids tokens = [self.constraint.vocabulary.checked_id(token) for token in token_ids]
+        cdef size_t count
+        self.prepare()
+        cdef int32_t state = self.states.back()
+        for count in range(tokens.size()):
+            start_work(False)
+            state = self.after_token(state, tokens[count])
+            if state == NO_STATE:
+                return count
+        return tokens.size()
+
+    def rollback(self, Py_ssize_t n):
+        """Undo the last `n` tokens."""
+        if not 0 <= n <= <Py_ssize_t>self.tokens.size():
+            raise ValueError(f"cannot roll back {n} tokens: {self.tokens.size()} were taken")
+        self.tokens.resize(self.tokens.size() - n)
+        self.states.resize(self.tokens.size() + 1)
+
+    def reset(self):
+        """Go back to the start."""
+        self.rollback(self.tokens.size())
+
+    def fork(self):
+        """An independent matcher at the same place, with the same history."""
+        cdef Matcher twin = Matcher.__new__(Matcher)
+        twin.constraint, twin.parser = self.constraint, self.parser
+        twin.states, twin.tokens, twin.least_budget = self.states, self.tokens, self.least_budget
+        return twin
+
+    def forced_bytes(self):
+        """The bytes that every way on begins with."""
+        cdef Ids forced
+        self.prepare()
+        if self.states.back() != FINISHED:
+            find_forced_bytes(self.parser, self.states.back(), forced)
+        return bytes(<list>forced)
+
+    def forced_tokens(self):
+        """Tokens for the forced bytes, but for a tail that could merge with what follows."""
+        self.prepare()
+        return [] if self.is_finished else find_forced_tokens(self.parser, self.states.back())
+
+    def shortest_completion(self):
+        """Tokens after which the text can end, in as few bytes as possible."""
+        self.prepare()
+        return [] if self.is_finished else find_completion(self.parser, self.states.back())
+
+    cdef inline int32_t after_token(self, int32_t state, int32_t token) except -2:
+        if self.constraint.vocabulary.is_end_token(token):
+            if state == FINISHED or self.parser.can_end(state):
+                return FINISHED
+        return NO_STATE if state == FINISHED else self.parser.after_token(state, token)
+
+    cdef int paint(self, int32_t* mask) except -1:
+        cdef int32_t token, i, words = self.constraint.vocabulary.mask_words
+        self.prepare()
+        cdef int32_t state = self.states.back()
+        if state == FINISHED:
+            memset(mask, 0, 4 * words)
+        else:
+            self.parser.paint(state, mask)
+        if state == FINISHED or self.parser.can_end(state):
+            for token in self.constraint.vocabulary.end_tokens:
+                allow(mask, token)
+            return 0
+        if self.parser.at(state).piece == NO_PIECE or self.parser.at(state).vetoes != NO_IDS:
+            for i in range(words):
+                if mask[i]:
+                    return 0
+            raise self.dead_end()
+        return 0
+
+    cdef dead_end(self):
+        wanted = bytes([b for b in range(256) if self.parser.scan(self.states.back(), b)])
+        return DeadEnd(
+            f"after {self.tokens.size()} tokens the text must go on with one of the bytes "
+            f"{wanted!r}, but no token of this vocabulary fits there"
+        )
+
+    cdef inline int prepare(self) except -1:
+        cdef int64_t held = self.parser.meter.bytes + self.parser.walker.meter.bytes
+        if cython.unlikely(held > LIMITS.cache_bytes and held > self.least_budget):
+            self.move_to_fresh_tables()
+        start_work(False)
+        return 0
+
+    cdef int move_to_fresh_tables(self) except -1:
+        self.constraint.renew(self.parser)
+        cdef Matcher fresh = self.constraint.matcher()
+        cdef Meter own = fresh.parser.meter, shared = fresh.parser.walker.meter
+        cdef int32_t token
+        for token in self.tokens:
+            start_work(False)
+            fresh.states.push_back(fresh.after_token(fresh.states.back(), token))
+        self.parser = fresh.parser
+        self.states.swap(fresh.states)
+        self.least_budget = 2 * (own.bytes + shared.bytes)
+        return 0
+
+
+def fill_masks(matchers, mask):
+    """Fill row `i` of `mask` from `matchers[i]`. None in place of a matcher allows every token."""
+    cdef tuple rows = tuple(matchers)
+    cdef Py_buffer view
+    cdef Py_ssize_t row, words
+    cdef Matcher matcher
+    open_mask(mask, &view)
+    try:
+        for row in range(len(rows)):
+            matcher = rows[row]
+            if matcher is None:
+                words = view.shape[view.ndim - 1]
+                memset(mask_row(&view, row, words), 0xFF, 4 * words)
+            else:
+                matcher.paint(mask_row(&view, row, matcher.constraint.vocabulary.mask_words))
+    finally:
+        PyBuffer_Release(&view)
+
+
+cdef int open_mask(mask, Py_buffer* view) except -1:
+    if not PyObject_CheckBuffer(mask):
+        if not getattr(mask, "is_cpu", False):
+            raise VocabularyError(
+                f"a mask is an int32 NumPy array or CPU tensor, not {type(mask).__name__}; "
+                "make one with cfgdecode.allocate_mask"
+            )
+        mask = mask.numpy()
+    PyObject_GetBuffer(mask, view, PyBUF_RECORDS_RO)
+    if view.itemsize != 4 or not strchr(b"iIlL", view.format[0]):
+        problem = f"it holds {getattr(mask, 'dtype', 'bytes')}"
+    elif not 1 <= view.ndim <= 2:
+        problem = f"it has {view.ndim} dimensions"
+    elif view.strides[view.ndim - 1] != 4 and view.shape[view.ndim - 1] > 1:
+        problem = "its rows are not contiguous"
+    elif view.readonly:
+        problem = "it is read-only"
+    else:
+        return 0
+    PyBuffer_Release(view)
+    raise VocabularyError(f"a mask is a writable int32 array of rows, but {problem}")
+
+
+cdef inline int32_t* mask_row(Py_buffer* view, Py_ssize_t row, Py_ssize_t words) except NULL:
+    cdef Py_ssize_t rows = view.shape[0] if view.ndim == 2 else 1
+    if view.shape[view.ndim - 1] != words:
+        raise VocabularyError(
+            f"the mask's rows have {view.shape[view.ndim - 1]:,} words, "
+            f"but this vocabulary needs {words:,}"
+        )
+    if not 0 <= row < rows:
+        raise VocabularyError(f"there is no row {row} in a mask of {rows}")
+    return <int32_t*>(<char*>view.buf + row * view.strides[0])

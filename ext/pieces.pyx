@@ -1,0 +1,223 @@
+# Pieces: interned sets of tokens, from which masks are painted.
+#
+# A trie walk gives a leaf: an id list when small, a bitmap when large. Joining pieces only records
+# the union. A union that is painted often is flattened to at most one bitmap and one list, so that
+# a warm step is one copy and a few ORs.
+
+cimport cython
+from libc.stdint cimport int32_t, uint32_t
+from libc.string cimport memcpy, memset
+from libcpp.bit cimport countr_zero
+
+cdef enum:
+    NO_PIECE = 0
+    PAINTS_BEFORE_FLATTENING = 6
+
+cdef enum:
+    TOKEN_LIST
+    BITMAP
+    JOINED
+
+cdef struct Piece:
+    int32_t flat  # An equal piece that is a leaf or joins two, once known.
+    int32_t paints, stamp
+    int32_t words  # One more than the number of items.
+    int32_t kind
+    int32_t items[1]
+
+
+cdef inline bint has_token(const int32_t* mask, int32_t token) noexcept:
+    return <uint32_t>mask[token >> 5] >> (token & 31) & 1
+
+
+cdef inline void allow(int32_t* mask, int32_t token) noexcept:
+    mask[token >> 5] |= <int32_t>(<uint32_t>1 << (token & 31))
+
+
+cdef inline void forbid(int32_t* mask, int32_t token) noexcept:
+    mask[token >> 5] &= <int32_t>~(<uint32_t>1 << (token & 31))
+
+
+cdef inline void paint_over(int32_t* mask, const int32_t* bitmap, size_t words) noexcept:
+    cdef uint32_t[8] block, other  # Copying in blocks lets the compiler use vector registers.
+    cdef size_t i, j
+    for i in range(words // 8):
+        memcpy(block, mask + 8 * i, 32)
+        memcpy(other, bitmap + 8 * i, 32)
+        for j in range(8):
+            block[j] |= other[j]
+        memcpy(mask + 8 * i, block, 32)
+    for i in range(words - words % 8, words):
+        mask[i] |= bitmap[i]
+
+
+@cython.final
+cdef class Pieces:
+    cdef Interner pieces
+    cdef int32_t mask_words, longest_list, stamp
+    cdef Ids canvas  # BITMAP, then a mask: the key of a bitmap in the making.
+    cdef Ids key, pending, bitmaps, lists
+
+    def __cinit__(self, Meter meter, int32_t mask_words):
+        self.pieces = new_interner(meter, 3)
+        self.mask_words = mask_words
+        self.longest_list = mask_words // 8 + 2  # Past this, a bitmap paints faster.
+        self.canvas.resize(1 + mask_words, BITMAP)
+        self.intern(TOKEN_LIST, self.lists)
+
+    cdef inline Piece* at(self, int32_t id) noexcept:
+        return <Piece*>self.pieces.record(id)
+
+    cdef int32_t intern(self, int32_t kind, Ids& items) except -1:
+        self.key.clear()
+        self.key.push_back(kind)
+        self.key.insert(self.key.end(), items.begin(), items.end())
+        return self.pieces.intern_list(self.key)
+
+    cdef inline int32_t* blank_canvas(self) noexcept:
+        return <int32_t*>memset(&self.canvas[1], 0, 4 * self.mask_words)
+
+    cdef int32_t of_tokens(self, Ids& tokens) except -1:
+        if tokens.size() <= <size_t>self.longest_list:
+            return self.intern(TOKEN_LIST, tokens)
+        cdef int32_t* mask = self.blank_canvas()
+        cdef int32_t token
+        for token in tokens:
+            allow(mask, token)
+        return self.pieces.intern_list(self.canvas)
+
+    cdef int32_t join(self, Ids& parts) except -1:
+        make_set(parts)
+        if not parts.empty() and parts[0] == NO_PIECE:
+            parts.erase(parts.begin())
+        if parts.size() <= 1:
+            return parts[0] if parts.size() else NO_PIECE
+        return self.intern(JOINED, parts)
+
+    cdef int32_t without(self, int32_t id, Ids& unwanted) except -1:
+        if unwanted.empty():
+            return id
+        cdef Ids kept
+        cdef int32_t token, i
+        cdef int32_t* mask = &self.canvas[1]
+        self.paint_leaves(id, mask)
+        for token in unwanted:
+            forbid(mask, token)
+        for i in range(self.mask_words):
+            if mask[i] and kept.size() <= <size_t>self.longest_list:
+                list_word(mask[i], i, kept)
+        if kept.size() <= <size_t>self.longest_list:
+            return self.intern(TOKEN_LIST, kept)
+        return self.pieces.intern_list(self.canvas)
+
+    cdef int list_tokens(self, int32_t id, Ids& tokens) except -1:
+        cdef int32_t leaf, i
+        self.find_leaves(id)
+        for leaf in self.lists:
+            tokens.insert(
+                tokens.end(), &self.at(leaf).items[0], &self.at(leaf).items[self.at(leaf).words - 1]
+            )
+        for leaf in self.bitmaps:
+            for i in range(self.mask_words):
+                list_word(self.at(leaf).items[i], i, tokens)
+        return make_set(tokens)
+
+    cdef int find_leaves(self, int32_t id) except -1:
+        """Fill `bitmaps` and `lists` with the leaves of a piece, each once."""
+        cdef Piece* piece
+        cdef int32_t i
+        self.stamp = (self.stamp + 1) & INFINITE
+        if self.stamp == 0:
+            for i in range(self.pieces.count()):
+                self.at(i).stamp = UNKNOWN
+        self.bitmaps.clear()
+        self.lists.clear()
+        self.pending.clear()
+        self.pending.push_back(id)
+        while not self.pending.empty():
+            id = self.pending.back()
+            self.pending.pop_back()
+            if self.at(id).flat != UNKNOWN:
+                id = self.at(id).flat
+            piece = self.at(id)
+            if piece.stamp == self.stamp:
+                continue
+            piece.stamp = self.stamp
+            if piece.kind == JOINED:
+                for i in range(piece.words - 1):
+                    self.pending.push_back(piece.items[i])
+            elif piece.kind == BITMAP:
+                self.bitmaps.push_back(id)
+            else:
+                self.lists.push_back(id)
+        return 0
+
+    cdef void paint_bitmaps(self, int32_t* mask) noexcept:
+        cdef size_t i
+        if self.bitmaps.empty():
+            memset(mask, 0, 4 * self.mask_words)
+            return
+        memcpy(mask, &self.at(self.bitmaps[0]).items[0], 4 * self.mask_words)
+        for i in range(1, self.bitmaps.size()):
+            paint_over(mask, &self.at(self.bitmaps[i]).items[0], self.mask_words)
+
+    cdef int paint_leaves(self, int32_t id, int32_t* mask) except -1:
+        cdef int32_t token
+        self.find_leaves(id)
+        self.paint_bitmaps(mask)
+        for id in self.lists:
+            for token in self.at(id).items[:self.at(id).words - 1]:
+                allow(mask, token)
+        return 0
+
+    cdef inline int paint(self, int32_t id, int32_t* mask) except -1:
+        """Overwrite `mask` with a piece."""
+        cdef Piece* piece = self.at(id)
+        if piece.flat == UNKNOWN:
+            piece.paints += 1
+            if piece.paints >= PAINTS_BEFORE_FLATTENING:
+                self.flatten(id)
+        return self.paint_leaves(id, mask)
+
+    cdef int32_t flatten(self, int32_t id) except -1:
+        cdef Piece* piece = self.at(id)
+        if piece.kind != JOINED:
+            piece.flat = id
+        if piece.flat != UNKNOWN:
+            return piece.flat
+        cdef Ids rest, parts
+        cdef int32_t* mask = &self.canvas[1]
+        cdef int32_t leaf, token, flat
+        self.find_leaves(id)
+        self.paint_bitmaps(mask)
+        for leaf in self.lists:
+            for token in self.at(leaf).items[:self.at(leaf).words - 1]:
+                if not has_token(mask, token):
+                    allow(mask, token)
+                    rest.push_back(token)
+        if rest.size() > <size_t>self.longest_list:
+            flat = self.pieces.intern_list(self.canvas)
+        else:
+            # Many unions differ only in a few tokens, and so share the bitmap.
+            if self.bitmaps.size() > 1:
+                parts.push_back(self.merge_bitmaps())
+            else:
+                parts = self.bitmaps
+            parts.push_back(self.intern(TOKEN_LIST, rest))
+            flat = self.join(parts)
+        piece.flat = self.at(flat).flat = flat
+        return flat
+
+    cdef int32_t merge_bitmaps(self) except -1:
+        cdef Piece* merged = self.at(self.join(self.bitmaps))
+        if merged.flat == UNKNOWN:
+            self.paint_bitmaps(&self.canvas[1])
+            merged.flat = self.pieces.intern_list(self.canvas)
+        return merged.flat
+
+
+cdef inline int list_word(uint32_t word, int32_t index, Ids& tokens) except -1:
+    while word:
+        tokens.push_back(32 * index + countr_zero(word))
+        word &= word - 1
+    return 0

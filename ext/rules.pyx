@@ -1,0 +1,126 @@
+# Loads the IR's rules as positions.
+
+cimport cython
+from libc.stdint cimport int32_t
+
+from cfgdecode.errors import GrammarError, VocabularyError
+
+
+@cython.final
+cdef class RuleLoader:
+    cdef Positions ps
+    cdef Walker walker
+    cdef TokenTable vocabulary
+    cdef PatternLoader patterns
+    cdef dict loaded
+    cdef list bodies  # By rule. They are loaded in turn, so a chain of rules needs no recursion.
+    cdef Ids special_tokens
+
+    def __cinit__(self, Positions ps, Walker walker, TokenTable vocabulary):
+        self.ps, self.walker, self.vocabulary = ps, walker, vocabulary
+        self.patterns = PatternLoader(walker)
+        self.loaded, self.bodies = {}, []
+
+    cdef int32_t load_grammar(self, root) except -1:
+        """The start position, with every rule measured, ranked and free of left recursion."""
+        cdef Positions ps = self.ps
+        cdef Ids starts  # By rule: the first position made for its body.
+        cdef int32_t rule = 0, body
+        cdef bint changed = True
+        self.add_rule(root)
+        while rule < len(self.bodies):
+            starts.push_back(ps.nodes.count())
+            node = self.bodies[rule]
+            body = self.load_members(node) if type(node) is MEMBERS_NODE else self.load(node, 0)
+            ps.rules[rule].body = body
+            rule += 1
+        starts.push_back(ps.nodes.count())
+        while changed:  # Callees mostly come after their callers, so few rounds are needed.
+            changed = False
+            for rule in range(len(self.bodies) - 1, -1, -1):
+                changed |= ps.measure_range(starts[rule], starts[rule + 1])
+        remove_left_recursion(ps)
+        return ps.rules[0].body
+
+    cdef int32_t add_rule(self, body) except -1:
+        self.bodies.append(body)
+        return self.ps.new_rule(FAIL, UNKNOWN)
+
+    cdef int32_t load(self, node, int depth) except -1:
+        if type(node) is TEXT_NODE:
+            return self.terminal(TERMINAL, self.patterns.load_text(node.text))
+        known = self.loaded.get(node)
+        if known is None:
+            check_nesting(depth)
+            spend(16)
+            known = self.loaded[node] = self.load_new(node, type(node), depth + 1)
+        return known
+
+    cdef int32_t load_new(self, node, type kind, int depth) except -1:
+        cdef Positions ps = self.ps
+        cdef Ids items
+        cdef int32_t id = DONE, low, high
+        if kind is SEQUENCE_NODE:
+            for item in reversed(node.items):
+                id = ps.then(self.load(item, depth), id)
+            return id
+        if kind is CHOICE_NODE:
+            for item in node.items:
+                items.push_back(self.load(item, depth))
+            return ps.one_of(items)
+        if kind is REPEAT_NODE:
+            low, high = repeat_bound(node.low), repeat_bound(node.high)
+            return ps.loop(self.load(node.item, depth), low, high) if low <= high else FAIL
+        if kind is RULE_NODE:
+            return ps.node(CALL, self.add_rule(node.body))
+        if kind is MEMBERS_NODE:  # The keys seen belong to a rule, so it gets its own.
+            return ps.node(CALL, self.add_rule(node))
+        if kind is TOKENS_NODE:
+            return self.load_tokens(node.tokens, node.or_text)
+        return self.terminal(TERMINAL, self.patterns.load(node, False, depth))
+
+    cdef int32_t terminal(self, int32_t kind, int32_t regex) except -1:
+        if regex == EPSILON:
+            return DONE
+        return self.ps.node(kind, regex) if is_alive(self.walker.rx, regex, CAN_END) else FAIL
+
+    cdef int32_t load_tokens(self, tuple tokens, bint or_text) except -1:
+        cdef TokenTable vocabulary = self.vocabulary
+        cdef Ids ids, ways
+        for token in tokens:
+            is_name = isinstance(token, str)
+            id = vocabulary.special_tokens.get(token) if is_name else token
+            if is_name and (
+                vocabulary.reads_names_as_text
+                or or_text and (id is None or vocabulary.token_bytes(id))
+            ):
+                ways.push_back(self.terminal(TERMINAL, self.patterns.load_text(token)))
+            elif vocabulary.reads_names_as_text:
+                raise GrammarError(f"token {token} has no text; compile for a vocabulary instead")
+            elif id is None:
+                raise VocabularyError(f"the vocabulary has no special token {token!r}")
+            else:
+                ids.push_back(vocabulary.checked_id(id))
+        cdef int32_t listed = self.ps.lists.intern_set(ids)
+        if listed != NO_IDS:
+            extend(self.special_tokens, self.ps.lists.at(listed))
+            ways.push_back(self.ps.node(SPECIAL, self.walker.pieces.of_tokens(ids), listed))
+        return self.ps.one_of(ways)
+
+    cdef int32_t load_members(self, node) except -1:
+        cdef Positions ps = self.ps
+        cdef Ids listed, unlisted
+        cdef int32_t key
+        for entry, is_required in node.listed:
+            listed.push_back(self.load(entry, 1))
+            listed.push_back(bool(is_required))
+        for pattern, rest in node.unlisted:
+            key = self.patterns.load(pattern, False, 1)
+            unlisted.push_back(ps.then(self.terminal(KEY, key), self.load(rest, 1)))
+            unlisted.push_back(count_texts(self.walker.rx, key))
+        ps.collections.push_back(Collection(
+            ps.lists.intern_list(listed), ps.lists.intern_list(unlisted),
+            self.load(node.separator, 1), repeat_bound(node.low), repeat_bound(node.high),
+            node.ordered, node.interleaved,
+        ))
+        return ps.node(MEMBERS, ps.collections.size() - 1)

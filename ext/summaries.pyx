@@ -1,0 +1,139 @@
+# Which tokens fit inside what is left of a rule, and where inside tokens the rule can end.
+#
+#     summary(frontier, position) -> (tokens that end inside the rule, frontiers where it ends)
+#
+# A summary is composed of splits and other summaries. It does not depend on the stack, so text that
+# is new, at a depth that is new, still finds its summaries made.
+#
+# Nor does it depend on the keys that an object already has. It lets any key through, and reports
+# where one begins, so that the few tokens that could repeat a key can be checked.
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+from libcpp.vector cimport vector
+
+cdef enum:  # An *exit* is an id times four, plus one of these.
+    AT_FRONTIER
+    AFTER_KEY  # At a frontier, with a key finished earlier in the token.
+    KEY_BEGINS  # A report: a key begins at this frontier.
+    SECOND_KEY  # A report: the tokens of this piece reach from one key into another.
+
+
+cdef inline int32_t exit_of(int32_t id, int32_t kind) noexcept:
+    return id << 2 | kind
+
+
+@cython.final
+cdef class Summaries:
+    cdef Walker walker
+    cdef Positions ps
+    cdef Memo by_exit, by_exit_set
+    cdef vector[int64_t] pending
+    cdef Ids pieces, exits, between
+
+    def __cinit__(self, Walker walker, Positions ps, Meter meter):
+        self.walker, self.ps = walker, ps
+        self.by_exit, self.by_exit_set = new_memo(meter), new_memo(meter)
+
+    cdef inline Result of_set(self, int32_t exits, int32_t position) except *:
+        """The piece and the set of exits for a set of exits that holds no reports."""
+        cdef Result known = self.by_exit_set.lookup(exits, position)
+        if known.value == UNKNOWN:
+            known = self.summarise_set(self.ps.lists.at(exits), position)
+            self.by_exit_set.put(exits, position, known.value, known.other)
+        return known
+
+    cdef Result summarise_set(self, IdList* exits, int32_t position) except *:
+        cdef int32_t exit
+        self.pending.clear()
+        while True:
+            self.pieces.clear()
+            self.exits.clear()
+            for exit in exits.items[:exits.count]:
+                self.gather(exit, position, self.exits)
+            if self.pending.empty():
+                break
+            self.work_off()
+        return Result(
+            self.walker.pieces.flatten(self.walker.pieces.join(self.pieces)),
+            self.ps.lists.intern_set(self.exits),
+        )
+
+    cdef inline int gather(self, int32_t exit, int32_t position, Ids& exits) except -1:
+        """Add a summary to the one being made, or else put it among the pending."""
+        cdef Position* rest = self.ps.at(position)
+        cdef Result known
+        if exit & KEY_BEGINS:
+            exits.push_back(exit)
+        elif self.walker.rx.bytes.overlap(self.walker.frontiers.at(exit >> 2).first, rest.first):
+            known = self.by_exit.lookup(exit, position)
+            if known.value == UNKNOWN:
+                self.pending.push_back(pack(exit, position))
+            else:
+                self.pieces.push_back(known.value)
+                extend(exits, self.ps.lists.at(known.other))
+        elif rest.shortest == 0:
+            exits.push_back(exit)
+        return 0
+
+    cdef int work_off(self) except -1:
+        """A summary needs only those of deeper frontiers or lower ranks, so this ends."""
+        cdef int32_t exit, position
+        cdef size_t waiting
+        while not self.pending.empty():
+            exit, position = high_of(self.pending.back()), low_of(self.pending.back())
+            if self.by_exit.get(exit, position) == UNKNOWN:
+                waiting = self.pending.size()
+                self.compose(exit, position)
+                if self.pending.size() > waiting:
+                    continue
+                self.by_exit.put(
+                    exit, position,
+                    self.walker.pieces.join(self.pieces), self.ps.lists.intern_set(self.exits),
+                )
+            self.pending.pop_back()
+        return 0
+
+    cdef int compose(self, int32_t exit, int32_t position) except -1:
+        cdef Frontier* frontier = self.walker.frontiers.at(exit >> 2)
+        cdef const ByteSet* first = self.walker.rx.bytes.at(frontier.first)
+        cdef Moves* moves = self.ps.moves(position)
+        cdef Position* symbol
+        cdef Move move
+        cdef int32_t later
+        self.pieces.clear()
+        self.exits.clear()
+        if self.ps.at(position).shortest == 0:
+            self.exits.push_back(exit)
+        spend(8 + moves.words // 4)
+        for move in moves.items[:moves.words // 2]:
+            symbol = self.ps.at(move.symbol)
+            if not bytes_overlap(first, self.walker.rx.bytes.at(symbol.first)):
+                continue
+            self.between.clear()
+            if symbol.kind == CALL:
+                self.gather(exit, self.ps.rules[symbol.a].body, self.between)
+            elif symbol.kind != SPECIAL:
+                self.read_terminal(exit, symbol)
+            elif frontier.takes_special:
+                self.pieces.push_back(symbol.a)
+            spend(self.between.size())
+            for later in self.between:
+                if later != exit:  # Skipping a nullable rule is a move of its own.
+                    self.gather(later, move.next, self.exits)
+        return 0
+
+    cdef int read_terminal(self, int32_t exit, Position* symbol) except -1:
+        cdef Split inside = self.walker.split(exit >> 2, symbol.a)
+        cdef IdList* ends = self.walker.rx.lists.at(inside.exits)
+        cdef int32_t end, kind = exit & AFTER_KEY, start
+        self.pieces.push_back(inside.piece)
+        if symbol.kind == KEY and kind == AFTER_KEY:
+            start = self.walker.rx.any_of(self.walker.rx.bytes.at(symbol.first)[0])
+            self.exits.push_back(exit_of(self.walker.tokens_below(exit >> 2, start), SECOND_KEY))
+        elif symbol.kind == KEY:
+            self.exits.push_back(exit | KEY_BEGINS)
+            kind = AFTER_KEY
+        for end in ends.items[:ends.count]:
+            self.between.push_back(exit_of(end, kind))
+        return 0
