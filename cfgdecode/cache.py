@@ -47,8 +47,8 @@ def cached_grammar(source: Any) -> Grammar:
 
 
 @lru_cache(MAX_GRAMMARS)
-def cached_constraint(grammar: Grammar, vocabulary: Vocabulary) -> Constraint:
-    return grammar.compile(vocabulary)
+def cached_constraint(grammar: Grammar | None, vocabulary: Vocabulary) -> Constraint | None:
+    return None if grammar is None else grammar.compile(vocabulary)
 
 
 def _identity(source: Any) -> Hashable:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from typing import Any, Literal
 
 import torch
@@ -12,7 +12,7 @@ import transformers
 
 from cfgdecode._core import Matcher
 from cfgdecode.cache import cached_constraint, cached_token_list, cached_vocabulary
-from cfgdecode.errors import IncompleteOutput, LimitExceeded
+from cfgdecode.errors import IncompleteOutput, LimitExceeded, VocabularyError
 from cfgdecode.hosts.masker import Masker, Search
 from cfgdecode.hosts.models import load_model, load_tokenizer
 from cfgdecode.hosts.options import effective_config, settle_options
@@ -73,12 +73,12 @@ class Generation:
     ) -> None:
         check_budget(max_new_tokens, on_limit, ("raise", "close", "truncate"))
         prompts, is_batch = split_prompts(prompt)
-        grammars = grammars_by_prompt(grammar)
-        if len(grammars) not in (1, len(prompts)):
+        if isinstance(grammar, list | tuple) and len(grammar) not in (1, len(prompts)):
             raise ValueError(
-                f"there are {len(grammars)} grammars for {len(prompts)} prompts; give one, or one "
+                f"there are {len(grammar)} grammars for {len(prompts)} prompts; give one, or one "
                 "a prompt. For a choice of strings, use Grammar.from_choices"
             )
+        grammars = grammars_by_prompt(grammar)
         self._grammars = grammars * (len(prompts) // len(grammars))
         self._model, tokenizer = _load(model, tokenizer)
         self._on_limit, self._seed = on_limit, seed
@@ -87,6 +87,7 @@ class Generation:
         ends = self.vocabulary.eos_token_ids
         self._options |= {"eos_token_id": list(ends), "pad_token_id": ends[0]}
         self._prompts = [encode_prompt(p, tokenizer, chat, template_options or {}) for p in prompts]
+        self._check_prompt_tokens()
         self._budget = self._fit_context(int(max_new_tokens))
 
         config = effective_config(self._model, self._options)
@@ -95,7 +96,7 @@ class Generation:
         self.gives_list = is_batch or self._wanted > 1
         if self._wanted < self.beams:  # The best beam may be cut off where another is complete.
             self._options["num_return_sequences"] = self.beams
-        self._constraints = [g and cached_constraint(g, self.vocabulary) for g in self._grammars]
+        self._constraints = [cached_constraint(g, self.vocabulary) for g in self._grammars]
         search = Search.from_config(config, self._options.get("assistant_model"))
         close_within = self._budget if on_limit == "close" else None
         self._masker = Masker(self._constraints, self.vocabulary, search, close_within, "close")
@@ -138,11 +139,17 @@ class Generation:
             model_ends = self._model.generation_config.eos_token_id
             ends = [*as_token_ids(() if model_ends is None else model_ends), *tokens.eos_token_ids]
         vocabulary = cached_vocabulary(tokens, as_token_ids(ends))
-        # The masker checks this too, but another model's prompt would crash the embedding first.
+        # The masker checks this too, but only after the model has read the prompt.
         width = getattr(self._model.get_output_embeddings(), "out_features", None)
         if width is not None:
             check_width(width, vocabulary.text_size, vocabulary.eos_token_ids)
         return vocabulary
+
+    def _check_prompt_tokens(self) -> None:
+        known = self._model.get_input_embeddings().num_embeddings
+        for token in chain.from_iterable(self._prompts):
+            if not 0 <= token < known:
+                raise VocabularyError(f"a prompt has token {token}, and the model has {known} ids")
 
     def _fit_context(self, budget: int) -> int:
         """A model with a table of positions crashes past its end; rotary ones only get worse."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from cfgdecode._core import mask_scores
 from cfgdecode.errors import VocabularyError
 from cfgdecode.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Mask = NDArray[np.int32]
 
@@ -49,7 +52,7 @@ def apply_mask(logits: Any, mask: Any) -> None:
         mask_scores(view, view, words)
 
 
-def masked_copy(scores: Any, mask: Mask) -> tuple[Any, list[int]]:
+def masked_copy(scores: Tensor, mask: Mask) -> tuple[Tensor, list[int]]:
     """A masked copy of a torch tensor's rows, and the rows in which no score is left."""
     view = _kernel_view(scores)
     if view is None:

@@ -22,7 +22,7 @@ _EXIT_CODES = """exit status:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
@@ -50,7 +50,7 @@ def _say(message: str) -> None:
     print(f"cfgdecode: {message}", file=sys.stderr)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
     first_examples = [command.EXAMPLES[0] for command in _COMMANDS.values()]
     parser = argparse.ArgumentParser(
         prog="cfgdecode",
@@ -69,7 +69,10 @@ def _parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         command.add_arguments(subparser)
-    return parser
+        # Only a subparser by itself can take an optional FILE that comes after options.
+        if argv and argv[0] == name:
+            return subparser.parse_intermixed_args(argv[1:], argparse.Namespace(command=name))
+    return parser.parse_args(argv)
 
 
 def _epilog(examples: Sequence[str]) -> str:

@@ -16,12 +16,13 @@ EXAMPLES = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_grammar_arguments(parser)
-    text = parser.add_mutually_exclusive_group()
-    text.add_argument("file", metavar="FILE", nargs="?", help="the text; - for standard input")
-    text.add_argument("--text", help="the text itself")
+    parser.add_argument("file", metavar="FILE", nargs="?", help="the text; - for standard input")
+    parser.add_argument("--text", help="the text itself")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.file is not None and arguments.text is not None:
+        raise ValueError("give the text as FILE or as --text, not both")
     grammar = load_grammar(arguments)
     grammar.compile(byte_vocabulary())  # Only compiling shows that no text matches.
     if arguments.file is None and arguments.text is None:

@@ -78,7 +78,6 @@ class Masker:
         strays = [row for row, prefix in enumerate(prefixes) if prefix.stray_token is not None]
         if strays:
             self._end_strays(strays, generated)
-        masked: torch.Tensor
         masked, emptied = masked_copy(scores, self._mask)
         for row in emptied:
             self._revive(row, generated, masked)

@@ -96,7 +96,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
         self._own_loop = None
 
     def _new_masker(self, vocabulary: Vocabulary, search: Search, budget: int | None) -> Masker:
-        constraints = [g and cached_constraint(g, vocabulary) for g in self._grammars]
+        constraints = [cached_constraint(g, vocabulary) for g in self._grammars]
         return Masker(constraints, vocabulary, search, budget, self._on_limit)
 
     def _begin(self, arguments: dict[str, Any], prompts: NDArray[np.int64]) -> _Call:
