@@ -1,0 +1,1 @@
+"""Slow, obvious judges that share no code with the engine."""
