@@ -2,13 +2,12 @@
 #
 # A table entry is not enough to go by: a terminal may never win in the lexer, or only under a guard
 # that its follower breaks, and resolving a conflict can cut a branch off from every end. So a
-# *lookahead* here is a terminal with the guard it ended under, and a fixpoint finds, for each state
-# and lookahead, which kernel items can later be reduced and on which lookaheads. This is the pop
-# relation of a pushdown system (Bouajjani, Esparza and Maler, 1997), with sets as bit vectors.
+# fixpoint finds, for each state and lookahead, which kernel items can later be reduced and on which
+# lookaheads. This is the pop relation of a pushdown system (Bouajjani, Esparza and Maler, 1997),
+# with sets as bit vectors.
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t
-from libcpp.algorithm cimport find
 from libcpp.bit cimport countr_zero
 from libcpp.vector cimport vector
 
@@ -35,87 +34,6 @@ cdef inline int clear_bits(Ids& bits, size_t words) except -1:
     bits.clear()
     bits.resize(words)
     return 0
-
-
-@cython.final
-cdef class Lookaheads:
-    """Numbers the lookaheads, and lists those that each state can meet."""
-
-    cdef LrTable table
-    cdef Regexes rx
-    cdef Interner lists
-    cdef Memo ids  # By terminal and guard.
-    cdef Ids terminals, guards  # By id.
-    cdef Memo lexed  # By scanner and guard: a set of lookaheads.
-    cdef Memo endings  # By scanner and regex: the set of guards that it can end under.
-
-    def __cinit__(self, LrTable table, Regexes rx, Meter meter):
-        self.table, self.rx, self.lists = table, rx, new_lists(meter)
-        self.ids, self.lexed, self.endings = new_memo(meter), new_memo(meter), new_memo(meter)
-        cdef vector[Ids] entered  # By terminal: the states that it leads to.
-        cdef Ids unused
-        cdef int32_t state
-        cdef size_t id = 0
-        entered.resize(table.terminal_count)
-        for state in range(table.state_count):
-            if 0 <= table.entered_by[state] < table.terminal_count:
-                entered[table.entered_by[state]].push_back(state)
-        self.id_of(END_OF_TEXT, ANYTHING)
-        self.lex(table.scanner_of[0], ANYTHING)
-        while id < self.terminals.size():
-            for state in entered[self.terminals[id]]:
-                unused.clear()
-                self.list_after(state, self.guards[id], unused)
-            id += 1
-
-    cdef int32_t id_of(self, int32_t terminal, int32_t guard) except -1:
-        cdef int32_t known = self.ids.get(terminal, guard)
-        if known != UNKNOWN:
-            return known
-        self.terminals.push_back(terminal)
-        self.guards.push_back(guard)
-        return self.ids.put(terminal, guard, self.terminals.size() - 1)
-
-    cdef int list_after(self, int32_t state, int32_t guard, Ids& found) except -1:
-        """What can follow a terminal that led to `state` and ended under `guard`."""
-        cdef LrTable table = self.table
-        extend(found, self.lex(table.scanner_of[state], guard))
-        if table.entered_by[state] == table.newline:
-            found.push_back(self.id_of(table.indent, guard))
-        if table.entered_by[state] == table.newline or table.entered_by[state] == table.dedent:
-            found.push_back(self.id_of(table.dedent, guard))
-        return 0
-
-    cdef IdList* lex(self, int32_t scanner, int32_t guard) except NULL:
-        """What a scanner can give next, after any ignored text."""
-        cdef int32_t known = self.lexed.get(scanner, guard), later
-        if known != UNKNOWN:
-            return self.lists.at(known)
-        cdef Ids found, starts, ends
-        cdef Scanned entry
-        cdef size_t done = 0
-        starts.push_back(guard)
-        while done < starts.size():
-            if self.rx.matches_at_end(starts[done]):
-                found.push_back(self.id_of(END_OF_TEXT, ANYTHING))
-                if self.table.dedent != NO_TERMINAL:  # The indenter closes all blocks at the end.
-                    found.push_back(self.id_of(self.table.dedent, EPSILON))
-            for entry in self.table.scanners[scanner]:
-                spend(8)
-                ends.clear()
-                extend(ends, self.rx.lists.at(guards_after(self.rx, entry.regex, starts[done])))
-                for later in ends:
-                    if entry.terminal >= 0:
-                        found.push_back(self.id_of(entry.terminal, later))
-                    elif find(starts.begin(), starts.end(), later) == starts.end():
-                        starts.push_back(later)
-                extend(ends, self.endings_of(scanner, entry.regex))
-                self.endings.put(scanner, entry.regex, self.lists.intern_set(ends))
-            done += 1
-        return self.lists.at(self.lexed.put(scanner, guard, self.lists.intern_set(found)))
-
-    cdef inline IdList* endings_of(self, int32_t scanner, int32_t regex) noexcept:
-        return self.lists.at(max(self.endings.get(scanner, regex), NO_IDS))
 
 
 @cython.final
@@ -194,7 +112,7 @@ cdef class Exits:
                 self.lookaheads.list_after(state, self.lookaheads.guards[id], following)
                 clear_bits(self.fresh, self.words)
                 for later in following:
-                    allow(self.fresh.data(), later)
+                    allow(self.fresh.data(), self.lookaheads.of_ending[later])
                 self.exits_on(state, self.fresh.data(), self.above)
                 changed |= add_bits(
                     self.after_shift[state][id].data(), self.above.data(), self.above.size()

@@ -111,13 +111,14 @@ cdef class Labels:
     cdef bint is_viable(self, Label* label, int32_t terminal, int32_t guard) except -1:
         """Whether the text can be finished after `terminal` has ended under `guard`."""
         cdef int32_t* viable = &self.lists.at(label.viable).items[0]
+        cdef int32_t* of_ending = self.lookaheads.of_ending.data()
         cdef IdList* next
         cdef int32_t id
         if terminal >= 0:
-            return has_token(viable, self.lookaheads.ids.get(terminal, guard))
+            return has_token(viable, of_ending[self.lookaheads.ids.get(terminal, guard)])
         next = self.lookaheads.lex(self.table.scanner_of[label.state], guard)
         for id in next.items[:next.count]:
-            if has_token(viable, id):
+            if has_token(viable, of_ending[id]):
                 return True
         return False
 
@@ -131,14 +132,14 @@ cdef class Labels:
         cdef int32_t absent = self.table.newline if self.in_brackets(label) else IGNORED_IN_BRACKETS
         cdef Ids entries, dead
         cdef Scanned entry
-        cdef IdList* endings
+        cdef IdList* guards
         for entry in self.table.scanners[scanner]:
-            endings = self.lookaheads.endings_of(scanner, entry.regex)
+            guards = self.lookaheads.guards_of(scanner, entry.regex)
             dead.clear()
-            for guard in endings.items[:endings.count]:
+            for guard in guards.items[:guards.count]:
                 if not self.is_viable(label, entry.terminal, guard):
                     dead.push_back(guard)
-            if entry.terminal != absent and <int32_t>dead.size() < endings.count:
+            if entry.terminal != absent and <int32_t>dead.size() < guards.count:
                 entries.push_back(max(entry.terminal, <int32_t>IGNORED))
                 entries.push_back(self.rx.except_guards(entry.regex, self.rx.lists.intern_list(dead)))
                 first = self.rx.bytes.join(first, self.rx.at(entry.regex).first)
