@@ -16,7 +16,7 @@ from cfgdecode.masks import allocate_mask, allowed_ids
 
 Plan = list[int]
 
-_MAX_SEARCHED_PREFIXES = 2000
+_MAX_SEARCHED_TOKENS = 20_000  # Summed over all the plans that one search tries.
 
 
 def first_plan(matcher: Matcher, budget: int) -> Plan:
@@ -37,10 +37,12 @@ def plan_after(matcher: Matcher, token: int, plan: Plan, left: int) -> Plan | No
         return []
     if plan and token == plan[0]:
         return plan[1:]
-    # Inside a string or a list, the old plan usually still works, and checking it is cheap.
+    # Checking is cheaper than planning, and the token often fills the plan's first place (a digit
+    # for another) or leaves the plan as it was (inside a string).
     end = matcher.constraint.vocabulary.eos_token_ids[0]
-    if len(plan) <= left and matcher.count_allowed([*plan, end]) > len(plan):
-        return plan
+    for guess in (plan[1:], plan):
+        if len(guess) <= left and matcher.count_allowed([*guess, end]) > len(guess):
+            return guess
     if left == 0:
         return [] if matcher.can_end else None
     plan = matcher.shortest_completion()
@@ -64,18 +66,20 @@ def _search(matcher: Matcher, budget: int) -> Plan | None:
     mask = allocate_mask(1, vocabulary)
     queue: deque[tuple[Matcher, Plan]] = deque([(matcher, [])])
     searched = 0
-    while queue and searched < _MAX_SEARCHED_PREFIXES:
+    while queue:
         before, opening = queue.popleft()
         before.fill_mask(mask)
         tokens = allowed_ids(mask[0]).tolist()
         tokens.sort(key=lambda token: -len(vocabulary.token_bytes(token) or b""))
-        for token in tokens[: _MAX_SEARCHED_PREFIXES - searched]:
-            searched += 1
+        for token in tokens:
             after = before.fork()
             after.advance(token)
             plan = [*opening, token, *after.shortest_completion()]
             if len(plan) <= budget:
                 return plan
+            searched += len(plan)
+            if searched > _MAX_SEARCHED_TOKENS:
+                return None
             if len(opening) + 1 < budget:
                 queue.append((after, [*opening, token]))
     return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from cfgdecode.errors import IncompleteOutput
 FinishReason = Literal["stop", "closed", "length"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Output:
     """One generated text.
 
@@ -26,7 +26,10 @@ class Output:
     is_complete: bool
     token_ids: list[int] = field(repr=False)
     prompt_tokens: int = field(repr=False)
-    _to_value: Callable[[str], Any] = field(default=str, repr=False, compare=False)
+    to_value: InitVar[Callable[[str], Any]]
+
+    def __post_init__(self, to_value: Callable[[str], Any]) -> None:
+        self._to_value = to_value
 
     @cached_property
     def value(self) -> Any:

@@ -22,7 +22,7 @@ def stream(
     on_limit: OnLimit = "raise",
     **options: Any,
 ) -> Stream:
-    """Like `generate` for one prompt. A mistake in the arguments is raised here, not mid-stream."""
+    """Like `generate` for one prompt. A bad grammar or prompt is raised here, not mid-stream."""
     if options.get("streamer") is not None:
         raise ValueError("stream has a streamer of its own; give yours to generate")
     generation = Generation(model, prompt, grammar, tokenizer, max_new_tokens, on_limit, **options)

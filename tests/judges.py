@@ -39,6 +39,10 @@ class City(pydantic.BaseModel, extra="forbid"):
     size: Literal["small", "large"]
 
 
+class Verdict(pydantic.BaseModel, extra="forbid"):
+    ok: bool
+
+
 SHORT_SUM = """
 start: term (" + " term)~1..2
 term: DIGIT | "(" DIGIT ")"

@@ -76,7 +76,7 @@ def test_the_model_is_free_until_the_last_moment(model):
 
 
 def test_an_ample_budget_changes_nothing(model):
-    arguments = model, "Describe Paris in JSON.", judges.City
+    arguments = model, "Is ice cold? Answer in JSON.", judges.Verdict
     closed = cfgdecode.generate(*arguments, on_limit="close")
     assert closed == cfgdecode.generate(*arguments)
     assert closed.finish_reason == "stop"

@@ -165,6 +165,16 @@ def test_a_model_with_a_fixed_context_and_no_pad_token_or_template(load_tokenize
         generate(model, [{"role": "user", "content": "Hi"}], YES_OR_NO, tokenizer)
 
 
+def test_a_forced_start_token_is_not_part_of_the_text(tokenizer):
+    sizes = {"d_model": 16, "encoder_layers": 1, "decoder_layers": 1, "vocab_size": len(tokenizer)}
+    model = transformers.BartForConditionalGeneration(transformers.BartConfig(**sizes)).eval()
+    model.generation_config.update(forced_bos_token_id=0, num_beams=2)
+    seen = []
+    model.model.decoder.embed_tokens.register_forward_pre_hook(lambda _, ids: seen.append(ids[0]))
+    assert generate(model, "Hi", YES_OR_NO, tokenizer).text in ("yes", "no")
+    assert seen[0][0].tolist() == [model.generation_config.decoder_start_token_id, 0]
+
+
 def test_mistrals_own_tokenizer(make_random_model, load_tokenizer):
     tokenizer = load_tokenizer("mistral-v3")
     output = generate(make_random_model(len(tokenizer)), "Hi", YES_OR_NO, tokenizer)

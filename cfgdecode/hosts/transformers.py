@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+import warnings
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -102,6 +103,13 @@ class LogitsProcessor(transformers.LogitsProcessor):
     def _begin(self, arguments: dict[str, Any], prompts: NDArray[np.int64]) -> _Call:
         config = arguments["generation_config"]
         self._check_rows(len(prompts), max(config.num_beams, config.num_return_sequences))
+        if config.num_beams > 1 and config.num_return_sequences > 1 and config.length_penalty <= 0:
+            warnings.warn(
+                "with length_penalty <= 0, transformers returns unfinished beams when too few have "
+                "finished; cfgdecode.generate leaves those out",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         vocabulary = self._vocabulary
         if self._tokens is not None and config.eos_token_id is not None:
             vocabulary = cached_vocabulary(self._tokens, as_token_ids(config.eos_token_id))

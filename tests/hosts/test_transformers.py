@@ -18,17 +18,18 @@ from cfgdecode import (
     VocabularyError,
 )
 
-PROMPTS = ["Paris is large. As JSON:", "The sum is"]
+PROMPTS = ['Copy {"ok": true}:', "Rome is small. Again:", "1 + (2) + 3 = "]
 YES_OR_NO = Grammar.from_choices(["yes", "no"])
 
 
-@pytest.fixture(scope="module", params=["pydantic", "re", "lark"])
-def judged(request):
-    return {
-        "pydantic": lambda: judges.typed(judges.City),
-        "re": lambda: judges.regex(r"(Paris|Rome) is (large|small)( and [a-z]{2,5})?\."),
-        "lark": lambda: judges.lark_grammar(judges.SHORT_SUM),
-    }[request.param]()
+@pytest.fixture(scope="module")
+def cases():
+    """One for each of `PROMPTS`."""
+    return [
+        judges.typed(judges.Verdict),
+        judges.regex(r"(Paris|Rome) is (large|small)( and [a-z]{2,5})?\."),
+        judges.lark_grammar(judges.SHORT_SUM),
+    ]
 
 
 def run(model, tokenizer, prompts, *processors, max_new_tokens=80, **options):
@@ -44,27 +45,28 @@ def run(model, tokenizer, prompts, *processors, max_new_tokens=80, **options):
 
 
 @pytest.mark.parametrize(
-    ("prompts", "options", "count"),
+    ("copies", "options"),
     [
-        (PROMPTS, {}, 2),
-        (PROMPTS, {"do_sample": True, "num_return_sequences": 2}, 4),
-        (PROMPTS, {"num_beams": 2, "num_return_sequences": 2}, 4),
-        (PROMPTS[:1], {"num_beams": 3, "num_return_sequences": 3, "do_sample": True}, 3),
+        (1, {}),
+        (2, {"do_sample": True}),
+        (2, {"num_beams": 2}),
+        (2, {"num_beams": 2, "do_sample": True}),
     ],
-    ids=["left-padded", "several-samples", "beams", "sampled-beams"],
+    ids=["greedy", "samples", "beams", "sampled-beams"],
 )
-def test_every_sequence_is_valid(model, tokenizer, judged, prompts, options, count):
-    texts = run(model, tokenizer, prompts, LogitsProcessor(judged.grammar, tokenizer), **options)
-    assert len(texts) == count
-    for text in texts:
-        judged.check(text)
+def test_every_sequence_of_a_left_padded_batch_is_valid(model, tokenizer, cases, copies, options):
+    processor = LogitsProcessor([judged.grammar for judged in cases], tokenizer)
+    texts = run(model, tokenizer, PROMPTS, processor, num_return_sequences=copies, **options)
+    assert len(texts) == copies * len(PROMPTS)
+    for row, text in enumerate(texts):
+        cases[row // copies].check(text)
 
 
-def test_drafts_do_not_change_the_greedy_text(model, random_model, tokenizer, judged):
-    processor = LogitsProcessor(judged.grammar, tokenizer)
-    prompt = ['Copy one: {"name": "Rome", "size": "large"} Rome is small. 1 + (2) + 3\n']
+@pytest.mark.parametrize("index", range(len(PROMPTS)))
+def test_drafts_do_not_change_the_greedy_text(model, random_model, tokenizer, cases, index):
+    processor, prompt = LogitsProcessor(cases[index].grammar, tokenizer), [PROMPTS[index]]
     expected = run(model, tokenizer, prompt, processor)
-    judged.check(expected[0])
+    cases[index].check(expected[0])
     for options in ({"prompt_lookup_num_tokens": 4}, {"assistant_model": random_model}):
         assert run(model, tokenizer, prompt, processor, **options) == expected
 
@@ -73,14 +75,20 @@ def test_sampling_with_an_assistant_whose_drafts_are_accepted(model, tokenizer):
     judged = judges.lark_grammar(judges.SHORT_SUM)
     processor = LogitsProcessor(judged.grammar, tokenizer)
     options = {"assistant_model": model, "do_sample": True}
-    judged.check(*run(model, tokenizer, PROMPTS[1:], processor, **options))
+    judged.check(*run(model, tokenizer, PROMPTS[2:], processor, **options))
 
 
 @pytest.mark.parametrize("do_sample", [False, True])
 def test_more_beams_than_texts(model, tokenizer, do_sample):
     processor = LogitsProcessor(Grammar.literal("7"), tokenizer)
     options = {"num_beams": 4, "num_return_sequences": 4, "do_sample": do_sample}
-    assert run(model, tokenizer, PROMPTS, processor, **options) == ["7"] * 8
+    assert run(model, tokenizer, PROMPTS, processor, **options) == ["7"] * 12
+
+
+def test_beams_that_transformers_may_make_up_are_warned_of(random_model, tokenizer):
+    options = {"num_beams": 4, "num_return_sequences": 4, "length_penalty": 0.0}
+    with pytest.warns(RuntimeWarning, match="unfinished beams"):
+        run(random_model, tokenizer, PROMPTS, LogitsProcessor(YES_OR_NO, tokenizer), **options)
 
 
 @pytest.mark.parametrize("options", [{}, {"num_beams": 2, "num_return_sequences": 2}])
@@ -96,7 +104,7 @@ def test_each_prompt_has_its_own_grammar_or_none(model, tokenizer, options):
 
 
 def test_grammars_must_match_the_prompts_in_number(random_model, tokenizer):
-    with pytest.raises(ValueError, match="2 grammars for a batch of 4"):
+    with pytest.raises(ValueError, match="2 grammars for a batch of 6"):
         run(random_model, tokenizer, PROMPTS * 2, LogitsProcessor([YES_OR_NO, None], tokenizer))
 
 
@@ -121,9 +129,9 @@ def test_a_prompt_given_as_embeddings(random_model, tokenizer):
 
 
 def test_reuse_in_a_later_chat_turn(model, tokenizer):
-    judged = judges.typed(judges.City)
+    judged = judges.typed(judges.Verdict)
     processor, messages = LogitsProcessor(judged.grammar, tokenizer), []
-    for question in ("Describe Paris in JSON.", "And Rome?"):
+    for question in ("Is ice cold? Answer in JSON.", "And fire?"):
         messages.append({"role": "user", "content": question})
         prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
         (text,) = run(model, tokenizer, [prompt], processor)
