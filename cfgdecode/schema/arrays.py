@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from cfgdecode import ir
 from cfgdecode.schema.keywords import Part, Schema
 from cfgdecode.schema.sets import distinct_items
-from cfgdecode.schema.shapes import ArrayShape
+from cfgdecode.schema.shapes import ArrayShape, Containing
 
 if TYPE_CHECKING:
     from cfgdecode.schema.lowering import Lowering
@@ -24,6 +24,7 @@ def lower_array(lowering: Lowering, parts: Sequence[Part], is_literal: bool = Fa
     shape = ArrayShape(lowering.logic, parts)
     if shape.is_miscounted():
         return ir.NOTHING
+    shape.containing = [need for need in shape.containing if not _is_met(lowering, shape, need)]
     if shape.repeats and not is_literal:
         problem = "it is negated here, and that some item repeats cannot be enforced"
         raise lowering.document.refuse(shape.repeats, "uniqueItems", problem)
@@ -34,6 +35,14 @@ def lower_array(lowering: Lowering, parts: Sequence[Part], is_literal: bool = Fa
     else:
         items = _items(lowering, shape)
     return lowering.punctuation.array.around(items, may_be_empty=not shape.low)
+
+
+def _is_met(lowering: Lowering, shape: ArrayShape, need: Containing) -> bool:
+    """Whether every item matches, so that the array's minimum length is all that is needed."""
+    algebra = lowering.logic.algebra
+    items = [*shape.prefix[need.start :], shape.rest]
+    misses = (algebra.all_of([item, algebra.negate(need.schema)]) for item in items)
+    return need.high is None and not any(map(lowering.logic.cases, misses))
 
 
 def _items(lowering: Lowering, shape: ArrayShape) -> ir.Node:

@@ -17,7 +17,7 @@ class Case:
     parts: tuple[Part, ...] = ()
     groups: int = 0  # Of the keywords in `parts`.
     ids: frozenset[int] = frozenset()  # Of `parts`.
-    implied: frozenset[int] = frozenset()  # Of schemas with combinators that are known to hold.
+    implied: int = 0  # A bit for each schema with combinators that is known to hold.
 
     def only(self, types: int) -> Case:
         """The same case, for those of `types` that it has."""
@@ -25,8 +25,8 @@ class Case:
             return self
         return Case(self.types & types, self.parts, self.groups, self.ids, self.implied)
 
-    def implying(self, schema: Part) -> Case:
-        return Case(self.types, self.parts, self.groups, self.ids, self.implied | {id(schema)})
+    def implying(self, bit: int) -> Case:
+        return Case(self.types, self.parts, self.groups, self.ids, self.implied | bit)
 
 
 def union(cases: list[Case]) -> list[Case]:

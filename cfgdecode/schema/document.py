@@ -10,6 +10,7 @@ import re
 import reprlib
 import warnings
 from collections import deque
+from collections.abc import Hashable
 from typing import Any
 
 from cfgdecode.errors import GrammarError, GrammarWarning, LimitExceeded
@@ -32,6 +33,8 @@ _CHECKS = {
     draft: {name: (k.group, k.form.fits) for name, k in KEYWORDS.items() if k.since <= draft}
     for draft in (4, 6, 7, 2019, LATEST_DRAFT)
 }
+_FORKS = ("oneOf", "if", "dependencies", "dependentRequired", "dependentSchemas", "not", "anyOf")
+_SHOWN_STEPS = 40  # At each end of a pointer.
 _EXCLUSIVE = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 
 
@@ -40,9 +43,11 @@ class Document:
         self.root = root
         self.draft = _draft_of(root)
         self.references = References(root, self.draft)
+        self.applying: list[Part] = []  # Parts whose combinators are being expanded, for blame.
         self._checks = _CHECKS[self.draft]
         self._origins: dict[int, tuple[Part, Schema]] = {}  # Holding a schema keeps its id valid.
         self._noted: set[str] = set()
+        self._paid: set[Hashable] = set()
         self._work_left = limits.MAX_WORK
 
     def read(self, schema: Part) -> tuple[Part, int, int]:
@@ -95,11 +100,22 @@ class Document:
     def spend(self, work: int, schema: Schema, keyword: str = "") -> None:
         self._work_left -= work
         if self._work_left < 0:
+            for suspect in (*reversed(self.applying), schema):
+                origin = self.origin(suspect)
+                if isinstance(origin, dict) and (forks := [k for k in _FORKS if k in origin]):
+                    schema, keyword = origin, forks[0]
+                    break
             raise LimitExceeded(
                 f"{self.place(schema, keyword)}: the schema is too large or has too many "
                 f"combinations; it needs over {limits.MAX_WORK:,} steps "
                 "(raise cfgdecode.schema.limits.MAX_WORK to allow more)"
             )
+
+    def spend_once(self, job: Hashable, work: int, schema: Schema, keyword: str = "") -> None:
+        """For work that is cached: whether a schema is refused must not depend on earlier ones."""
+        if job not in self._paid:
+            self._paid.add(job)
+            self.spend(work, schema, keyword)
 
     def refuse(self, schema: Schema, keyword: str, problem: str) -> GrammarError:
         return GrammarError(f"{self.place(schema, keyword)}: {problem}")
@@ -125,6 +141,8 @@ class Document:
                 while path:
                     path, step = path
                     steps.append(_escape(str(step)))
+                if len(steps) > 2 * _SHOWN_STEPS:
+                    steps[_SHOWN_STEPS:-_SHOWN_STEPS] = ["..."]
                 return "/".join(["#", *reversed(steps)])
             for step, child in value.items() if isinstance(value, dict) else enumerate(value):
                 if isinstance(child, (dict, list, tuple)) and id(child) not in seen:
@@ -139,7 +157,7 @@ class Document:
 
     def _note_unknown(self, schema: Part, name: Any) -> None:
         if not isinstance(name, str):
-            raise self.refuse(schema, "", f"a key must be a string, not {reprlib.repr(name)}")
+            raise self.refuse(schema, "", f"a key must be a string, not {_show(name)}")
         if name == self.references.id_keyword:
             self.references.notice(schema)
         elif meant := near_miss(name):
@@ -173,7 +191,7 @@ class Document:
                 modern[misfit] = modern.pop(_EXCLUSIVE[misfit])
         elif misfit:
             expected = KEYWORDS[misfit].form.description
-            raise self.refuse(schema, misfit, f"must be {expected}, not {reprlib.repr(value)}")
+            raise self.refuse(schema, misfit, f"must be {expected}, not {_show(value)}")
         self.references.notice(schema)
         modern.pop(self.references.id_keyword, None)
         return self.derive(schema, modern)
@@ -186,6 +204,13 @@ def _draft_of(root: Schema) -> int:
     if draft < 4:
         raise GrammarError(f'"$schema" at #/$schema: draft {draft} is older than draft 4')
     return max(known for known in _CHECKS if known <= draft)
+
+
+def _show(value: Any) -> str:
+    try:
+        return reprlib.repr(value)
+    except ValueError:  # Python refuses to print very long integers.
+        return "a number of thousands of digits"
 
 
 def _escape(step: str) -> str:

@@ -38,14 +38,15 @@ LOCAL_TIME = rf"{_MINUTE}:[0-5]\d(?:\.\d{{1,12}})?"
 _WIDE_TIME = rf"{_MINUTE}:(?:[0-5]\d|60)(?:\.\d+)?{_OFFSET}"
 
 
-def _units(count: str, first: str, second: str, third: str) -> str:
+def _units(**digits: int) -> str:
     """Neighbouring units of a duration, such as years and months but not years and days."""
-    a, b, c = (count + unit for unit in (first, second, third))
+    a, b, c = (rf"\d{{1,{most}}}{unit}" for unit, most in digits.items())
     return f"(?:{a}(?:{b}(?:{c})?)?|{b}(?:{c})?|{c})"
 
 
-_PERIOD = "T" + _units(r"\d{1,9}", *"HMS")
-_DURATION = "P(?:" + _units(r"\d{1,6}", *"YMD") + rf"(?:{_PERIOD})?|{_PERIOD}|\d{{1,6}}W)"
+# These digit counts keep a duration within what Pydantic reads.
+_PERIOD = "T" + _units(H=5, M=7, S=9)
+_DURATION = rf"P(?:{_units(Y=6, M=6, D=8)}(?:{_PERIOD})?|{_PERIOD}|\d{{1,6}}W)"
 
 # RFC 3986, with the characters of RFC 3987 for IRIs.
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"

@@ -13,7 +13,7 @@ from cfgdecode.schema.strings import read_pattern
 if TYPE_CHECKING:
     from cfgdecode.schema.logic import Logic
 
-_CLASS_COST = 500  # Each is a product automaton, which the engine has to search.
+_CLASS_COST = 200  # A class is a product automaton, which each further pattern doubles.
 ALL_KEYS = [Case(STRING)]
 
 
@@ -21,16 +21,19 @@ ALL_KEYS = [Case(STRING)]
 class KeyClass:
     keys: list[Case]
     value: Schema
+    within: list[Case]  # `keys`, before the schemas of `outside` were taken out.
     inside: frozenset[int] = frozenset()  # The ids of the schemas of keys that it lies within.
+    outside: tuple[Schema, ...] = ()
 
 
 def key_classes(logic: Logic, shape: ObjectShape) -> list[KeyClass]:
     """Classes without overlap. The named keys have still to be taken out of them."""
     algebra = logic.algebra
+    allowed = logic.include(ALL_KEYS, shape.keys)
     if not (shape.has_patterns or shape.witnesses):
         value = algebra.all_of([part.get("additionalProperties", True) for part in shape.parts])
-        return [] if value is False else [KeyClass(logic.include(ALL_KEYS, shape.keys), value)]
-    classes = [KeyClass(logic.include(ALL_KEYS, shape.keys), True)]
+        return [] if value is False else [KeyClass(allowed, value, allowed)]
+    classes = [KeyClass(allowed, True, allowed)]
     for part in shape.parts:
         rest = part.get("additionalProperties", True)
         patterns = []
@@ -57,11 +60,17 @@ def _split(logic: Logic, classes: list[KeyClass], keys: Schema, value: Schema) -
     """Splits each class by `keys`; the values of the half inside must also fit `value`."""
     halves = []
     for old in classes:
-        inside = logic.include(old.keys, keys)
-        if inside and value is not False:
-            logic.document.spend(_CLASS_COST, keys)
+        # Starting from `within` leaves out the earlier patterns that `keys` does not overlap.
+        inside = within = logic.include(old.within, keys)
+        for other in old.outside:
+            inside = logic.exclude(inside, other)
+        if not inside:
+            halves.append(old)
+            continue
+        if value is not False:
+            logic.document.spend(_CLASS_COST << len(old.inside), keys)
             narrowed = logic.algebra.all_of([old.value, value])
-            halves.append(KeyClass(inside, narrowed, old.inside | {id(keys)}))
+            halves.append(KeyClass(inside, narrowed, within, old.inside | {id(keys)}, old.outside))
         if outside := logic.exclude(old.keys, keys):
-            halves.append(replace(old, keys=outside))
+            halves.append(replace(old, keys=outside, outside=(*old.outside, keys)))
     return halves

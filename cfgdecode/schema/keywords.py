@@ -42,6 +42,7 @@ SOME_PROPERTY = 7  # (key schema, value schema): a property fits both.
 
 LATEST_DRAFT = 2020
 _UNREACHABLE_COUNT = 2**31 - 1
+_TOO_LONG = 10**400
 
 
 class Form(NamedTuple):
@@ -68,7 +69,7 @@ def _all_strings(values: Any) -> bool:
 def _is_number(value: Any) -> bool:
     if isinstance(value, float):
         return math.isfinite(value)
-    return isinstance(value, int) and not isinstance(value, bool)
+    return isinstance(value, int) and not isinstance(value, bool) and abs(value) < _TOO_LONG
 
 
 def _is_json(value: Any) -> bool:
@@ -99,7 +100,7 @@ _SCHEMA = Form(_is_schema, "a schema")
 _SCHEMAS = Form(lambda v: _is_list(v) and all(map(_is_schema, v)), "a list of schemas")
 _SCHEMA_MAP = Form(_is_schema_map, "an object whose values are schemas")
 _STRING = Form(lambda v: isinstance(v, str), "a string")
-_NUMBER = Form(_is_number, "a finite number")
+_NUMBER = Form(_is_number, "a finite number of at most 400 digits")
 _COUNT = Form(
     lambda v: (type(v) is int or (_is_number(v) and v == int(v))) and v >= 0,
     "a non-negative integer",

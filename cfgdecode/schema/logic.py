@@ -9,7 +9,7 @@ branches differ in a type or a tag, costs what an `anyOf` does.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from cfgdecode.schema.algebra import Algebra
@@ -28,12 +28,14 @@ from cfgdecode.schema.keywords import (
     Schema,
 )
 from cfgdecode.schema.negation import violations
-from cfgdecode.schema.overlap import Rivals, possible_types
+from cfgdecode.schema.overlap import Rivals, find_tags, has_other_tag, possible_types
 from cfgdecode.schema.strings import read_strings
 from cfgdecode.schema.values import Enums, type_of
 
+_Step = tuple[int, frozenset[int], int]  # A case and a schema.
+
 _MAX_PEEK_DEPTH = 8
-_CASE_COST = 8
+_CASE_COST = 5
 
 
 class Logic:
@@ -45,7 +47,10 @@ class Logic:
         self._cases: dict[int, list[Case]] = {}
         self._conjuncts: dict[int, list[Schema]] = {}
         self._violations: dict[int, list[tuple[int, Part]]] = {}
-        self._exclusions: dict[tuple[int, frozenset[int], int], list[Case]] = {}
+        self._inclusions: dict[_Step, list[Case]] = {}
+        self._exclusions: dict[_Step, list[Case]] = {}
+        self._tags: dict[tuple[int, frozenset[int]], dict[Hashable, Collection[Hashable]]] = {}
+        self._bits: dict[int, int] = {}  # Each schema's place in `Case.implied`.
         self._unfinished: set[int] = set()  # Schemas whose cases are being worked out.
         self._applying: set[int] = set()  # Schemas being applied to the value at hand.
 
@@ -72,6 +77,12 @@ class Logic:
         ):
             return [Case()]
         return self.cases(schema)
+
+    def tags(self, case: Case) -> dict[Hashable, Collection[Hashable]]:
+        key = case.types, case.ids
+        if key not in self._tags:
+            self._tags[key] = dict(find_tags(self, case))
+        return self._tags[key]
 
     def is_trivial(self, schema: Schema) -> bool:
         return schema if isinstance(schema, bool) else self.read(schema)[1:] == (ANY, 0)
@@ -105,11 +116,15 @@ class Logic:
 
     def add(self, case: Case, part: Part, types: int, groups: int) -> list[Case]:
         """`case` with one more part, unless that evidently leaves nothing."""
-        self.document.spend(_CASE_COST + len(case.parts), part)
+        self.document.spend(_CASE_COST, part)
         types &= case.types
+        is_tagged = case.types == OBJECT and len(case.parts) > 2 and "properties" in part
+        if is_tagged and has_other_tag(self, case, part):  # Keeps a long chain of `if` affordable.
+            return []
         groups &= ENUM | (types | NUMBER if types & NUMBER else types)
         if types and (groups or types != case.types):
             parts, ids = case.parts, case.ids
+            self.document.spend(len(parts), part)
             if groups and id(part) not in ids:
                 parts, ids = (*parts, part), ids | {id(part)}
             case = Case(types, parts, case.groups | groups, ids, case.implied)
@@ -117,11 +132,21 @@ class Logic:
         return [case] if types else []
 
     def _include(self, case: Case, schema: Part) -> list[Case]:
-        if id(schema) in case.implied:
-            return [case]
         part, types, groups = self.read(schema)
-        cases = self.add(case, part, types, groups)
-        if not (cases and groups & LOGIC):
+        if not groups & LOGIC:
+            return self.add(case, part, types, groups)
+        bit = 1 << self._bits.setdefault(id(schema), len(self._bits))
+        if case.implied & bit:
+            return [case]
+        step = case.types, case.ids, id(schema)
+        if step not in self._inclusions:
+            cases = self._apply(self.add(case, part, types, groups), part)
+            self._inclusions[step] = [new.implying(bit) for new in cases]
+        return self._inclusions[step]
+
+    def _apply(self, cases: list[Case], part: Part) -> list[Case]:
+        """Narrows `cases` by the combinators of `part`."""
+        if not cases:
             return cases
         with self._applying_to_value(part):
             for conjunct in self._conjuncts_of(part):
@@ -131,11 +156,10 @@ class Logic:
                 cases = union([new for branch in branches for new in self.include(cases, branch)])
             if "oneOf" in part:
                 cases = union([new for old in cases for new in self._one(old, part["oneOf"])])
-            cases = self.exclude(cases, part.get("not", False))
-        return [new.implying(schema) for new in cases]
+            return self.exclude(cases, part.get("not", False))
 
     def _exclude(self, case: Case, schema: Part) -> list[Case]:
-        if id(schema) in case.implied:
+        if id(schema) in self._bits and case.implied >> self._bits[id(schema)] & 1:
             return []
         shared = 0
         for common in self._include(case, schema):
@@ -220,5 +244,7 @@ class Logic:
         if id(part) in self._applying:
             raise self.document.endless(part)
         self._applying.add(id(part))
+        self.document.applying.append(part)
         yield
+        self.document.applying.pop()
         self._applying.remove(id(part))

@@ -26,8 +26,8 @@ Bound = tuple[float, bool]  # A lower bound, and whether it is exclusive: greate
 _UNBOUNDED: Bound = (-math.inf, False)
 _BOUNDS = {"minimum": (1, False), "exclusiveMinimum": (1, True)}
 _BOUNDS |= {"maximum": (-1, False), "exclusiveMaximum": (-1, True)}
+_INTEGER_RANGE_COST, _FLOAT_RANGE_COST = 80, 600
 _MAX_DIVISOR = 2**31 - 1
-_MAX_BOUND = 10**400
 _LONGEST_SPELLED_OUT: int = 10**80  # A greater maximum does not lengthen digit runs.
 _SIGN = ir.optional(MINUS)
 _NONZERO = digits.digit(1, 9)
@@ -87,7 +87,7 @@ class Numbers(NamedTuple):
         return low > -high or (low == -high and (low_open or high_open))
 
 
-def read_numbers(document: Document, parts: Sequence[Part]) -> Numbers:
+def read_numbers(parts: Sequence[Part]) -> Numbers:
     bounds = {1: _UNBOUNDED, -1: _UNBOUNDED}
     step = None
     avoided: set[Fraction] = set()
@@ -95,8 +95,6 @@ def read_numbers(document: Document, parts: Sequence[Part]) -> Numbers:
     for part in parts:
         for keyword, (sign, exclusive) in _BOUNDS.items():
             if keyword in part:
-                if abs(part[keyword]) > _MAX_BOUND:
-                    raise document.refuse(part, keyword, "a bound may have at most 400 digits")
                 bounds[sign] = max(bounds[sign], (sign * part[keyword], exclusive))
         if "multipleOf" in part:
             step = _lcm(step, exact(part["multipleOf"]))
@@ -110,9 +108,9 @@ def read_numbers(document: Document, parts: Sequence[Part]) -> Numbers:
 def lower_numbers(
     document: Document, parts: Sequence[Part], types: int, canonical: bool
 ) -> ir.Node:
-    numbers = read_numbers(document, parts)
-    if numbers.excluded:
-        document.spend(200 * len(numbers.excluded), parts[-1])
+    numbers = read_numbers(parts)
+    cost = _FLOAT_RANGE_COST if types & FRACTION else _INTEGER_RANGE_COST
+    document.spend_once((numbers, types), cost * (1 + len(numbers.excluded)), parts[-1])
     for step in (numbers.step, *numbers.avoided_steps):
         if step and _remainder_check(step).divisor > _MAX_DIVISOR:
             part = next(p for p in reversed(parts) if "multipleOf" in p or NOT_MULTIPLE in p)

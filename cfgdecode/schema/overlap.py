@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from cfgdecode.schema.logic import Logic
 
 _ATOMS = {key_of(value): value for value in (None, True, False)}
+_PATTERN_COST = 30
 _WHOLE_VALUE = 0  # A tag that is no property's name.
 
 
@@ -57,15 +58,29 @@ def possible_types(logic: Logic, case: Case, changed: int) -> int:
         types &= ~(NULL | BOOLEAN) | sum(kept)
     if len(parts) == 1 and not document.is_derived(parts[0]):
         return types  # Authors rarely contradict themselves within one schema object.
-    if types & changed & STRING and read_strings(document, parts, generous=True).is_empty():
-        types &= ~STRING
-    if types & changed & NUMBER and read_numbers(document, parts).is_empty(types):
+    if types & changed & STRING:
+        strings = read_strings(document, parts, generous=True)
+        document.spend(_PATTERN_COST * (len(strings.patterns) + len(strings.avoided)), parts[-1])
+        if strings.is_empty():
+            types &= ~STRING
+    if types & changed & NUMBER and read_numbers(parts).is_empty(types):
         types &= ~NUMBER
     if types & changed & ARRAY and ArrayShape(logic, parts).is_empty():
         types &= ~ARRAY
     if types & changed & OBJECT and ObjectShape(logic, parts).is_empty():
         types &= ~OBJECT
     return types
+
+
+def has_other_tag(logic: Logic, case: Case, part: Part) -> bool:
+    """Whether `part` lists values for a tag of `case`, and none that the tag can have."""
+    for name, keys in logic.tags(case).items():
+        schema = part["properties"].get(name)
+        if isinstance(schema, dict):
+            tag, _, groups = logic.read(schema)
+            if groups & ENUM and logic.enums.listed(tag).keys().isdisjoint(keys):
+                return True
+    return False
 
 
 def finite_values(
@@ -85,7 +100,7 @@ def finite_values(
     if groups & types & STRING:
         checks[STRING] = read_strings(logic.document, parts, generous).has
     if groups & types & NUMBER:
-        checks[INTEGER] = checks[FRACTION] = read_numbers(logic.document, parts).has
+        checks[INTEGER] = checks[FRACTION] = read_numbers(parts).has
     if groups & types & ARRAY:
         checks[ARRAY] = partial(_repeats_as_asked, parts)
     return [
@@ -103,13 +118,12 @@ def _repeats_as_asked(parts: tuple[Part, ...], items: list[Any]) -> bool:
 class Rivals:
     """Finds the branches of a `oneOf` that a case may overlap, without trying every pair.
 
-    It indexes the cases by the tag that most of them have: the value itself if it comes from an
-    enum, or a required property whose value does.
+    It indexes the cases by the tag that takes the most different values.
     """
 
     def __init__(self, logic: Logic, options: list[tuple[int, Case]]) -> None:
         self._options = options
-        tags = [dict(_tags(logic, case)) for _, case in options]
+        tags = [logic.tags(case) for _, case in options]
         spread = Counter(name for name, _ in {(n, k) for t in tags for n in t for k in t[n]})
         best = max(spread, key=lambda name: (spread[name], str(name)), default=_WHOLE_VALUE)
         self._keys = [own.get(best) for own in tags]
@@ -135,7 +149,8 @@ class Rivals:
                 yield branch
 
 
-def _tags(logic: Logic, case: Case) -> Iterator[tuple[Hashable, Collection[Hashable]]]:
+def find_tags(logic: Logic, case: Case) -> Iterator[tuple[Hashable, Collection[Hashable]]]:
+    """The value of `case`, or else each required property, if it is one of a few; and of which."""
     if case.groups & ENUM:
         yield _WHOLE_VALUE, logic.enums.common(case.parts)
     elif case.types == OBJECT:

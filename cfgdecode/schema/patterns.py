@@ -12,6 +12,7 @@ from functools import cached_property, lru_cache
 
 from cfgdecode import ir, texts
 from cfgdecode._core import Constraint
+from cfgdecode.errors import GrammarError
 from cfgdecode.schema.spelling import canonical_chars, quote, quoted
 from cfgdecode.syntax.regex import read_regex
 from cfgdecode.vocabulary import byte_vocabulary
@@ -31,6 +32,8 @@ class Probe:
         return not self._constraint.matcher().advance(ord('"'))
 
     def has(self, text: str) -> bool:
+        if any("\ud800" <= char <= "\udfff" for char in ("" if text.isascii() else text)):
+            raise GrammarError(f"{text!a} has half a surrogate pair, which no pattern can test")
         return texts.accepts(self._constraint, quote(text))
 
 

@@ -12,6 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaError, core_schema
 
 from cfgdecode.errors import GrammarError
+from cfgdecode.schema.digits import MAX_DIGITS
 from cfgdecode.schema.formats import DATE, HOSTNAME, LOCAL_TIME
 
 _KEY_PATTERNS = {
@@ -79,6 +80,24 @@ class _Generator(GenerateJsonSchema):
         if schema.get("tz_constraint") == "naive":
             return {"type": "string", "pattern": f"^{DATE}T{LOCAL_TIME}$"}
         return super().datetime_schema(schema)
+
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
+        """Pydantic's own lets any string through, and does not count a number's digits."""
+        number = super().decimal_schema(schema)["anyOf"][0]
+        total, places = schema.get("max_digits"), schema.get("decimal_places")
+        numbers, strings = [], []
+        for after in [places] if total is None or places is not None else range(total + 1):
+            before = None if total is None else total - (after or 0)
+            limits: JsonSchemaValue = {} if after is None else {"multipleOf": float(f"1e-{after}")}
+            if before is not None:
+                limits |= {"exclusiveMinimum": -(10**before), "exclusiveMaximum": 10**before}
+            whole = "0" if before == 0 else rf"\d{{1,{before or MAX_DIGITS}}}"
+            fraction = "" if after == 0 else rf"(?:\.\d{{1,{after or MAX_DIGITS}}})"
+            fraction += "?" if fraction and before != 0 else ""
+            numbers.append({"allOf": [number, limits]})
+            strings.append({"type": "string", "pattern": f"^-?{whole}{fraction}$"})
+        is_bounded = number.keys() != {"type"}  # Only a number can be held to bounds.
+        return {"anyOf": numbers if is_bounded else numbers + strings}
 
     def uuid_schema(self, schema: core_schema.UuidSchema) -> JsonSchemaValue:
         result = super().uuid_schema(schema)

@@ -102,7 +102,9 @@ class _Set:
         cases = self._logic.cases(schema)
         if any(not case.groups & ENUM and case.types & ~(NULL | BOOLEAN) for case in cases):
             raise self._refuse(when)
-        return self._distinct(cases)
+        values = self._distinct(cases)
+        self._document.spend(_PICK_COST * len(values), self._part, "uniqueItems")
+        return values
 
     def _distinct(self, cases: Sequence[Case]) -> list[Any]:
         values = {
@@ -110,14 +112,13 @@ class _Set:
             for case in cases
             for value in finite_values(self._logic, case.parts, case.types, case.groups)
         }
-        self._document.spend(_PICK_COST * len(values), self._part, "uniqueItems")
         return list(values.values())
 
     def _const(self, value: Any) -> Part:
         return self._document.derive(self._part, {"const": value})
 
     def _just(self, item: Schema, value: Any) -> ir.Node:
-        return self._lowering.lower(self._logic.algebra.all_of([item, self._const(value)]))
+        return self._lowering.lower(self._logic.algebra.all_of([self._const(value), item]))
 
     def _without(self, item: Schema, values: tuple[Any, ...]) -> Schema:
         if not values:

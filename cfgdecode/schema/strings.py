@@ -14,7 +14,6 @@ from cfgdecode.schema.formats import FORMATS, format_pattern
 from cfgdecode.schema.keywords import NOT_ENUM, NOT_FORMAT, NOT_PATTERN, Part, count_bounds
 from cfgdecode.schema.patterns import Pattern, Probe, search_pattern
 
-
 _NO_TEXTS: frozenset[str] = frozenset()
 
 
@@ -72,6 +71,7 @@ def read_strings(document: Document, parts: Sequence[Part], generous: bool = Fal
 
 
 def read_pattern(document: Document, part: Part, keyword: str, source: str) -> Pattern:
+    document.spend_once(source, 100 + 5 * len(source), part, keyword)
     try:
         return search_pattern(source)
     except (GrammarError, LimitExceeded) as error:
