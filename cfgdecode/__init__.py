@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from cfgdecode._core import Constraint, Matcher, fill_masks
+from cfgdecode._core import Constraint, Matcher, fill_masks, limits
 from cfgdecode.errors import (
     DeadEnd,
     Error,
@@ -53,6 +53,7 @@ __all__ = [
     "apply_mask",
     "fill_masks",
     "generate",
+    "limits",
     "stream",
 ]
 

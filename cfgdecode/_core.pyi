@@ -4,6 +4,8 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
+from cfgdecode.errors import LimitExceeded
+
 class TokenTable:
     size: int
     text_size: int
@@ -55,5 +57,12 @@ class Limits:
     compile_work: int
     step_work: int
     cache_bytes: int
+    text_length: int
+    lark_text_length: int
+    lark_alternatives: int
+    nesting: int
+    schema_work: int
+    def check(self, name: str, amount: int, what: str) -> None: ...
+    def exceeded(self, name: str, what: str) -> LimitExceeded: ...
 
 limits: Limits

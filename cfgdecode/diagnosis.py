@@ -12,7 +12,7 @@ MAX_PARTS_TRIED = 200
 def why_nothing_matches(root: ir.Node, vocabulary: TokenTable) -> str:
     node, rule = root, ""
     visited = {root}
-    while len(visited) < MAX_PARTS_TRIED:
+    for _ in range(MAX_PARTS_TRIED):
         rule = node.name if isinstance(node, ir.Rule) else rule
         parts = _needed_parts(node)[:MAX_PARTS_TRIED]
         empty = [part for part in parts if matches_nothing(part, vocabulary)]
@@ -20,11 +20,11 @@ def why_nothing_matches(root: ir.Node, vocabulary: TokenTable) -> str:
         if empty and not fresh:
             return f"no text matches the grammar: rule {rule!r} can never finish"
         if not fresh:
-            break
+            place = f" in rule {rule!r}" if rule else ""
+            return f"no text matches the grammar{place}: {_cause(node, vocabulary)}"
         node = fresh[0]
         visited.add(node)
-    place = f" in rule {rule!r}" if rule else ""
-    return f"no text matches the grammar{place}: {_cause(node, vocabulary)}"
+    return "no text matches the grammar: a deeply nested part that it needs matches nothing"
 
 
 def _needed_parts(node: ir.Node) -> tuple[ir.Node, ...]:

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
+
+from lark.indenter import Indenter, PythonIndenter
 
 from cfgdecode import composition, ir, texts
 from cfgdecode._core import Constraint
@@ -17,12 +19,10 @@ from cfgdecode.schema import read_schema
 from cfgdecode.syntax.detect import detect_syntax
 from cfgdecode.syntax.ebnf import read_ebnf
 from cfgdecode.syntax.gbnf import read_gbnf
+from cfgdecode.syntax.lark import read_lark
 from cfgdecode.syntax.regex import read_regex
 from cfgdecode.tools import read_tools
 from cfgdecode.vocabulary import Vocabulary, byte_vocabulary
-
-if TYPE_CHECKING:
-    from lark.indenter import Indenter
 
 Definitions = Mapping[str, Any]  # Each value is a regex, a Grammar, a schema dict or a type.
 
@@ -73,8 +73,6 @@ class Grammar:
         source_path: str | os.PathLike[str] | None = None,
     ) -> Self:
         """What `lark.Lark(text, ...)` parses. Without `source_path`, `%import` reads no file."""
-        from cfgdecode.syntax.lark import read_lark  # Importing lark takes longer than we do.
-
         defined = {
             name: value if isinstance(value, str) else as_grammar(value)._root
             for name, value in (define or {}).items()
@@ -126,11 +124,7 @@ class Grammar:
         files = {Path(f.name).stem: f for f in folder.iterdir() if not f.name.startswith("_")}
         if name not in files:
             raise GrammarError(f"no built-in grammar {name!r}; there are {', '.join(sorted(files))}")
-        options: dict[str, Any] = {}
-        if name == "python":
-            from lark.indenter import PythonIndenter
-
-            options = {"parser": "lalr", "postlex": PythonIndenter()}
+        options = {"parser": "lalr", "postlex": PythonIndenter()} if name == "python" else {}
         return cls(files[name].read_text(encoding="utf-8"), **options)
 
     @classmethod

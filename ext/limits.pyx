@@ -19,14 +19,30 @@ cdef enum:
 
 @cython.final
 cdef class Limits:
-    """The engine's limits, for the whole process. Work counts table operations."""
+    """What one grammar or step may cost, for the whole process. See docs/limits.md."""
 
     cdef public int64_t compile_work, step_work, cache_bytes
+    cdef public int64_t text_length, lark_text_length, lark_alternatives, nesting, schema_work
 
     def __init__(self):
         self.compile_work = 400_000_000
         self.step_work = 200_000_000
         self.cache_bytes = 128 << 20
+        self.text_length = 4_000_000
+        self.lark_text_length = 500_000
+        self.lark_alternatives = 50_000
+        self.nesting = 5_000
+        self.schema_work = 1_000_000
+
+    def check(self, str name, amount, str what):
+        if amount > getattr(self, name):
+            raise self.exceeded(name, what)
+
+    def exceeded(self, str name, str what):
+        return LimitExceeded(
+            f"{what} is over the limit of {getattr(self, name):,}; "
+            f"raise cfgdecode.limits.{name} to allow it"
+        )
 
 
 cdef Limits LIMITS = Limits()
@@ -61,11 +77,9 @@ cdef int check_work() except -1:
         raise LimitExceeded("the work was interrupted")
     cdef int64_t left = work_after_check + work_until_check
     if left < 0:
-        task, name = ("compiling", "compile_work") if compiling else ("one step", "step_work")
-        raise LimitExceeded(
-            f"{task} needs more than {getattr(LIMITS, name):,} units of work; "
-            f"simplify the grammar or raise cfgdecode.limits.{name}"
-        )
+        if compiling:
+            raise LIMITS.exceeded("compile_work", "the work of compiling")
+        raise LIMITS.exceeded("step_work", "the work of one step")
     work_until_check = min(left, WORK_BETWEEN_CHECKS)
     work_after_check = left - work_until_check
     return 0

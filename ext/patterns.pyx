@@ -105,7 +105,7 @@ cdef misplaced(node):
 
 cdef int32_t repeat_bound(bound) except -1:
     """No output gets near a larger bound than this returns."""
-    return INFINITE if bound is None or bound >= INFINITE else bound
+    return INFINITE if bound is None else min(bound, INFINITE - 1)
 
 
 cdef int32_t load_chars(Regexes rx, tuple ranges) except -1:

@@ -25,11 +25,16 @@ cdef struct IdList:
 
 
 cdef inline int32_t add_lengths(int64_t first, int64_t second) noexcept:
-    return <int32_t>min(first + second, <int64_t>INFINITE)
+    """Finite lengths give a finite one, however large."""
+    if first == INFINITE or second == INFINITE:
+        return INFINITE
+    return <int32_t>min(first + second, <int64_t>INFINITE - 1)
 
 
 cdef inline int32_t times_length(int64_t count, int64_t length) noexcept:
-    return <int32_t>min(count * length, <int64_t>INFINITE)
+    if count * length and (count == INFINITE or length == INFINITE):
+        return INFINITE
+    return <int32_t>min(count * length, <int64_t>INFINITE - 1)
 
 
 cdef inline int64_t pack(int32_t high, int32_t low) noexcept:

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
-from lark.grammar import Symbol
 from lark.indenter import Indenter
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
+from cfgdecode.syntax.graph import unfinishable
 from cfgdecode.syntax.lark_lalr import lalr_table
 from cfgdecode.syntax.lark_lexer import IGNORED, Lexer
 from cfgdecode.syntax.lark_loader import LarkGrammar, load_lark
-
-if TYPE_CHECKING:
-    from lark.grammar import Rule
+from cfgdecode.syntax.lark_rules import lower_rules
+from cfgdecode.syntax.problems import grammar_error
 
 _LEXERS = {"earley": ("dynamic", "dynamic_complete", "basic"), "lalr": ("contextual", "basic")}
 
@@ -45,8 +43,9 @@ def read_lark(
         raise GrammarError('an Indenter needs parser="lalr"')
     if "dynamic" not in lexer and not all(isinstance(value, str) for value in define.values()):
         raise GrammarError(f"with the {lexer} lexer, `define` takes only regexes, not grammars")
-    grammar = load_lark(text, start, define, source_path, postlex)
+    grammar = load_lark(text, start, define, source_path, postlex, expand="dynamic" not in lexer)
     if parser == "lalr":
+        _finishing_rules(grammar, start, dict.fromkeys(grammar.used, ir.ANY_CHAR))
         return lalr_table(grammar, start, lexer == "contextual", postlex)
     return _earley_rules(grammar, start, lexer)
 
@@ -70,17 +69,17 @@ def _earley_rules(grammar: LarkGrammar, start: str, lexer_name: str) -> ir.Node:
         terminals = {name: lexer.alone(name, or_shorter) for name in grammar.terminals}
     # Ignored text goes after each terminal, where it needs no guess at the next one.
     skipped = ir.Repeat(ir.choice(ignored)) if ignored else ir.EMPTY
-    symbols = {
-        name: ir.sequence([node, skipped]) for name, node in (terminals | grammar.inserted).items()
-    }
-    alternatives: dict[str, list[Rule]] = {}
-    for rule in grammar.rules:
-        alternatives.setdefault(str(rule.origin.name), []).append(rule)
-    rules = {name: ir.Rule(name) for name in alternatives}
+    terminals |= grammar.inserted
+    never = ir.Terminal(ir.NOTHING)  # The basic lexer may give all of a terminal's texts to others.
+    symbols = {name: ir.sequence([terminals.get(name, never), skipped]) for name in grammar.used}
+    return ir.sequence([skipped, _finishing_rules(grammar, start, symbols)])
 
-    def node_of(symbol: Symbol) -> ir.Node:
-        return (symbols if symbol.is_term else rules).get(symbol.name, ir.NOTHING)
 
-    for name, own in alternatives.items():
-        rules[name].body = ir.choice([ir.sequence(map(node_of, rule.expansion)) for rule in own])
-    return ir.sequence([skipped, rules[start]])
+def _finishing_rules(grammar: LarkGrammar, start: str, symbols: Mapping[str, ir.Node]) -> ir.Rule:
+    rules = lower_rules(grammar.trees, symbols)
+    endless = unfinishable(rules.values())
+    if rules[start] in endless:
+        fault = "can never finish: each of its alternatives needs a rule that cannot"
+        problems = [grammar.problem(rule.name, f"rule {rule.name!r} {fault}") for rule in endless]
+        raise grammar_error(grammar.text, problems)
+    return rules[start]

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from lark.common import ParserConf
 from lark.exceptions import LarkError
-from lark.grammar import Symbol
+from lark.grammar import Rule, Symbol
 from lark.indenter import Indenter
 from lark.parsers.lalr_analysis import LALR_Analyzer, Shift
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.syntax.lark_lexer import IGNORED, Lexer
-from cfgdecode.syntax.lark_loader import LarkGrammar, shortest_lengths
+from cfgdecode.syntax.lark_loader import LarkGrammar
 from cfgdecode.syntax.problems import grammar_error, warn
 
 _END = "$END"
@@ -33,7 +34,7 @@ def lalr_table(
     names = dict.fromkeys([*terminals, root, *(rule.origin.name for rule in grammar.rules)])
     ids = {name: id for id, name in enumerate(names)}
     lengths = dict.fromkeys(layout, 0) | {name: r.shortest for name, r in lexer.reach.items()}
-    lengths = shortest_lengths(grammar.rules, lengths)
+    lengths = _shortest_lengths(grammar.rules, lengths)
     brackets = _bracket_steps(grammar, indenter) if indenter else {}
 
     def kernel_of(items: Any) -> tuple[ir.LalrItem, ...]:
@@ -71,6 +72,24 @@ def lalr_table(
         len(ids),
         (ids[layout[0]], ids[layout[1]], ids[layout[2]], indenter.tab_len) if indenter else None,
     )
+
+
+def _shortest_lengths(rules: list[Rule], terminal_lengths: Mapping[str, int]) -> dict[str, int]:
+    """The least length of each symbol that can finish."""
+    lengths = dict(terminal_lengths)
+    users: dict[str, list[Rule]] = {}
+    for rule in rules:
+        for symbol in rule.expansion:
+            users.setdefault(symbol.name, []).append(rule)
+    pending = list(rules)
+    while pending:
+        rule = pending.pop()
+        if all(symbol.name in lengths for symbol in rule.expansion):
+            length = sum(lengths[symbol.name] for symbol in rule.expansion)
+            if length < lengths.get(rule.origin.name, length + 1):
+                lengths[str(rule.origin.name)] = length
+                pending += users.get(rule.origin.name, [])
+    return lengths
 
 
 def _parse_table(grammar: LarkGrammar, start: str) -> Any:

@@ -32,6 +32,7 @@ class _Reach(NamedTuple):
 class Lexer:
     def __init__(self, grammar: LarkGrammar) -> None:
         self.grammar = grammar
+        self.words = set(re.findall(r"\w+", grammar.text))
         self.patterns: dict[str, ir.Node] = {}
         self.reach: dict[str, _Reach] = {}
         problems = [problem for name in grammar.terminals if (problem := self._read(name))]
@@ -46,8 +47,7 @@ class Lexer:
     def _label(self, name: str) -> str:
         """An anonymous terminal is known to its author only as it is written."""
         raw = self.grammar.terminals[name].pattern.raw
-        is_named = re.search(rf"\b{name}\b", self.grammar.text)
-        return name if is_named or not raw else raw
+        return name if name in self.words or not raw else raw
 
     def _read(self, name: str) -> Problem | None:
         pattern = self.grammar.terminals[name].pattern

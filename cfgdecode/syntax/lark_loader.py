@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from lark import Tree
 from lark.exceptions import LarkError, VisitError
 from lark.grammar import Rule
 from lark.indenter import Indenter
@@ -15,14 +16,15 @@ from lark.lexer import PatternRE, TerminalDef
 from lark.load_grammar import find_grammar_errors, load_grammar, stdlib_loader
 
 from cfgdecode import ir
+from cfgdecode._core import limits
 from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.syntax.lark_rules import check_expansions, symbols_in, written_rules
+from cfgdecode.syntax.limits import check_text
 from cfgdecode.syntax.problems import MAX_SHOWN, Problem, did_you_mean, grammar_error, offset_of
 
-MAX_CHARACTERS = 2_000_000  # Lark's loader reads about 150,000 a second.
-MAX_NESTING = 150  # Lark's loader recurses.
-MAX_EXPANSIONS = 50_000
+_MAX_NESTING = 100  # Lark's loader recurses.
 
-_UNDEFINED = re.compile(r"'?(\w+)'? (?:used but not defined|were marked to ignore)|defined: (\w+)")
+_UNDEFINED = re.compile(r"'?(\w+)'?}? (?:used but not defined|were marked to ignore)")
 _DEFINITION = re.compile(r"^[ \t]*[?!]*(\w+)(?:\{[^}]*\})?(?:\.-?\d+)?[ \t]*:", re.MULTILINE)
 _LEXEME = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*|#.*|/(?:[^/\\]|\\.)+/|\w+|[()\[\]]')
 
@@ -31,7 +33,9 @@ _LEXEME = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*|#.*|/(?:[^/\\]|\\.)+/|\w+|[()\[\
 class LarkGrammar:
     text: str
     terminals: dict[str, TerminalDef]
-    rules: list[Rule]
+    used: set[str]  # The terminals that the rules name, made by the lexer or not.
+    trees: dict[str, Tree[Any]]
+    rules: list[Rule]  # As Lark expands them, if that was asked for.
     ignored: list[str]
     inserted: dict[str, ir.Node]  # Other grammars, by the terminal that stands for each.
 
@@ -47,7 +51,9 @@ def load_lark(
     define: Mapping[str, str | ir.Node],
     source_path: str | os.PathLike[str] | None,
     indenter: Indenter | None,
+    expand: bool,
 ) -> LarkGrammar:
+    check_text(text)
     text = text.removeprefix("\ufeff")
     _check_size(text)
     defined = set(_DEFINITION.findall(text))
@@ -56,30 +62,34 @@ def load_lark(
         raise grammar_error(text, [_problem_at(text, clash[0], message)])
     problems: list[Problem] = []
     declared = list(define)
+    always_lexed = indenter.always_accept if indenter else ()
     while True:
         try:
             source = text + "".join(_declaration(text, name) for name in declared)
-            terminals, rules, ignored = _compile(source, start, source_path, indenter)
+            grammar = _load(source, start, source_path, always_lexed, expand)
             break
         except LarkError as error:
             # Lark stops at the first undefined name. Declare it, to hear of the others too.
             found = _UNDEFINED.search(str(error))
-            name = found and (found[1] or found[2])
-            if not name or name in declared or len(problems) == MAX_SHOWN:
+            if not found or found[1] in declared or len(problems) == MAX_SHOWN:
                 raise grammar_error(text, problems or _other_problems(text, error)) from None
-            hint = did_you_mean(name, defined)
-            problems.append(_problem_at(text, name, f"{name!r} is not defined{hint}"))
-            declared.append(name)
-    grammar = LarkGrammar(text, {str(t.name): t for t in terminals}, rules, list(ignored), {})
+            hint = did_you_mean(found[1], defined)
+            problems.append(_problem_at(text, found[1], f"{found[1]!r} is not defined{hint}"))
+            declared.append(found[1])
     for name, value in define.items():
         if isinstance(value, str):
             grammar.terminals[_stand_in(name)] = TerminalDef(_stand_in(name), PatternRE(value))
         else:
             grammar.inserted[_stand_in(name)] = value
-    if not any(rule.origin.name == start for rule in rules):
+    made = {*grammar.terminals, *grammar.inserted, *map(_stand_in, declared)}
+    if indenter:
+        made |= {indenter.INDENT_type, indenter.DEDENT_type}
+    hint = "is declared, but nothing makes it; pass define=, or postlex= for indentation"
+    problems += [grammar.problem(name, f"{name} {hint}") for name in grammar.used - made]
+    if start not in grammar.trees:
         hint = did_you_mean(start, defined) or "; name the first rule with start="
         problems.append(Problem(f"there is no start rule {start!r}{hint}"))
-    if problems := problems or _endless_rules(grammar, start, indenter):
+    if problems:
         raise grammar_error(text, problems)
     return grammar
 
@@ -96,13 +106,12 @@ def _declaration(text: str, name: str) -> str:
 
 
 def _check_size(text: str) -> None:
-    if len(text) > MAX_CHARACTERS:
-        raise LimitExceeded(f"a Lark grammar may have at most {MAX_CHARACTERS:,} characters")
+    limits.check("lark_text_length", len(text), "the length of a Lark grammar")
     depth = 0
     for lexeme in _LEXEME.findall(text):
         depth += (lexeme in "([") - (lexeme in ")]")
-        if depth > MAX_NESTING:
-            raise LimitExceeded(f"brackets nest more than {MAX_NESTING} deep; split the rule")
+        if depth > _MAX_NESTING:
+            raise LimitExceeded(f"brackets nest more than {_MAX_NESTING} deep; split the rule")
 
 
 def _bundled_only(base_path: Any, name: str) -> Any:
@@ -115,46 +124,35 @@ def _bundled_only(base_path: Any, name: str) -> Any:
         ) from None
 
 
-def _compile(
-    text: str, start: str, source_path: str | os.PathLike[str] | None, indenter: Indenter | None
-) -> tuple[list[TerminalDef], list[Rule], list[str]]:
+def _load(
+    text: str,
+    start: str,
+    source_path: str | os.PathLike[str] | None,
+    always_lexed: Collection[str],
+    expand: bool,
+) -> LarkGrammar:
     importers = [_bundled_only] if source_path is None else []
     try:
-        grammar, _ = load_grammar(text, os.fspath(source_path or "<string>"), importers, False)
-        _check_expansions(grammar.rule_defs)
-        return grammar.compile([start], set(indenter.always_accept if indenter else ()))  # type: ignore[no-any-return]
+        loaded, _ = load_grammar(text, os.fspath(source_path or "<string>"), importers, False)
+        if expand:
+            check_expansions(loaded)
+            lexed, rules, _ = loaded.compile([start], set(always_lexed))
+        terminals, trees = written_rules(loaded, start)
     except OSError as error:
         raise GrammarError(f"%import cannot read {error.filename!r}: {error.strerror}") from None
     except VisitError as error:
         raise LarkError(str(error.orig_exc)) from None
     except RecursionError:
         raise LimitExceeded("the grammar nests or imports too deeply for Lark's loader") from None
+    except GrammarError:
+        raise
     except (AssertionError, AttributeError, TypeError, ValueError, re.error) as error:
-        if isinstance(error, GrammarError):
-            raise
         raise LarkError(f"Lark cannot load this grammar ({error!r})") from None
-
-
-def _check_expansions(rule_definitions: list[Any]) -> None:
-    """Lark writes out every combination of a rule's options, which can take for ever."""
-    for name, _, tree, _ in rule_definitions:
-        counts: dict[int, int] = {}
-        for node in tree.iter_subtrees():
-            inner = [counts.get(id(child), 1) for child in node.children]
-            count = sum(inner) if node.data == "expansions" else 1
-            if node.data in ("expansion", "alias", "value"):
-                for factor in inner:
-                    count *= factor
-            elif node.data == "maybe" or (node.data == "expr" and node.children[1] == "?"):
-                count = inner[0] + 1
-            elif node.data == "expr" and node.children[1] == "*":
-                count = 2
-            counts[id(node)] = count
-            if count > MAX_EXPANSIONS:
-                raise LimitExceeded(
-                    f"Lark would expand rule {str(name)!r} into more than {MAX_EXPANSIONS:,} "
-                    "alternatives; move some of its optional parts into rules of their own"
-                )
+    used = {s.name for tree in trees.values() for s in symbols_in(tree) if s.is_term}
+    if not expand:
+        lexed, rules = [t for t in terminals if t.name in used or t.name in loaded.ignore], []
+    by_name = {str(terminal.name): terminal for terminal in lexed}
+    return LarkGrammar(text, by_name, used, trees, rules, list(loaded.ignore), {})
 
 
 def _problem_at(text: str, name: str, message: str, raw: str | None = None) -> Problem:
@@ -179,40 +177,3 @@ def _other_problems(text: str, error: LarkError) -> list[Problem]:
         )
         for fault, explanation in find_grammar_errors(text)
     ] or [Problem(message)]
-
-
-def _endless_rules(grammar: LarkGrammar, start: str, indenter: Indenter | None) -> list[Problem]:
-    """Nothing if the start rule can finish; else the reasons why it cannot."""
-    finished = {*grammar.terminals, *grammar.inserted}
-    if indenter:
-        finished |= {indenter.INDENT_type, indenter.DEDENT_type}
-    used = {str(symbol.name) for rule in grammar.rules for symbol in rule.expansion}
-    origins = {str(rule.origin.name) for rule in grammar.rules}
-    if missing := sorted(used - origins - finished):
-        hint = "is declared, but nothing makes it; pass define=, or postlex= for indentation"
-        return [grammar.problem(name, f"{name} {hint}") for name in missing]
-    lengths = shortest_lengths(grammar.rules, dict.fromkeys(finished, 1))
-    endless = [] if start in lengths else sorted(origins - set(lengths))
-    return [
-        grammar.problem(name, f"rule {name!r} can never finish: every alternative recurs for ever")
-        for name in endless
-        if not name.startswith("__")
-    ]
-
-
-def shortest_lengths(rules: list[Rule], terminal_lengths: Mapping[str, int]) -> dict[str, int]:
-    """The least length of each symbol that can finish."""
-    lengths = dict(terminal_lengths)
-    users: dict[str, list[Rule]] = {}
-    for rule in rules:
-        for symbol in rule.expansion:
-            users.setdefault(symbol.name, []).append(rule)
-    pending = list(rules)
-    while pending:
-        rule = pending.pop()
-        if all(symbol.name in lengths for symbol in rule.expansion):
-            length = sum(lengths[symbol.name] for symbol in rule.expansion)
-            if length < lengths.get(rule.origin.name, length + 1):
-                lengths[str(rule.origin.name)] = length
-                pending += users.get(rule.origin.name, [])
-    return lengths
