@@ -182,7 +182,10 @@ class Generation:
         is_complete = True
         if constraint is not None:
             matcher = constraint.matcher()
-            is_complete = all(map(matcher.advance, row[:length])) and matcher.can_end
+            # The end token is taken too, since a grammar may call for it by name.
+            is_complete = all(map(matcher.advance, tokens)) and (
+                matcher.is_finished or matcher.can_end
+            )
             if not is_complete:
                 reason = "length"
             elif self._masker.was_steered(index, tokens):

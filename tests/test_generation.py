@@ -76,6 +76,13 @@ def test_a_valid_text_at_the_budget_says_whether_it_could_have_gone_on(random_mo
     assert generate(random_model, "Hi", longer, tokenizer, 5).finish_reason == "length"
 
 
+def test_a_grammar_may_name_the_end_token_only_at_its_end(random_model, tokenizer):
+    grammar = YES_OR_NO + Grammar.token("<|im_end|>")
+    assert generate(random_model, "Hi", grammar, tokenizer).text in ("yes", "no")
+    with pytest.raises(IncompleteOutput, match="stopped unfinished"):
+        generate(random_model, "Hi", grammar + YES_OR_NO, tokenizer)
+
+
 def test_a_stopping_criterion_cannot_pass_off_half_a_text(random_model, tokenizer):
     def stop_first_row(input_ids, scores):
         return torch.tensor([True, False])
