@@ -34,6 +34,7 @@ _CHECKS = {
     for draft in (4, 6, 7, 2019, LATEST_DRAFT)
 }
 _FORKS = ("oneOf", "if", "dependencies", "dependentRequired", "dependentSchemas", "not", "anyOf")
+_MAX_WARNINGS = 20  # Each searches the document for its place.
 _SHOWN_STEPS = 40  # At each end of a pointer.
 _EXCLUSIVE = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 
@@ -151,7 +152,7 @@ class Document:
         return "#"
 
     def _warn_once(self, topic: str, schema: Part, keyword: str, problem: str) -> None:
-        if topic not in self._noted:
+        if topic not in self._noted and len(self._noted) < _MAX_WARNINGS:
             self._noted.add(topic)
             warnings.warn(f"{self.place(schema, keyword)}: {problem}", GrammarWarning, stacklevel=2)
 

@@ -34,6 +34,7 @@ class _Object:
     def __init__(self, lowering: Lowering, shape: ObjectShape) -> None:
         self._lowering, self._shape = lowering, shape
         self._named = shape.named()
+        lowering.document.spend(2 * len(self._named), shape.parts[-1])
         self._keys = tuple(map(spelling.key, self._named))
         self._ordered = lowering.ordered and self._has_one_order()
 
@@ -63,7 +64,6 @@ class _Object:
         self, named: dict[str, Schema], required: Container[str]
     ) -> list[tuple[ir.Node, bool]]:
         lower, colon = self._lowering.lower, self._lowering.punctuation.colon
-        self._lowering.document.spend(2 * len(named), self._shape.parts[-1])
         listed: list[tuple[ir.Node, bool]] = []
         for key, (name, schema) in zip(self._keys, named.items(), strict=True):
             value = lower(schema)
@@ -87,7 +87,7 @@ class _Object:
         options = [list(self._witnesses(part, classes)) for part in shape.witnesses]
         seen = set()
         for picks in product(*options):
-            lowering.document.spend(_VARIANT_COST, shape.witnesses[0])
+            lowering.document.spend(_VARIANT_COST + 2 * len(self._named), shape.witnesses[0])
             named, required, needed = dict(self._named), set(shape.required), set()
             for pick, part in zip(picks, shape.witnesses, strict=True):
                 if isinstance(pick, str):
@@ -114,11 +114,9 @@ class _Object:
         for index, key_class in enumerate(classes):
             if id(keys) in key_class.inside and logic.cases(all_of([key_class.value, values])):
                 if logic.cases(all_of([key_class.value, negate(values)])):
-                    origin = logic.document.origin(part)
-                    has_rest = isinstance(origin, dict) and "patternProperties" not in origin
                     raise logic.document.refuse(
                         part,
-                        "additionalProperties" if has_rest else "patternProperties",
+                        "patternProperties" if "pattern" in keys else "additionalProperties",
                         'it is negated here, by "not", "oneOf" or "if", and that some value '
                         "under an undeclared key breaks it cannot be enforced",
                     )

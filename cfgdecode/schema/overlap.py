@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from cfgdecode.schema.logic import Logic
 
 _ATOMS = {key_of(value): value for value in (None, True, False)}
-_PATTERN_COST = 30
+_PAIR_COST = 30
 _WHOLE_VALUE = 0  # A tag that is no property's name.
 
 
@@ -60,7 +60,8 @@ def possible_types(logic: Logic, case: Case, changed: int) -> int:
         return types  # Authors rarely contradict themselves within one schema object.
     if types & changed & STRING:
         strings = read_strings(document, parts, generous=True)
-        document.spend(_PATTERN_COST * (len(strings.patterns) + len(strings.avoided)), parts[-1])
+        pairs = len(strings.patterns) * (len(strings.patterns) + len(strings.avoided))
+        document.spend(_PAIR_COST * pairs, parts[-1])
         if strings.is_empty():
             types &= ~STRING
     if types & changed & NUMBER and read_numbers(parts).is_empty(types):

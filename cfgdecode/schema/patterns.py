@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache
 from cfgdecode import ir, texts
 from cfgdecode._core import Constraint
 from cfgdecode.errors import GrammarError
-from cfgdecode.schema.spelling import canonical_chars, quote, quoted
+from cfgdecode.schema.spelling import NULL, canonical_chars, quote, quoted
 from cfgdecode.syntax.regex import read_regex
 from cfgdecode.vocabulary import byte_vocabulary
 
@@ -21,20 +21,22 @@ _START, _END = 0, -1
 
 
 class Probe:
-    """Asks the engine about a set of JSON strings, so that no second matcher is needed."""
+    """Asks the engine about a set of JSON strings, so that no second matcher is needed.
+
+    It keeps no constraint, which would keep the engine's tables alive for as long as it is cached.
+    """
 
     def __init__(self, strings: ir.Node) -> None:
         # The other branch keeps an empty set from being a compile error.
-        either = ir.Choice((ir.Terminal(strings), ir.Text("null")))
-        self._constraint = Constraint(either, byte_vocabulary())
+        self._root = ir.Choice((ir.Terminal(strings), NULL))
 
     def is_empty(self) -> bool:
-        return not self._constraint.matcher().advance(ord('"'))
+        return not Constraint(self._root, byte_vocabulary()).matcher().advance(ord('"'))
 
     def has(self, text: str) -> bool:
         if any("\ud800" <= char <= "\udfff" for char in ("" if text.isascii() else text)):
             raise GrammarError(f"{text!a} has half a surrogate pair, which no pattern can test")
-        return texts.accepts(self._constraint, quote(text))
+        return texts.accepts(Constraint(self._root, byte_vocabulary()), quote(text))
 
 
 class Pattern:

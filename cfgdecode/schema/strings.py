@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import combinations, product
 from typing import NamedTuple
 
 from cfgdecode import ir
@@ -42,9 +43,14 @@ class Strings(NamedTuple):
                 return True
             if self.high is not None and pattern.low > self.high:
                 return True
-        # A counter would multiply the states to search, and seldom settles anything more.
-        is_product = len(self.patterns) > 1 or bool(self.avoided)
-        return is_product and _has_none(self._replace(low=0, high=None))
+        # Pairs only: each further pattern, or a counter, would multiply the states to search.
+        return (
+            any(pattern.whole is ir.ANY_TEXT for pattern in self.avoided)
+            or any(_has_none(pair, ()) for pair in combinations(self.patterns, 2))
+            or any(
+                _has_none((kept,), (other,)) for kept, other in product(self.patterns, self.avoided)
+            )
+        )
 
 
 def read_strings(document: Document, parts: Sequence[Part], generous: bool = False) -> Strings:
@@ -79,8 +85,8 @@ def read_pattern(document: Document, part: Part, keyword: str, source: str) -> P
 
 
 @lru_cache(maxsize=1024)
-def _has_none(strings: Strings) -> bool:
-    terminal = string_terminal(strings, canonical=True)
+def _has_none(patterns: tuple[Pattern, ...], avoided: tuple[Pattern, ...]) -> bool:
+    terminal = string_terminal(Strings(0, None, patterns, avoided, _NO_TEXTS), canonical=True)
     return not isinstance(terminal, ir.Terminal) or Probe(terminal.pattern).is_empty()
 
 
