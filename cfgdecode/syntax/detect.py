@@ -44,7 +44,11 @@ def detect_syntax(text: str) -> str:
     bare = skeleton(text)
     first = _FIRST_RULE.search(bare)
     # A regex such as `https?://\S+` can look like one rule, but has neither space nor string.
-    if not first or re.match(r'\s*\{\s*""', bare) or not re.search(r'\S\s+\S|""|::=|;', bare):
+    if (
+        not first
+        or re.match(r'\s*\{\s*""', bare)
+        or not re.search(r'\S\s+\S|""|::=|;|^start:', bare)
+    ):
         raise GrammarError(f"this text has no EBNF, GBNF or Lark rule; {_advice(text)}")
     if not first["lark"]:
         return "gbnf" if re.search(r"<\[[0-9]+\]>|!<", bare) else "ebnf"

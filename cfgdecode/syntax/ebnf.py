@@ -51,7 +51,8 @@ def read_ebnf(
     statements = _split_rules(table, tokens)
     _strip_terminators(table, statements)
 
-    reader = BodyReader(table, {each.name for each in statements} | set(table.given), tokens)
+    names = {each.name for each in statements} | set(table.given)
+    reader = BodyReader(table, names, tokens, dialect.is_rex)
     for each in statements:
         if _is_prose(table.text, each):
             table.use(each.name, each.offset, len(each.name))

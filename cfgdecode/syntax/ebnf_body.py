@@ -23,13 +23,14 @@ _END = Token("", "", -1)
 
 
 class BodyReader:
-    def __init__(self, table: RuleTable, names: set[str], tokens: list[Token]) -> None:
+    def __init__(
+        self, table: RuleTable, names: set[str], tokens: list[Token], is_rex: bool
+    ) -> None:
         """`names` has every name that has a meaning, and `tokens` is the whole grammar."""
         self._table, self._names = table, names
         self._expression = Expression(table)
-        kinds = {token.kind for token in tokens}
-        self._has_commas = "," in kinds
-        self._has_lookahead = "&" in kinds and "<?TOKENS?>" in table.text
+        self._has_commas = any(token.kind == "," for token in tokens)
+        self._has_lookahead = is_rex
         # In ISO 14977, spaces inside a name do not count.
         self._by_letters = {name.replace(" ", ""): name for name in names}
         self._longest_name = min(
@@ -64,6 +65,7 @@ class BodyReader:
                 is_group = following.kind in ("+", "?") and following.offset == token.end
                 expression.close(kind, offset, is_group)
             elif kind in ("*", "+", "?", "count"):
+                self._check_infix(tokens[index - 2], token, following)
                 expression.repeat(source, offset)
             elif kind == "-" or (kind == "&" and self._has_lookahead):
                 self._check_exception(tokens[index - 2], token, following)
@@ -87,6 +89,14 @@ class BodyReader:
         if is_tight and not self._has_commas and (count.source == "1" or operand.kind == "number"):
             message = "this looks like ABNF; in EBNF, n * x is exactly n times, and x+ one or more"
             self._table.report(message, count.offset, len(count.source) + 1)
+
+    def _check_infix(self, before: Token, suffix: Token, after: Token) -> None:
+        is_apart = before.end < suffix.offset and suffix.end < after.offset
+        if before.kind == after.kind == "name" and is_apart:
+            message = (
+                f"this {suffix.source!r} repeats {before.source}; quote it if it is a terminal"
+            )
+            self._table.caution(message, suffix.offset)
 
     def _check_exception(self, before: Token, minus: Token, after: Token) -> None:
         if minus.kind == "-" and after.kind in ("", ",", "|", ")", "]", "}") and before.kind != "}":

@@ -14,7 +14,8 @@ from cfgdecode.syntax.limits import check_nesting
 from cfgdecode.syntax.rules import RuleTable
 
 _TOKEN = re.compile(
-    rf"""^[ \t]*+(?:\#|//|;|--|```)(?![ \t]*\|).*+ | \(\*\s[\s\S]*?(?:\*\)|\Z) | /\*\s[\s\S]*?(?:\*/|\Z)
+    rf"""^[ \t]*+(?:\#|//|;|--|```)(?![ \t]*\|).*+
+      | \(\*\s[\s\S]*?(?:\*\)|\Z) | /\*\s[\s\S]*?(?:\*/|\Z)
       | ^[ \t]*+(?:(?:{RULE_NUMBER})[ \t]*+)?(?P<head>{ANGLE_NAME})\s*+(?P<defines>{DEFINES})
       | (?P<terminals>@terminals\b)
       | (?P<name>{ANGLE_NAME})

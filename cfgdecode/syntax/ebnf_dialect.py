@@ -17,10 +17,12 @@ RULE_NUMBER = r"\[[ ]*[0-9]+[a-z]*[ ]*\]|\([0-9]+\)|[0-9]+[a-z]?[.)]?(?=[ \t])"
 ANGLE_NAME = r"[<⟨][^\W\d][^<>⟨⟩\n]{0,200}+[>⟩]"
 HEAD = rf"({ANGLE_NAME}|[^\W\d][\w \t'-]{{0,200}}+)\s*+(=>|{DEFINES})"
 _HEADS = re.compile(rf"(?:^|[;.])[ \t]*+(?:(?:{RULE_NUMBER})[ \t]*+)?{HEAD}", re.MULTILINE)
+# What must not be taken for a string or a comment; then strings; then comments.
 _NOISE = re.compile(
-    r"""(\[(?:\^|\#x)[^\]\n]*+|\#x[0-9a-fA-F])
-      | ("(?:\\(?="[\s,|;)])|(?>(?:[^"\\\n]++|\\.)*))"?|(?<!\w)'(?:\\(?='[\s,|;)])|(?>(?:[^'\\\n]++|\\.)*))'?
-        |[“‘][^”’\n]*+.?)
+    r"""(\[(?:\^|\#x)[^\]\n]*+ | \#x[0-9a-fA-F])
+      | ( "(?:\\(?="[\s,|;)])|(?:[^"\\\n]++|\\.)*)"?
+        | (?<!\w)'(?:\\(?='[\s,|;)])|(?:[^'\\\n]++|\\.)*)'?
+        | [“‘][^”’\n]*+.? )
       | \(\*[\s\S]*?(?:\*\)|\Z) | /\*[\s\S]*?(?:\*/|\Z) | (?://|\#|--\s|```).*+""",
     re.VERBOSE,
 )
@@ -49,6 +51,7 @@ def plain_name(name: str) -> str:
 class Dialect:
     def __init__(self, text: str, given_names: Iterable[str]) -> None:
         self._text = text
+        self.is_rex = "<?TOKENS?>" in text  # The REx parser generator's, which has more operators.
         self._heads = _HEADS.findall(text)
         # Comments can add to these, so they only ever serve as a hint.
         self.names = {plain_name(name) for name, _ in self._heads} | set(given_names)
@@ -79,10 +82,12 @@ class Dialect:
         rest = re.sub(rf"{known}|\?[^?\n]*+\?|;[ \t]*+$", "<>", self._skeleton, flags=re.MULTILINE)
         words = [word for word in re.findall(r"\w+", rest) if word not in self.names]
         marks = re.findall(r"[!%&/:=^~]|(?<=\s)[*+](?=\s)", rest)
-        return len(words) + len(marks) > rest.count('""')
+        if quoted := rest.count('""'):  # A bare number is a terminal in every dialect.
+            words = [word for word in words if not word.isdigit()]
+        return len(words) + len(marks) > quoted
 
     def is_class(self, inside: str, following: str) -> bool:
-        """Whether `[inside]` is a class. It ends at the first `]`, which `following` comes after."""
+        """Whether `[inside]`, cut at the first `]` and with `following` after it, is a class."""
         if inside.startswith("^") or not inside.strip():
             return bool(inside)
         paired = _PAIRED_QUOTES.match(inside)

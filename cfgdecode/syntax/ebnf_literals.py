@@ -21,7 +21,7 @@ _HEX = "[0-9a-fA-F]"
 _ESCAPE = rf"\\(?:(?P<code>x{_HEX}{{2}}|u{_HEX}{{4}}|U{_HEX}{{8}}|u\{{{_HEX}+\}})|(?P<char>.))"
 _ESCAPES = re.compile(_ESCAPE)
 _MEMBERS = re.compile(
-    rf"#x(?P<hex>{_HEX}+)|(?P<named>\\[pP]\{{[^}}]*\}})|(?P<dash>-|(?<=\w)[–−](?=\w))|{_ESCAPE}|[\s\S]"
+    rf"#x(?P<hex>{_HEX}+)|(?P<named>\\[pP]\{{[^}}]{{0,80}}\}})|(?P<dash>-|(?<=\w)[–−](?=\w))|{_ESCAPE}|[\s\S]"
 )
 # A real line break is allowed alone: that is what "\n" becomes in a Python string.
 _RAW = r"""(["'])\1{2,3}(?![\w"'])|"[^"\n]*+"|'[^'\n]*+'|`[^`\n]*+`|(["'])\r?\n\2"""
@@ -41,33 +41,37 @@ BRACKETS = re.compile(rf"\[({_MEMBER}(?:\[{_MEMBER}){{0,2}}\\?|\^[^\]]{{1,12}}|\
 
 
 class StringFinder:
-    """Finds where strings end, and gathers what that says about backslashes."""
+    """Finds where the strings of a text end. Ask from left to right."""
 
     def __init__(self, text: str) -> None:
         self._text = text
         self._line_end = -1
+        # By kind of quote, whether a backslash escapes it on this line; None if either way fits.
         self._line_escapes: dict[str, bool | None] = {}
 
     def end_of(self, start: int) -> int | None:
         raw = _RAW_STRING.match(self._text, start)
         if not raw or not _ends_in_backslash(raw[0][1:-1]):
             return raw.end() if raw else None
-        escaped = _ESCAPED_STRING.match(self._text, start)
-        return escaped.end() if escaped and self._escapes(raw, escaped) else raw.end()
-
-    def _escapes(self, raw: re.Match[str], escaped: re.Match[str]) -> bool:
-        text, start = self._text, raw.start()
+        text, quote = self._text, self._text[start]
         if start > self._line_end:
             self._line_end = end if (end := text.find("\n", start)) >= 0 else len(text)
             self._line_escapes = {}
-        if text[start] not in self._line_escapes:
+        if self._line_escapes.get(quote) is False:
+            return raw.end()
+        if not (escaped := _ESCAPED_STRING.match(text, start)):
+            self._line_escapes[quote] = False
+            return raw.end()
+        if quote not in self._line_escapes:
             fits_raw = bool(_RAW_LINE.fullmatch(text, raw.end(), self._line_end))
             fits_escaped = bool(_ESCAPED_LINE.fullmatch(text, escaped.end(), self._line_end))
-            self._line_escapes[text[start]] = None if fits_raw == fits_escaped else fits_escaped
-        verdict = self._line_escapes[text[start]]
-        if verdict is None:
-            return not re.match(r"[\s,|;)\]}]", text[raw.end()]) or escaped.end() == raw.end() + 2
-        return verdict
+            self._line_escapes[quote] = None if fits_raw == fits_escaped else fits_escaped
+        escapes = self._line_escapes[quote]
+        if escapes is None:
+            escapes = (
+                not re.match(r"[\s,|;)\]}]", text[raw.end()]) or escaped.end() == raw.end() + 2
+            )
+        return escaped.end() if escapes else raw.end()
 
 
 def is_verbatim(strings: list[str], classes: list[str]) -> bool:

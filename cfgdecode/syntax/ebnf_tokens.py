@@ -50,7 +50,7 @@ _TOKEN = re.compile(
 )
 _COMMENT_MARKS = re.compile(r"\(\*|\*\)")
 _COMMENT_ENDS = {"(*": "*)", "/*": "*/", "<?": "?>"}
-_SLASHED_REGEX = re.compile(r"/(?>(?:[^/\\\n\[]++|\\.|\[(?:[^\]\\\n]++|\\.)*\])+)/")
+_SLASHED_REGEX = re.compile(r"/(?>(?:[^/\\\n\[]++|\\.|\[(?:[^\]\\\n]|\\.){0,500}\])+)/")
 _SPECIAL = re.compile(r"""\?(?>(?:"\?"|'\?'|[^?])*)\?""")
 _PRIMES = re.compile("'*")
 
@@ -124,7 +124,7 @@ class _Scanner:
         elif source == "/":
             regex = _SLASHED_REGEX.match(text, start)
             return ("regex", regex.end()) if regex and self._is_regex(regex) else ("|", end)
-        elif source == "^" and self._follows_operand() and "<?TOKENS?>" in text:
+        elif source == "^" and self._follows_operand() and self.dialect.is_rex:
             context = re.compile(r"[\w-]*").match(text, end)  # It only steers REx's lexer.
             assert context
             return "", context.end()

@@ -14,7 +14,7 @@ from cfgdecode import ir
 from cfgdecode.composition import text_without
 from cfgdecode.syntax import nodes
 from cfgdecode.syntax.expression import Expression
-from cfgdecode.syntax.problems import Problem, line_of
+from cfgdecode.syntax.problems import Problem, grammar_error, line_of
 from cfgdecode.syntax.regex_chars import code_point
 from cfgdecode.syntax.rules import RuleTable, clean_text
 
@@ -60,7 +60,7 @@ def read_gbnf(text: str, start: str | None, define: Mapping[str, ir.Node]) -> ir
             continue
         source, offset = part[kind], part.start(kind)
         if not head:
-            if not table.problems:
+            if not table.problems or kind == _STRAY:
                 table.report("expected a rule, written name ::= ...", offset, len(source))
         elif kind == _NAME:
             expression.items.append(table.use(source, offset, len(source)))
@@ -102,7 +102,16 @@ def _read_operand(table: RuleTable, kind: int, source: str, offset: int) -> ir.N
         return members
     if kind == _TOKEN:
         return _read_negated_token(table.text, source) if source[0] == "!" else _read_token(source)
+    if source[0] == '"':
+        _blame_runaway_string(table.text)
     raise Problem(_STRAY_MESSAGES.get(source[0], f"unexpected {source!r}"), 0)
+
+
+def _blame_runaway_string(text: str) -> None:
+    """Strings may span lines, so a missing quote shows up late, after many false problems."""
+    for part in _PARTS.finditer(text):
+        if "\n" in (part[_STRING] or ""):
+            raise grammar_error(text, [Problem(_STRAY_MESSAGES['"'], part.start(_STRING))])
 
 
 def _unescape(escape: re.Match[str]) -> str:
