@@ -12,7 +12,7 @@ from itertools import groupby
 
 from cfgdecode import ir
 
-WIDE_CHARS = 20
+WIDE_CHARS = 24
 MAX_SIZE = 100_000  # Rules that use each other twice double when inlined.
 MAX_DEPTH = 100
 
@@ -29,6 +29,17 @@ class _Part:
     @property
     def is_lexeme(self) -> bool:
         return self.size < MAX_SIZE and self.depth < MAX_DEPTH and self.wide_loops <= 1
+
+
+def fold_regex(pattern: ir.Node) -> ir.Node:
+    """A regex as a grammar. One that looks around must stay a single terminal."""
+    pending = [pattern]
+    while pending:
+        node = pending.pop()
+        if not isinstance(node, (*_COMPOSITE, ir.Text, ir.Chars)):
+            return ir.FullMatch(pattern)
+        pending += ir.children(node)
+    return fold_terminals(pattern)
 
 
 def fold_terminals(root: ir.Node) -> ir.Node:
@@ -130,7 +141,9 @@ def _fold_choice(items: list[_Part]) -> _Part:
 
 
 def _fold_repeat(node: ir.Repeat, item: _Part) -> _Part:
-    if not item.is_lexeme:
+    # Counted in the terminal, each repeat would make all the states of a wide loop anew.
+    is_counted = node.low > 1 or (node.high or 0) > 1
+    if not item.is_lexeme or (is_counted and item.wide_loops):
         return _Part(ir.Repeat(item.node, node.low, node.high))
     is_loop = node.high is None or node.high > 4
     return _Part(

@@ -14,7 +14,7 @@ from lark.indenter import Indenter, PythonIndenter
 from cfgdecode import composition, ir, texts
 from cfgdecode._core import Constraint
 from cfgdecode.errors import GrammarError
-from cfgdecode.fold import fold_terminals
+from cfgdecode.fold import fold_regex, fold_terminals
 from cfgdecode.schema import read_schema
 from cfgdecode.syntax.detect import detect_syntax
 from cfgdecode.syntax.ebnf import read_ebnf
@@ -83,7 +83,7 @@ class Grammar:
     @classmethod
     def from_regex(cls, pattern: str, flags: int = 0) -> Self:
         """The texts that `re.fullmatch(pattern, text, flags)` matches."""
-        return cls._from_ir(ir.FullMatch(read_regex(pattern, flags)))
+        return cls._from_ir(fold_regex(read_regex(pattern, flags)))
 
     @classmethod
     def from_json_schema(

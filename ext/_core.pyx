@@ -12,10 +12,13 @@ include "priority.pyx"
 include "automaton.pyx"
 
 # Terminals against tokens, shared by all grammars of a vocabulary
+include "plain_text.pyx"
 include "trie.pyx"
 include "pieces.pyx"
 include "frontiers.pyx"
 include "walker.pyx"
+include "counted.pyx"
+include "neighbours.pyx"
 include "vocabulary.pyx"
 
 # Rules
@@ -23,6 +26,7 @@ include "positions.pyx"
 include "members.pyx"
 include "recursion.pyx"
 include "viability.pyx"
+include "follow.pyx"
 
 # From the IR
 include "patterns.pyx"

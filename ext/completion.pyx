@@ -66,10 +66,10 @@ cdef list find_forced_tokens(Parser parser, int32_t state):
 cdef bint has_token_below(Parser parser, int32_t node, int32_t state) except -1:
     cdef Trie trie = parser.walker.trie
     cdef int32_t child, after
-    for child in range(trie.first_child[node], trie.first_child[node + 1]):
+    for child in range(trie.nodes[node].first_child, trie.children_end(node)):
         after = parser.scan(state, trie.label[child])
         if after != NO_STATE and (
-            trie.token[child] != NO_TOKEN or has_token_below(parser, child, after)
+            trie.token_at(child) != NO_TOKEN or has_token_below(parser, child, after)
         ):
             return True
     return False
@@ -89,7 +89,7 @@ cdef list spell(Trie trie, Ids& symbols, bint whole):
                 node, token = 0, symbols[end] - FIRST_SPECIAL if end == start else NO_TOKEN
             else:
                 node = trie.child(node, <uint8_t>symbols[end])
-                token = trie.token[node]
+                token = trie.token_at(node)
             if token != NO_TOKEN and best[start].length + 1 <= best[end + 1].length:
                 best[end + 1] = Reached(0, start, token, best[start].length + 1, 0)
             if not node:
@@ -118,9 +118,8 @@ cdef list find_completion(Parser parser, int32_t state):
             return tokens
     # Some bytes come only inside longer tokens, so that text cannot be spelled: search by tokens.
     symbols = parser.special_tokens
-    for symbol in parser.walker.trie.token:
-        if symbol != NO_TOKEN:
-            symbols.push_back(symbol)
+    for symbol in parser.walker.trie.by_rank:
+        symbols.push_back(symbol)
     if search_completion(parser, state, symbols, True, path):
         return path
     raise DeadEnd("no sequence of this vocabulary's tokens can finish the text")

@@ -96,7 +96,7 @@ cdef class Frontiers:
         """Add the edges below `node`, where a terminal ends under `guard`."""
         cdef int32_t child, rest
         cdef int byte
-        for child in range(self.trie.first_child[node], self.trie.first_child[node + 1]):
+        for child in range(self.trie.nodes[node].first_child, self.trie.children_end(node)):
             byte = self.trie.label[child]
             rest = ANYTHING if guard == ANYTHING else step(self.rx, guard, byte)
             if rest != NOTHING:
@@ -137,23 +137,6 @@ cdef class Frontiers:
         self.start()
         self.gather_children(0, guard)
         return self.roots.put(guard, 0, self.finish(self.rx.matches_at_end(guard)))
-
-    cdef int32_t merge(self, Ids& ids) except -1:
-        """A set of frontiers with the edges of `ids`: one a guard, unless they are large."""
-        cdef int32_t id, edge
-        cdef size_t total = 0
-        cdef Ids* edges
-        make_set(ids)
-        for id in ids:
-            total += self.size(id)
-        if ids.size() <= 1 or total > 4096:
-            return self.rx.lists.intern_list(ids)
-        self.start()
-        for id in ids:
-            edges = self.under(self.at(id).guard)
-            for edge in self.at(id).edges[:self.size(id)]:
-                edges.push_back(edge)
-        return self.finish()
 
     cdef bint is_nested(self, int32_t id) except -1:
         cdef Frontier* frontier = self.at(id)

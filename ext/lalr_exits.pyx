@@ -30,12 +30,6 @@ cdef inline bint share_bits(const int32_t* first, const int32_t* second, size_t 
     return shared != 0
 
 
-cdef inline int clear_bits(Ids& bits, size_t words) except -1:
-    bits.clear()
-    bits.resize(words)
-    return 0
-
-
 @cython.final
 cdef class Exits:
     """An *exit table* has a set of lookaheads for each kernel item of a state."""

@@ -5,9 +5,10 @@
 # a warm step is one copy and a few ORs.
 
 cimport cython
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy, memset
 from libcpp.bit cimport countr_zero
+from libcpp.vector cimport vector
 
 cdef enum:
     NO_PIECE = 0
@@ -38,6 +39,20 @@ cdef inline void forbid(int32_t* mask, int32_t token) noexcept:
     mask[token >> 5] &= <int32_t>~(<uint32_t>1 << (token & 31))
 
 
+cdef inline void allow_range(int32_t* mask, int32_t start, int32_t end) noexcept:
+    cdef int32_t count
+    while start < end:
+        count = min(32 - (start & 31), end - start)
+        mask[start >> 5] |= <int32_t>(<uint32_t>-1 >> (32 - count) << (start & 31))
+        start += count
+
+
+cdef inline int clear_bits(Ids& bits, size_t words) except -1:
+    bits.clear()
+    bits.resize(words)
+    return 0
+
+
 cdef inline void paint_over(int32_t* mask, const int32_t* bitmap, size_t words) noexcept:
     cdef uint32_t[8] block, other  # Copying in blocks lets the compiler use vector registers.
     cdef size_t i, j
@@ -54,11 +69,14 @@ cdef inline void paint_over(int32_t* mask, const int32_t* bitmap, size_t words) 
 @cython.final
 cdef class Pieces:
     cdef Interner pieces
+    cdef Trie trie
+    cdef Ids all_text, by_rank  # Bitmaps: of every text token, and over ranks.
     cdef int32_t mask_words, longest_list, stamp
     cdef Ids canvas  # BITMAP, then a mask: the key of a bitmap in the making.
     cdef Ids key, pending, bitmaps, lists
 
-    def __cinit__(self, Meter meter, int32_t mask_words):
+    def __cinit__(self, Meter meter, Trie trie, int32_t mask_words):
+        self.trie = trie
         self.pieces = new_interner(meter, 3)
         self.mask_words = mask_words
         self.longest_list = mask_words // 8 + 2  # Past this, a bitmap paints faster.
@@ -86,6 +104,48 @@ cdef class Pieces:
             allow(mask, token)
         return self.pieces.intern_list(self.canvas)
 
+    cdef int32_t of_ranks(self, vector[int64_t]& ranges) except -1:
+        cdef const int32_t* tokens = self.trie.by_rank.data()
+        cdef int64_t span, total = 0
+        for span in ranges:
+            total += low_of(span) - high_of(span)
+        if total > self.longest_list:
+            return self.bitmap_of_ranks(ranges, 2 * total > <int64_t>self.trie.by_rank.size())
+        self.key.clear()
+        self.key.push_back(TOKEN_LIST)
+        for span in ranges:
+            for total in range(high_of(span), low_of(span)):
+                self.key.push_back(tokens[total])
+        return self.pieces.intern_list(self.key)
+
+    cdef int32_t bitmap_of_ranks(self, vector[int64_t]& ranges, bint is_most) except -1:
+        """Setting a bit a token is the cost, so most tokens are painted as all but the others."""
+        cdef const int32_t* tokens = self.trie.by_rank.data()
+        cdef int32_t* mask = self.blank_canvas()
+        cdef int32_t rank, count = self.trie.by_rank.size(), i
+        cdef uint32_t missing
+        cdef int64_t span
+        if not is_most:
+            for span in ranges:
+                for rank in range(high_of(span), low_of(span)):
+                    allow(mask, tokens[rank])
+            return self.pieces.intern_list(self.canvas)
+        if self.all_text.empty():
+            self.all_text.resize(self.mask_words)
+            for rank in range(count):
+                allow(self.all_text.data(), tokens[rank])
+        clear_bits(self.by_rank, count // 32 + 1)
+        allow_range(self.by_rank.data(), count, 32 * self.by_rank.size())
+        for span in ranges:
+            allow_range(self.by_rank.data(), high_of(span), low_of(span))
+        memcpy(mask, self.all_text.data(), 4 * self.mask_words)
+        for i in range(<int32_t>self.by_rank.size()):
+            missing = ~<uint32_t>self.by_rank[i]
+            while missing:
+                forbid(mask, tokens[32 * i + countr_zero(missing)])
+                missing &= missing - 1
+        return self.pieces.intern_list(self.canvas)
+
     cdef int32_t join(self, Ids& parts) except -1:
         make_set(parts)
         if not parts.empty() and parts[0] == NO_PIECE:
@@ -97,18 +157,25 @@ cdef class Pieces:
     cdef int32_t without(self, int32_t id, Ids& unwanted) except -1:
         if unwanted.empty():
             return id
-        cdef Ids kept
-        cdef int32_t token, i
-        cdef int32_t* mask = &self.canvas[1]
-        self.paint_leaves(id, mask)
+        cdef int32_t* mask = self.draft(id)
+        cdef int32_t token
         for token in unwanted:
             forbid(mask, token)
+        return self.of_draft()
+
+    cdef inline int32_t* draft(self, int32_t id) except NULL:
+        """A mask of the piece, to be changed and then interned by `of_draft`."""
+        self.paint_leaves(id, &self.canvas[1])
+        return &self.canvas[1]
+
+    cdef int32_t of_draft(self) except -1:
+        cdef Ids tokens
+        cdef int32_t i
         for i in range(self.mask_words):
-            if mask[i] and kept.size() <= <size_t>self.longest_list:
-                list_word(mask[i], i, kept)
-        if kept.size() <= <size_t>self.longest_list:
-            return self.intern(TOKEN_LIST, kept)
-        return self.pieces.intern_list(self.canvas)
+            list_word(self.canvas[1 + i], i, tokens)
+            if tokens.size() > <size_t>self.longest_list:
+                return self.pieces.intern_list(self.canvas)
+        return self.intern(TOKEN_LIST, tokens)
 
     cdef int list_tokens(self, int32_t id, Ids& tokens) except -1:
         cdef int32_t leaf, i

@@ -29,18 +29,20 @@ cdef enum:  # Kinds. The first three have one regex each, whose id is the kind.
     FIRST  # List a holds the ways on, by priority; ends where a backtracking matcher would.
     CUT_SHORT  # FIRST a, or wherever it would end if its match were cut short.
     EXCEPT_GUARDS  # a, but never ending under a guard of list b.
+    FOLLOW  # AHEAD, last in a terminal, with a guard that the grammar implies anyway.
     MULTIPLE  # Digits: divisor a, remainder b, c decimals (after the point: -1 - those left).
 
-cdef enum:  # Flags. All but the last two pass from a part to the whole.
+cdef enum:  # Flags. They pass from a part to the whole, unless the kind rules that out.
     INDIRECT = 1  # It may be dead without being NOTHING.
     LOOKS_AHEAD = 2
     LOOKS_BEHIND = 4
     BRANCHES = 8  # Priority may matter.
     WIDE = 16  # It has a loop that many tokens fit.
     COUNTED = 32  # It has such a loop with a bound.
+    OPEN_ENDED = 64  # It can end within such a loop.
 
 cdef enum:
-    WIDE_BYTES = 20  # Hex digits stay below this; the letters do not.
+    WIDE_BYTES = 24  # Hex digits stay below this; the letters do not.
 
 cdef struct Regex:
     int32_t flags, depth
@@ -108,7 +110,7 @@ cdef class Regexes:
         describe_regex(self, &made)
         check_nesting(made.depth)
         if not made.flags & LOOKS_BEHIND:
-            if made.first == NO_BYTES and kind > ANYTHING and kind != AHEAD:
+            if made.first == NO_BYTES and kind > ANYTHING and kind != AHEAD and kind != FOLLOW:
                 return self.ahead(made.guard)
             if made.guard == NOTHING:
                 made.shortest = max(made.shortest, 1)
@@ -246,6 +248,15 @@ cdef class Regexes:
             return self.ahead(tracker)
         return self.node(BEHIND, tracker, 0, 0)
 
+    cdef int32_t followed_by(self, int32_t item, int32_t bytes) except -1:
+        """`item`, which need not report that it ends before any byte but `bytes`."""
+        cdef ByteSet others = self.bytes.at(bytes)[0]
+        cdef int i
+        for i in range(8):
+            others.words[i] = ~others.words[i]
+        cdef int32_t guard = self.negate(self.concat(self.any_of(others), ANYTHING))
+        return item if guard == ANYTHING else self.concat(item, self.node(FOLLOW, guard, 0, 0))
+
     cdef int32_t wrap(self, int32_t kind, int32_t item) except -1:
         """FULL or CUT_SHORT, which change only a regex that looks around."""
         if self.at(item).flags & (LOOKS_AHEAD | LOOKS_BEHIND):
@@ -268,6 +279,8 @@ cdef class Regexes:
         cdef Ids items
         cdef int32_t item, rest = ANYTHING
         cdef Regex* regex = self.at(id)
+        if id == NOTHING:
+            return NOTHING
         if self.always_nullable(id) or id == self.continuation:  # The text is valid UTF-8.
             return ANYTHING
         if regex.kind == UNION or regex.kind == PREFER:
@@ -355,6 +368,8 @@ cdef int describe_concat(Regexes rx, Regex* made) except -1:
     cdef Regex* head = rx.at(made.a)
     cdef Regex* tail = rx.at(made.b)
     made.flags, made.depth = head.flags | tail.flags, max(head.depth + 1, tail.depth)
+    if tail.shortest and not tail.flags & OPEN_ENDED:
+        made.flags &= ~OPEN_ENDED
     made.guard, made.first, made.cuts = rx.both(head.guard, tail.guard), head.first, head.cuts
     made.shortest = add_lengths(head.shortest, tail.shortest)
     made.longest = add_lengths(head.longest, tail.longest)
@@ -410,7 +425,7 @@ cdef int describe_wrapper(Regexes rx, Regex* made) except -1:
         made.shortest = times_length(made.b, item.shortest)
         made.longest = times_length(made.c, item.longest)
         if made.c > 1 and rx.bytes.count(item.first) >= WIDE_BYTES:
-            made.flags |= WIDE | (COUNTED if made.b > 1 or made.c != INFINITE else 0)
+            made.flags |= WIDE | OPEN_ENDED | (COUNTED if made.b > 1 or made.c != INFINITE else 0)
     elif kind == NOT:
         made.guard, made.first = rx.negate(item.guard), rx.alphabet
         made.cuts = rx.bytes.join(item.cuts, rx.at(ANYTHING).cuts)
@@ -420,6 +435,8 @@ cdef int describe_wrapper(Regexes rx, Regex* made) except -1:
         made.flags |= LOOKS_AHEAD if kind == AHEAD else LOOKS_BEHIND
         made.guard = made.a if kind == AHEAD else item.guard
         made.first, made.shortest, made.longest = NO_BYTES, 0, 0
+    elif kind == FOLLOW:
+        made.flags, made.guard, made.first, made.shortest, made.longest = 0, made.a, NO_BYTES, 0, 0
     elif kind == FULL:
         made.flags &= ~(LOOKS_AHEAD | LOOKS_BEHIND)
         made.guard = ANYTHING if rx.matches_at_end(made.a) else NOTHING

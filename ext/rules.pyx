@@ -15,6 +15,7 @@ cdef class RuleLoader:
     cdef dict loaded
     cdef list bodies  # By rule. They are loaded in turn, so a chain of rules needs no recursion.
     cdef Ids special_tokens
+    cdef bint has_open_end
 
     def __cinit__(self, Positions ps, Walker walker, TokenTable vocabulary):
         self.ps, self.walker, self.vocabulary = ps, walker, vocabulary
@@ -39,6 +40,8 @@ cdef class RuleLoader:
             changed = False
             for rule in range(len(self.bodies) - 1, -1, -1):
                 changed |= ps.measure_range(starts[rule], starts[rule + 1])
+        if self.has_open_end and not ps.at(ps.rules[0].body).guarded:
+            narrow_open_ends(ps)
         remove_left_recursion(ps)
         return ps.rules[0].body
 
@@ -82,6 +85,7 @@ cdef class RuleLoader:
     cdef int32_t terminal(self, int32_t kind, int32_t regex) except -1:
         if regex == EPSILON:
             return DONE
+        self.has_open_end |= self.walker.rx.at(regex).flags & OPEN_ENDED
         return self.ps.node(kind, regex) if is_alive(self.walker.rx, regex, CAN_END) else FAIL
 
     cdef int32_t load_tokens(self, tuple tokens, bint or_text) except -1:

@@ -16,14 +16,19 @@ cdef enum:
     NODE_BITS = 23  # A byte and a node share one id.
     MAX_TOKEN_BYTES = 1000  # Some recursions follow a token's bytes.
 
+cdef struct Node:
+    int32_t first_child
+    int32_t start, end  # The ranks of the tokens from here down; its own come first.
+    uint8_t plainness  # Of all the text below it. See plain_text.pyx.
+    uint8_t height
+
 
 @cython.final
 cdef class Trie:
     cdef vector[uint8_t] label
-    cdef Ids first_child  # Node n's children end where node n + 1's begin.
-    cdef Ids parent, token
-    cdef Ids twin  # By token: the next one that is spelled the same.
-    cdef bint has_twins
+    cdef vector[Node] nodes  # With one more at the end, where the last one's children end.
+    cdef Ids parent
+    cdef Ids by_rank  # The tokens in the order of their bytes.
     cdef vector[uint8_t] spellings
     cdef Ids spelling_start
     cdef ByteSet alphabet
@@ -52,60 +57,85 @@ cdef class Trie:
                     order.push_back(id)
             self.spelling_start.push_back(self.spellings.size())
             id += 1
-        self.twin.resize(id, NO_TOKEN)
         self.build(order)
+        self.describe_subtrees()
 
     cdef inline int length(self, int32_t token) noexcept:
-        if <size_t>token >= self.twin.size():
+        if <size_t>token + 1 >= self.spelling_start.size():
             return 0
         return self.spelling_start[token + 1] - self.spelling_start[token]
 
     cdef inline const uint8_t* spelling(self, int32_t token) noexcept:
         return self.spellings.data() + self.spelling_start[token]
 
+    cdef inline int32_t children_end(self, int32_t node) noexcept:
+        return self.nodes[node + 1].first_child
+
+    cdef inline int32_t own_end(self, int32_t node) noexcept:
+        """Where the ranks of the tokens that end at `node` end. Some are spelled alike."""
+        cdef Node* here = &self.nodes[node]
+        return self.nodes[here.first_child].start if here.height else here.end
+
+    cdef inline int32_t token_at(self, int32_t node) noexcept:
+        cdef int32_t rank = self.nodes[node].start
+        return self.by_rank[rank] if rank < self.own_end(node) else NO_TOKEN
+
     cdef int32_t child(self, int32_t node, uint8_t byte) noexcept:
         """0 if there is none."""
-        cdef uint8_t* end = self.label.data() + self.first_child[node + 1]
-        cdef uint8_t* found = lower_bound(self.label.data() + self.first_child[node], end, byte)
-        return <int32_t>(found - self.label.data()) if found < end and found[0] == byte else 0
+        cdef uint8_t* labels = self.label.data()
+        cdef uint8_t* end = labels + self.children_end(node)
+        cdef uint8_t* found = lower_bound(labels + self.nodes[node].first_child, end, byte)
+        return <int32_t>(found - labels) if found < end and found[0] == byte else 0
 
     cdef int build(self, vector[int64_t]& order) except -1:
         """Sort the tokens a byte at a time; each run with a shared prefix is a node."""
-        cdef vector[int64_t] runs
         cdef int32_t node = 0, level_end = 1, depth = 0, start, end, i, token, byte
-        runs.push_back(pack(0, order.size()))
-        self.add_node(0, 0)
-        while node < <int32_t>runs.size():
+        self.add_node(0, 0, 0, order.size())
+        while node < <int32_t>self.nodes.size():
             if node == level_end:
-                depth, level_end = depth + 1, runs.size()
-            start, end = high_of(runs[node]), low_of(runs[node])
+                depth, level_end = depth + 1, self.nodes.size()
+            start, end = self.nodes[node].start, self.nodes[node].end
             for i in range(start, end):
                 token = low_of(order[i])
                 byte = self.spelling(token)[depth] if depth < self.length(token) else -1
                 order[i] = pack(byte + 1, token)
-            sort(order.begin() + start, order.begin() + end)
-            self.first_child.push_back(runs.size())
+            if end - start > 1:
+                sort(order.begin() + start, order.begin() + end)
+            self.nodes[node].first_child = self.nodes.size()
             while start < end:
                 i = start + 1
                 while i < end and high_of(order[i]) == high_of(order[start]):
                     i += 1
                 if high_of(order[start]):
-                    runs.push_back(pack(start, i))
-                    self.add_node(node, high_of(order[start]) - 1)
-                else:
-                    self.token[node] = low_of(order[start])
-                    for token in range(start + 1, i):
-                        self.twin[low_of(order[token - 1])] = low_of(order[token])
-                        self.has_twins = True
+                    self.add_node(node, high_of(order[start]) - 1, start, i)
                 start = i
             node += 1
-        self.first_child.push_back(runs.size())
+        self.nodes.push_back(Node(self.nodes.size(), 0, 0, 0, 0))
+        self.nodes.shrink_to_fit()
+        for i in range(<int32_t>order.size()):
+            self.by_rank.push_back(low_of(order[i]))
         return 0
 
-    cdef inline int add_node(self, int32_t parent, uint8_t byte) except -1:
+    cdef inline int add_node(self, int32_t parent, int byte, int32_t start, int32_t end) except -1:
         if self.label.size() >= 1 << NODE_BITS:
             raise VocabularyError(f"the tokens have more than {1 << NODE_BITS:,} distinct prefixes")
         self.label.push_back(byte)
         self.parent.push_back(parent)
-        self.token.push_back(NO_TOKEN)
+        self.nodes.push_back(Node(0, start, end, 0, 0))
+        return 0
+
+    cdef int describe_subtrees(self) except -1:
+        cdef int32_t node, phase, count = self.label.size()
+        cdef Node* here
+        cdef Node* above
+        for node in range(1, count):
+            phase = self.nodes[self.parent[node]].plainness
+            self.nodes[node].plainness = next_phase(phase, self.label[node])
+        for node in range(count - 1, 0, -1):
+            here, above = &self.nodes[node], &self.nodes[self.parent[node]]
+            above.height = max(<int>above.height, min(here.height + 1, 255))
+            if here.plainness == NOT_PLAIN or above.plainness == NOT_PLAIN:
+                above.plainness = NOT_PLAIN
+            else:
+                above.plainness = widened(above.plainness, here.plainness, self.label[node])
         return 0

@@ -71,7 +71,7 @@ def test_regex_masks_agree_with_re(seed):
 def random_counted_regex(rng):
     def loop():
         low = rng.randint(0, 4)
-        item = rng.choice(["[a-z]", "[^,]", "[^b]", "(?:[a-z]|,b)", "(?:[b-z]+,?)", "(?:[a-z]?)"])
+        item = rng.choice(["[a-z]", "[^,]", "[^b]", "(?:[a-z]|,b)", "(?:[b-z]+,?)", "(?:[a-z]?)", r"(?:[b-z]|\\[a-z]{2})"])
         return f"{item}{{{low},{rng.choice(['', low, low + 1, low + 3, low + 30])}}}"
 
     body = "".join(rng.choice([loop(), loop(), ",", "a?", f"(?:{loop()}|,)"]) for _ in range(3))
@@ -83,9 +83,11 @@ def test_wide_counted_loops_agree_with_re(seed):
     rng = random.Random(seed)
     pattern = random_counted_regex(rng)
     letters = [bytes([letter]) for letter in b"cdefghijklmnopqrstuvwxyz"]
-    tokens = random_tokens(rng, "abé,", count=60, longest=6) + letters
-    grammar = Grammar.from_regex(pattern)
-    check_against_judge(grammar, re.compile(pattern).fullmatch, "abé,", rng, tokens=tokens)
+    alphabet = "ab\\," if "\\" in pattern else "abé,"
+    tokens = random_tokens(rng, alphabet, count=80, longest=6) + letters
+    # Folding may leave the loops to the parser; a lookahead at the start keeps them together.
+    grammar = Grammar.from_regex(rng.choice(["", "(?!!)"]) + pattern)
+    check_against_judge(grammar, re.compile(pattern).fullmatch, alphabet, rng, tokens=tokens)
 
 
 @pytest.mark.parametrize("seed", range(40 * SCALE))

@@ -1,0 +1,117 @@
+# Taking a whole subtree of the trie without walking it.
+#
+# Most of a vocabulary is plain text, and most wide terminals fit all plain text of some kind. So
+# each trie node records its *plainness*: the lowest of a few nested levels that holds every byte
+# below it, and the phase of UTF-8 that it is in. If a state fits all text of that plainness, as
+# long as the subtree is high, and cannot end within it, then every token of the subtree is allowed.
+# What is left to walk are the paths to the odd tokens: a twentieth of the trie, for a JSON string.
+
+cimport cython
+from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memset
+
+cdef enum:  # A plainness is a level times PHASES, plus a phase.
+    PHASES = 8
+    LEVELS = 6
+    NOT_PLAIN = 255
+    MAX_PLAIN_HEIGHT = 40
+    FUEL_A_WALK = 4000  # Past this many states, proving costs more than walking.
+
+cdef uint8_t BYTE_LEVEL[256]
+cdef uint8_t NEXT_PHASE[PHASES][256]
+cdef ByteSet PLAIN_BYTES[LEVELS * PHASES]
+cdef ByteSet PHASE_CUTS = no_bytes()
+
+
+cdef int fill_plainness_tables() except -1:
+    lower, digits = b"abcdefghijklmnopqrstuvwxyz", b"0123456789"
+    odd_leads = b"\xc2\xe1\xe2\xe3\xef"  # Unicode's spaces start so, which `.` and `\S` leave out.
+    levels = [
+        lower, lower.upper(), digits + b"_", set(range(0x80, 0xF5)) - set(odd_leads),
+        set(range(0x20, 0x7F)) - set(b'"\\'), odd_leads,
+    ]
+    # Phases 1 to 3 count the bytes still due; 4 to 7 follow the leads that narrow the next byte.
+    moves = [
+        (0, 0x00, 0x7F, 0), (0, 0xC2, 0xDF, 1), (0, 0xE1, 0xEF, 2), (0, 0xF1, 0xF3, 3),
+        (0, 0xE0, 0xE0, 4), (0, 0xED, 0xED, 5), (0, 0xF0, 0xF0, 6), (0, 0xF4, 0xF4, 7),
+        (1, 0x80, 0xBF, 0), (2, 0x80, 0xBF, 1), (3, 0x80, 0xBF, 2),
+        (4, 0xA0, 0xBF, 1), (5, 0x80, 0x9F, 1), (6, 0x90, 0xBF, 2), (7, 0x80, 0x8F, 2),
+    ]
+    cdef int byte, level, phase, low, high, after
+    memset(BYTE_LEVEL, LEVELS, sizeof(BYTE_LEVEL))
+    memset(NEXT_PHASE, NOT_PLAIN, sizeof(NEXT_PHASE))
+    for level in reversed(range(LEVELS)):
+        for member in levels[level]:
+            BYTE_LEVEL[<int>member] = level
+    for phase, low, high, after in moves:
+        add_byte(&PHASE_CUTS, low)
+        add_byte(&PHASE_CUTS, high + 1)
+        for byte in range(low, high + 1):
+            NEXT_PHASE[phase][byte] = after
+            for level in range(BYTE_LEVEL[byte], LEVELS):
+                add_byte(&PLAIN_BYTES[level * PHASES + phase], byte)
+    return 0
+
+
+fill_plainness_tables()
+
+
+cdef inline int next_phase(int phase, int byte) noexcept:
+    return NOT_PLAIN if phase == NOT_PLAIN else NEXT_PHASE[phase][byte]
+
+
+cdef inline int widened(int plainness, int below, int byte) noexcept:
+    """A node's plainness, taking in an edge and the plainness below that."""
+    cdef int level = max(plainness // PHASES, below // PHASES, <int>BYTE_LEVEL[byte])
+    return level * PHASES + plainness % PHASES if level < LEVELS else NOT_PLAIN
+
+
+@cython.final
+cdef class PlainText:
+    cdef Regexes rx
+    cdef Memo lengths  # By state and plainness: a length known to fit, and one known not to.
+    cdef int fuel
+
+    def __cinit__(self, Regexes rx):
+        self.rx, self.lengths = rx, new_memo(rx.meter)
+
+    cdef inline void refuel(self) noexcept:
+        self.fuel = FUEL_A_WALK
+
+    cdef inline bint fits(self, int32_t state, Node* node) except -1:
+        if node.plainness == NOT_PLAIN or node.height > MAX_PLAIN_HEIGHT:
+            return False
+        cdef Result known = self.lengths.lookup(state, node.plainness)
+        if node.height <= known.value or node.height >= known.other > 0:
+            return node.height <= known.value
+        # A few nodes are walked sooner than a new state is proved.
+        return node.end - node.start > 2 and self.try_length(state, node.plainness, node.height) > 0
+
+    cdef int try_length(self, int32_t state, int plainness, int wanted) except? 0:
+        """A length from `wanted` up that fits, or minus one up to `wanted` that does not."""
+        cdef Result known = self.lengths.lookup(state, plainness)
+        if wanted <= known.value:
+            return known.value
+        if wanted >= known.other > 0 or self.fuel <= 0:
+            return -known.other if self.fuel > 0 else -1
+        cdef Regexes rx = self.rx
+        cdef const ByteSet* cuts = rx.bytes.at(rx.at(state).cuts)
+        cdef int32_t guard = rx.at(state).guard, target
+        cdef int length = NOT_PLAIN, later, byte = next_byte(&PLAIN_BYTES[plainness], 0)
+        self.fuel -= 1
+        while byte < 256 and length > 0:
+            if rx.bytes.has(rx.alphabet, byte):
+                target = step(rx, state, byte)
+                later = plainness - plainness % PHASES + NEXT_PHASE[plainness % PHASES][byte]
+                if target == NOTHING or guard != NOTHING and step(rx, guard, byte) != NOTHING:
+                    length = -1
+                elif target != state or later != plainness:
+                    later = self.try_length(target, later, wanted - 1) if wanted > 1 else 0
+                    length = min(length, later + 1) if later >= 0 else later - 1
+                byte = min(next_byte(cuts, byte + 1), next_byte(&PHASE_CUTS, byte + 1)) - 1
+            byte = next_byte(&PLAIN_BYTES[plainness], byte + 1)
+        if length > 0:
+            self.lengths.put(state, plainness, length, max(known.other, 0))
+        elif self.fuel > 0:
+            self.lengths.put(state, plainness, max(known.value, 0), -length)
+        return length
