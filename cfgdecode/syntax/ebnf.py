@@ -110,8 +110,8 @@ def _split_rules(table: RuleTable, tokens: list[Token]) -> list[_Statement]:
             body = []
         else:
             body.append(token)
-    if stray or not statements:
-        _report_not_a_rule(table, stray)
+    if stray:
+        _report_not_a_rule(table, stray[0])
     return statements
 
 
@@ -139,7 +139,7 @@ def _strip_terminators(table: RuleTable, statements: list[_Statement]) -> None:
         else:
             continue
         if extra := [token for token in each.body[end:] if token.kind != ";"][kinds[end] == "." :]:
-            _report_not_a_rule(table, extra)
+            _report_not_a_rule(table, extra[0])
         each.body, each.terminator = each.body[:end], each.body[end]
     if statements and not (last := statements[-1]).terminator:
         final = last.body[-1] if last.body else last.defines
@@ -148,12 +148,10 @@ def _strip_terminators(table: RuleTable, statements: list[_Statement]) -> None:
             table.report("the grammar ends in the middle of this rule", final.offset)
 
 
-def _report_not_a_rule(table: RuleTable, tokens: list[Token]) -> None:
-    form = "written name = ... ; or name ::= ..."
-    if not tokens:
-        table.report(f"the grammar has no rules; they are {form}")
-    elif tokens[0].kind != "broken":
-        table.report(f"expected a rule, {form}", tokens[0].offset, len(tokens[0].source))
+def _report_not_a_rule(table: RuleTable, token: Token) -> None:
+    if token.kind != "broken":
+        message = "expected a rule, written name = ... ; or name ::= ..."
+        table.report(message, token.offset, len(token.source))
 
 
 def _is_prose(text: str, statement: _Statement) -> bool:
@@ -171,7 +169,7 @@ def _default_start(table: RuleTable) -> str | None:
     """The first rule, unless the grammar names its start or is written from the bottom up."""
     rules = [table.rules[name] for name in table.defined_at if name != _PASS]
     if not rules:
-        if not table.problems:
+        if table.rules and not table.problems:
             table.report("the grammar has no rule to start from")
         return None
     first = rules[0]

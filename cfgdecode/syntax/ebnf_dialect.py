@@ -12,10 +12,10 @@ from functools import cached_property
 
 from cfgdecode.syntax.problems import did_you_mean
 
-DEFINES = r"::==?|:=|=|-->|->|=>|→|⟶|⩴|≔|:"
+DEFINES = r"::==?|:=|=>?|--?>|→|⟶|⩴|≔|:"
 RULE_NUMBER = r"\[[ ]*[0-9]+[a-z]*[ ]*\]|\([0-9]+\)|[0-9]+[a-z]?[.)]?(?=[ \t])"
 ANGLE_NAME = r"[<⟨][^\W\d][^<>⟨⟩\n]{0,200}+[>⟩]"
-HEAD = rf"({ANGLE_NAME}|[^\W\d][\w \t'-]{{0,200}}+)\s*+(=>|{DEFINES})"
+HEAD = rf"({ANGLE_NAME}|[^\W\d](?>(?:[\w \t']++|-(?!-?>)){{0,20}}))\s*+({DEFINES})"
 _HEADS = re.compile(rf"(?:^|[;.])[ \t]*+(?:(?:{RULE_NUMBER})[ \t]*+)?{HEAD}", re.MULTILINE)
 # What must not be taken for a string or a comment; then strings; then comments.
 _NOISE = re.compile(
@@ -33,9 +33,8 @@ _OPTION_STYLE = re.compile(r"\{\s*[^\s\d,}]|[\w\")] ?, |\[\s*(?:\"\"|<\w)")
 _PAIRED_QUOTES = re.compile(
     r"""(?>(?:[^"'“‘’”]++|"[^"]*+"|'[^']*+'|[“”][^“”]*+[“”]|[‘’][^‘’]*+[‘’])*)"""
 )
-_QUOTED_RANGES = re.compile(
-    r"""(?=.*(?:'.'|".") ?- ?["'])(?:[ ,|]*+(?:'.'|".")(?: ?- ?(?:'.'|"."))?)+ *"""
-)
+_QUOTED = r"""[ ,|]*+(?:'.'|".")"""
+_QUOTED_RANGES = re.compile(rf"(?>(?:{_QUOTED})+) ?-{_QUOTED}(?:(?: ?-)?{_QUOTED})* *")
 
 
 def skeleton(text: str) -> str:
@@ -79,7 +78,12 @@ class Dialect:
         known = (
             rf"{ANGLE_NAME}(?:\s*+(?:{DEFINES}))?|\[(?:\^|#x|\w-\w)[^\]\n]*+|#x\w+|\{{[\d, ]++\}}"
         )
-        rest = re.sub(rf"{known}|\?[^?\n]*+\?|;[ \t]*+$", "<>", self._skeleton, flags=re.MULTILINE)
+        rest = re.sub(
+            rf"{known}|<\w[^<>|]{{0,300}}>|\?[^?\n]*+\?|;[ \t]*+$",
+            "<>",
+            self._skeleton,
+            flags=re.MULTILINE,
+        )
         words = [word for word in re.findall(r"\w+", rest) if word not in self.names]
         marks = re.findall(r"[!%&/:=^~]|(?<=\s)[*+](?=\s)", rest)
         if quoted := rest.count('""'):  # A bare number is a terminal in every dialect.
@@ -102,15 +106,21 @@ class Dialect:
         if "\\" in inside or "#x" in inside or not re.search(r"[^\W_]", inside):
             return not re.fullmatch(r"[\s({\[]*\[[\s({\[]*(?:\.\.\.)?\s+", inside)
         if inside.strip() in self.names:
-            return len(inside) < 3 and self.uses_classes and not self.uses_options
+            return self.is_class_or_option(inside)
         if _RANGES_ONLY.fullmatch(inside):
             return True
         if re.search(r"<\w.*>|\?.*\w.*\?|\[\s*[\w<({\[]", inside[:200]):
             return False
         words = re.findall(r"\w+(?:-\w+)*", inside)
-        if self.names.issuperset(words) and (self.uses_options or max(map(len, words)) > 2):
+        is_wordy = self.uses_options or " " in inside or max(map(len, words)) > 2
+        if is_wordy and self.names.issuperset(words):
             return False
         return self.uses_classes and not self._is_misspelt_name(inside, words)
+
+    def is_class_or_option(self, inside: str) -> bool:
+        """Whether `[inside]` is a class by W3C's rules, and yet also the name of a rule."""
+        is_short_name = len(inside) < 3 and inside in self.names
+        return is_short_name and self.uses_classes and not self.uses_options
 
     def _is_misspelt_name(self, inside: str, words: list[str]) -> bool:
         letters = re.sub(r"[\W\d]", "", inside)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 
 from cfgdecode import ir
 from cfgdecode.syntax.problems import Problem
@@ -37,6 +38,7 @@ _DESCRIBED = {
 _FILLER = r"\b(?:an?|the|any|all|single(?! quote)|valid|char(?:acter)?s?|iso(?:/iec)? 6429)\b"
 
 
+@lru_cache(maxsize=256)
 def known_special(words: str) -> ir.Node | None:
     """What the text between two question marks stands for, if that is beyond doubt."""
     if len(words) > 200:

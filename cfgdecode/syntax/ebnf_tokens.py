@@ -30,7 +30,8 @@ _SPELLINGS = {"!": "|", "∣": "|", "│": "|", "¦": "|", "｜": "|"} | dict.fr
 _TOKEN = re.compile(
     rf"""(?>(?:[\s\u200b\ufeff]++ | \\\n | \[\s*+(?i:wfc|vc):[^\]\n]*+\] | <\?ENCORE\?>[\s\S]*+
           | (?:```|//|--(?!>)|\#(?!x[0-9]|x[0-9a-fA-F]++\b|["']))[^\r\n]*+)*)
-    (?: (?P<comment>\(\*|/\*|<\?(?!TOKENS\?>))
+    (?: (?P<plain>[|,;*+])
+      | (?P<comment>\(\*|/\*|<\?(?!TOKENS\?>))
       | (?P<label>(?:{RULE_NUMBER})(?=[ \t]*+{HEAD}))
       | (?P<code>(?:\#x|U\+|0x)[0-9a-fA-F]++|\\[nrt]\b)
       | (?P<regex>[r\#](?:"(?:[^"\\\n]++|\\.)*"|'(?:[^'\\\n]++|\\.)*'))
@@ -75,7 +76,9 @@ class _Scanner:
         text, position = self.text, 0
         while (match := _TOKEN.match(text, position)) and (kind := match.lastgroup):
             start, position = match.span(kind)
-            if kind != "word" or text.startswith("'", position):
+            if kind == "plain":
+                kind = text[start]
+            elif kind != "word" or text.startswith("'", position):
                 kind, position = self._settle(kind, start, position)
             if kind:
                 self.tokens.append(Token(kind, text[start:position], start))
@@ -114,6 +117,9 @@ class _Scanner:
             if brackets and self.dialect.is_class(
                 brackets[1], text[brackets.end() : brackets.end() + 80]
             ):
+                if self.dialect.is_class_or_option(brackets[1]):
+                    message = f"this is read as a character class; an option is {brackets[1]}?"
+                    self.table.caution(message, start, len(brackets[0]))
                 return "class", brackets.end()
         elif (
             source == "?" and (special := _SPECIAL.match(text, start)) and self._is_special(special)

@@ -71,6 +71,9 @@ class RuleTable:
     def finish(self, start: str | None, *also_used: ir.Node, check_unused: bool) -> ir.Rule:
         """The start rule, once all is well. `start` may be None only after a problem."""
         names = [*self.defined_at, *self.given]
+        if not self.defined_at:
+            no_rules = Problem("the grammar has no rules")
+            raise grammar_error(self.text, self.problems or [no_rules])
         if start is not None and start not in self.defined_at and start not in self.given:
             hint = did_you_mean(start, names) or "; name the rule to begin with in start="
             self.report(f"there is no rule {start!r} to start from{hint}")
