@@ -33,6 +33,12 @@ _OPTION_STYLE = re.compile(r"\{\s*[^\s\d,}]|[\w\")] ?, |\[\s*(?:\"\"|<\w)")
 _PAIRED_QUOTES = re.compile(
     r"""(?>(?:[^"'“‘’”]++|"[^"]*+"|'[^']*+'|[“”][^“”]*+[“”]|[‘’][^‘’]*+[‘’])*)"""
 )
+_NOTATION = re.compile(
+    rf"""{ANGLE_NAME}\s*+(?:{DEFINES}) | <\w[^<>|]{{0,300}}> | {ANGLE_NAME} | \?[^?\n]*+\?
+      | \[(?:\^|\#x|\w-\w)[^\]\n]*+ | \#x\w+ | \{{[\d, ]++\}} | ;[ \t]*+$""",
+    re.VERBOSE | re.MULTILINE,
+)
+_CLOSES_OUTER = re.compile(r"""(?:[^\[\]\n"']|"[^"]*"|'[^']*'|\[[^\]]*\])*\]""")
 _QUOTED = r"""[ ,|]*+(?:'.'|".")"""
 _QUOTED_RANGES = re.compile(rf"(?>(?:{_QUOTED})+) ?-{_QUOTED}(?:(?: ?-)?{_QUOTED})* *")
 
@@ -75,15 +81,7 @@ class Dialect:
             return False
         if not all(name[0] in "<⟨" for name, _ in _HEADS.findall(self._skeleton)):
             return False
-        known = (
-            rf"{ANGLE_NAME}(?:\s*+(?:{DEFINES}))?|\[(?:\^|#x|\w-\w)[^\]\n]*+|#x\w+|\{{[\d, ]++\}}"
-        )
-        rest = re.sub(
-            rf"{known}|<\w[^<>|]{{0,300}}>|\?[^?\n]*+\?|;[ \t]*+$",
-            "<>",
-            self._skeleton,
-            flags=re.MULTILINE,
-        )
+        rest = _NOTATION.sub("<>", self._skeleton)
         words = [word for word in re.findall(r"\w+", rest) if word not in self.names]
         marks = re.findall(r"[!%&/:=^~]|(?<=\s)[*+](?=\s)", rest)
         if quoted := rest.count('""'):  # A bare number is a terminal in every dialect.
@@ -103,12 +101,15 @@ class Dialect:
             return not re.match(rest_of_string + quote, following) and not _has_string(inside)
         if any(quote in inside for quote in "\"'“‘’”"):
             return is_quoted_ranges(inside) or bool(re.match(rf"\\|#x|(?:{_RANGE})+\W", inside))
+        if re.search(r"(?<!\\)\[.", inside) and _CLOSES_OUTER.match(following):
+            return False
         if "\\" in inside or "#x" in inside or not re.search(r"[^\W_]", inside):
-            return not re.fullmatch(r"[\s({\[]*\[[\s({\[]*(?:\.\.\.)?\s+", inside)
+            return True
         if inside.strip() in self.names:
             return self.is_class_or_option(inside)
         if _RANGES_ONLY.fullmatch(inside):
             return True
+        # An angle name, a special sequence or an inner option.
         if re.search(r"<\w.*>|\?.*\w.*\?|\[\s*[\w<({\[]", inside[:200]):
             return False
         words = re.findall(r"\w+(?:-\w+)*", inside)
@@ -126,10 +127,10 @@ class Dialect:
         letters = re.sub(r"[\W\d]", "", inside)
         if self.uses_options and (len(set(letters)) < len(letters) or " " in inside.strip()):
             return True
-        return any(
-            len(word) > 3 and not re.search(_RANGE, word) and did_you_mean(word, self.names)
-            for word in words[:3]
-        ) or (self.uses_options and any(len(word) > 2 and word in self.names for word in words))
+        if self.uses_options and any(len(word) > 2 and word in self.names for word in words):
+            return True
+        long_words = [word for word in words[:3] if len(word) > 3 and not re.search(_RANGE, word)]
+        return any(did_you_mean(word, self.names) for word in long_words)
 
 
 def is_quoted_ranges(inside: str) -> bool:
@@ -138,4 +139,5 @@ def is_quoted_ranges(inside: str) -> bool:
 
 
 def _has_string(inside: str) -> bool:
+    """Whether this starts like the inside of an option, with a whole string."""
     return bool(re.match(r"""[\w\s,|(]*+(["'])[^"']++\1[\s,|]""", inside))
