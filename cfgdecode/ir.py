@@ -203,7 +203,7 @@ class LalrTable(Node):
 
 
 EMPTY = Text("")
-NOTHING = Choice(())
+NOTHING: Node = Choice(())
 ANY_CHAR = Chars(((0, MAX_CODE_POINT),))
 ANY_TEXT = Repeat(ANY_CHAR)
 TEXT_START = Lookbehind(EMPTY)

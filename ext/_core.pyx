@@ -10,6 +10,7 @@ include "regexes.pyx"
 include "derivatives.pyx"
 include "priority.pyx"
 include "automaton.pyx"
+include "multiples.pyx"
 
 # Terminals against tokens, shared by all grammars of a vocabulary
 include "plain_text.pyx"

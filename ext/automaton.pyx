@@ -80,12 +80,13 @@ cdef inline int32_t verdict(Regexes rx, int32_t id, int goal) except -1:
     cdef Regex* regex = rx.at(id)
     if not regex.flags & INDIRECT:
         return DEAD if id == NOTHING else ALIVE
-    if regex.alive[goal] == UNDECIDED and (
-        rx.matches_at_end(id)
-        or is_surely_infinite(rx, id)
-        or goal == CAN_END and is_alive(rx, regex.guard, CAN_MATCH)
-    ):
-        regex.alive[goal] = ALIVE
+    if regex.alive[goal] == UNDECIDED:
+        if rx.matches_at_end(id) or is_surely_infinite(rx, id) or (
+            goal == CAN_END and is_alive(rx, regex.guard, CAN_MATCH)
+        ):
+            regex.alive[goal] = ALIVE
+        else:
+            regex.alive[goal] = decide_multiple(rx, id)
     return regex.alive[goal]
 
 

@@ -164,7 +164,7 @@ cdef int search_best_first(
         while reached[index].tried < <int32_t>symbols.size():
             symbol = symbols[reached[index].tried]
             reached[index].tried += 1
-            spend(1)
+            spend(2)
             if by_tokens:
                 after = parser.after_token(here.state, symbol)
                 length = here.length + max(parser.walker.trie.length(symbol), 1)
@@ -172,10 +172,12 @@ cdef int search_best_first(
                 after, length = parser.scan(here.state, symbol), here.length + 1
             else:
                 continue
-            known = lengths.get(after, 0)
-            if after == NO_STATE or known != UNKNOWN and known <= length:
+            if after == NO_STATE:
                 continue
-            lengths.put(after, 0, length)
+            known = lengths.get(parser.for_search(after), 0)
+            if known != UNKNOWN and known <= length:
+                continue
+            lengths.put(parser.for_search(after), 0, length)
             later = length + weight * <int64_t>parser.shortest(after)
             queue.push(pair[int64_t, int64_t](-later, pack(length, INFINITE - reached.size())))
             reached.push_back(Reached(after, index, symbol, length, 0))

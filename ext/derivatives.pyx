@@ -5,6 +5,7 @@
 # follows all the text, the parts that are not yet reached are *shifted* over the byte.
 
 from libc.stdint cimport int32_t, int64_t
+from libcpp.vector cimport vector
 
 
 cdef inline int32_t derivative(Regexes rx, int32_t id, int byte) except -1:
@@ -122,3 +123,27 @@ cdef int32_t shift_parts(Regexes rx, int32_t id, int byte) except -1:
     if kind == NOT or kind == AHEAD:
         return rx.negate(item) if kind == NOT else rx.ahead(item)
     return rx.node(kind, item, regex.b, regex.c)
+
+
+cdef int32_t by_first_byte(Regexes rx, int32_t guard) except -1:
+    """The same guard as a choice on its first byte, so that guards that mean the same are one.
+
+    A name that must not be a keyword ends under a different conjunction for each keyword prefix,
+    though each of them only says that no letter follows.
+    """
+    cdef int32_t known = rx.plain_guards.get(guard, 0)
+    if known != UNKNOWN:
+        return known
+    cdef const ByteSet* cuts = rx.bytes.at(rx.at(guard).cuts)
+    cdef vector[int64_t] branches
+    cdef int32_t rest
+    cdef int byte = next_class(rx, guard, -1)
+    while byte < 256:
+        rest = derivative(rx, guard, byte)
+        if not is_alive(rx, rest, CAN_MATCH):
+            rest = NOTHING
+        for known in range(byte, next_byte(cuts, byte + 1)):
+            branches.push_back(pack(rest, known))
+        byte = next_class(rx, guard, byte)
+    rest = rx.either(rx.branch(branches), EPSILON if rx.matches_at_end(guard) else NOTHING)
+    return rx.plain_guards.put(guard, 0, rest)

@@ -48,6 +48,7 @@ cdef class Earley(Parser):
         cdef RuleLoader loader = RuleLoader(self.ps, walker, vocabulary)
         cdef int32_t start = loader.load_grammar(root)
         self.special_tokens = loader.special_tokens
+        self.has_checks = loader.has_checks
         make_set(self.special_tokens)
         if self.ps.at(start).guarded and self.ps.at(start).shortest != INFINITE:
             start = GuardFlow(self.ps, self.meter).prune(start)
@@ -91,6 +92,15 @@ cdef class Earley(Parser):
 
     cdef int32_t note_after(self, int32_t note, int byte) except -1:
         return NO_TEXT_YET + self.texts.intern_tuple(note, byte, 0)
+
+    cdef int32_t for_search(self, int32_t state) except -1:
+        """Without the text of a key, or each of its spellings would be searched on from."""
+        cdef size_t i
+        self.threads.clear()
+        self.add_threads(state)
+        for i in range(self.threads.size()):
+            self.threads[i].note = min(self.threads[i].note, <int32_t>NO_TEXT_YET)
+        return self.intern_threads()
 
     cdef int32_t close(self, Thread thread) except -2:
         if not thread.note:
@@ -153,6 +163,9 @@ cdef class Earley(Parser):
             if next.kind == CALL:
                 self.call(next.a, move.next, origin, seen)
                 continue
+            if next.kind == CHECK:
+                self.check(self.rx.both(guard, next.a), self.item(move.next, origin, seen), symbol)
+                continue
             lexeme, note = next.a, 0
             if next.kind == SPECIAL:
                 lexeme = EPSILON if set_has(self.ps.lists.at(next.b), symbol - FIRST_SPECIAL) else 0
@@ -162,6 +175,14 @@ cdef class Earley(Parser):
                 lexeme = step(self.rx, self.rx.under_guard(guard, lexeme), byte)
             if lexeme != NOTHING:
                 self.threads.push_back(Thread(lexeme, self.item(move.next, origin, seen), note))
+        return 0
+
+    cdef int check(self, int32_t guard, int32_t item, int32_t symbol) except -1:
+        if symbol < FIRST_SPECIAL:
+            if step(self.rx, guard, symbol) != NOTHING:
+                self.ended.push_back(Move(guard, item))
+        elif symbol == NO_MORE_TEXT and self.rx.matches_at_end(guard):
+            self.threads.push_back(Thread(EPSILON, item, 0))
         return 0
 
     cdef int call(self, int32_t rule, int32_t after, int32_t origin, int32_t seen) except -1:

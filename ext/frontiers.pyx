@@ -94,16 +94,26 @@ cdef class Frontiers:
 
     cdef inline int gather_children(self, int32_t node, int32_t guard) except -1:
         """Add the edges below `node`, where a terminal ends under `guard`."""
-        cdef int32_t child, rest
-        cdef int byte
+        cdef int32_t child
         for child in range(self.trie.nodes[node].first_child, self.trie.children_end(node)):
-            byte = self.trie.label[child]
-            rest = ANYTHING if guard == ANYTHING else step(self.rx, guard, byte)
-            if rest != NOTHING:
-                self.under(ANYTHING if rest == ANYTHING else guard).push_back(
-                    byte << NODE_BITS | child
-                )
+            self.gather(<int32_t>self.trie.label[child] << NODE_BITS | child, guard)
         return 0
+
+    cdef inline int gather(self, int32_t edge, int32_t guard) except -1:
+        cdef int32_t rest = guard if guard == ANYTHING else step(self.rx, guard, edge_byte(edge))
+        if rest != NOTHING:
+            self.under(rest if rest == ANYTHING else guard).push_back(edge)
+        return 0
+
+    cdef int32_t guarded(self, int32_t id, int32_t guard) except -1:
+        """The set of frontiers for one more guard on a frontier."""
+        cdef int32_t edge
+        guard = self.rx.both(guard, self.at(id).guard)
+        spend(self.size(id))
+        self.start()
+        for edge in self.at(id).edges[:self.size(id)]:
+            self.gather(edge, guard)
+        return self.finish()
 
     cdef int32_t finish(self, bint takes_special=False) except -1:
         """The set of frontiers that the gathered edges make."""

@@ -88,7 +88,7 @@ cdef int check_work() except -1:
 cdef inline int check_nesting(int depth) except -1:
     if cython.unlikely(depth > MAX_NESTING):
         raise LimitExceeded(
-            f"an expression nests more than {MAX_NESTING} levels deep; split it into rules"
+            f"a rule or a regular expression is nested more than {MAX_NESTING:,} levels deep"
         )
     return 0
 

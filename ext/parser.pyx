@@ -11,6 +11,7 @@ from libcpp.vector cimport vector
 cdef enum:
     NO_STATE = 0
     FIRST_SPECIAL = 256  # The parser reads bytes, and special tokens as this plus their id.
+    NO_MORE_TEXT = INFINITE  # Read only by a lookahead between terminals.
 
 cdef struct Thread:
     int32_t lexeme, frame
@@ -39,6 +40,7 @@ cdef class Parser:
     cdef Memo steps
     cdef int32_t start  # NO_STATE if no text matches.
     cdef Ids special_tokens  # Those that the grammar names, sorted.
+    cdef bint has_checks
     cdef vector[Thread] threads
     cdef vector[Move] ended  # Guards, each with a frame.
     cdef Ids frames
@@ -77,6 +79,10 @@ cdef class Parser:
         terminal. Those that only stepping the parser can decide go to `suspects`.
         """
         raise NotImplementedError
+
+    cdef int32_t for_search(self, int32_t state) except -1:
+        """One id for all states that are equally far from an end by the same ways."""
+        return state
 
     # What follows from that.
 
@@ -144,6 +150,7 @@ cdef class Parser:
                     self.ended[kept] = self.ended[i]
                     kept += 1
             self.ended.resize(kept)
+            spend(4)
             self.begin(self.frames, guard, symbol)
         return self.intern_threads()
 
@@ -174,18 +181,24 @@ cdef class Parser:
             self.threads.push_back(thread)
         return 0
 
-    cdef bint can_end(self, int32_t id) except -1:
-        cdef State* state = self.at(id)
+    cdef inline bint can_end(self, int32_t id) except -1:
+        if self.at(id).can_end == UNKNOWN:
+            self.at(id).can_end = self.find_end(id)
+        return self.at(id).can_end
+
+    cdef bint find_end(self, int32_t id) except -1:
+        cdef Memo seen = new_scratch() if self.has_checks else None
         cdef Thread thread
         cdef int32_t frame
-        cdef bint can_end = False
-        if state.can_end == UNKNOWN:
-            for thread in state.threads[:state.words // 3]:
-                if not can_end and self.rx.matches_at_end(thread.lexeme):
+        while True:
+            for thread in self.at(id).threads[:self.at(id).words // 3]:
+                if self.rx.matches_at_end(thread.lexeme):
                     frame = self.close(thread)
-                    can_end = frame != UNKNOWN and self.can_finish(frame)
-            state.can_end = can_end
-        return state.can_end
+                    if frame != UNKNOWN and self.can_finish(frame):
+                        return True
+            if not self.has_checks or not seen.add(id, 0):
+                return False
+            id = self.scan(id, NO_MORE_TEXT)
 
     cdef bint may_read(self, int32_t id, int byte) except -1:
         """False only if `scan` would fail: it spares a search most of the 256 tries."""

@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from libcpp.algorithm cimport lower_bound, sort
+from libcpp.algorithm cimport lower_bound
 from libcpp.vector cimport vector
 
 from cfgdecode import ir
@@ -130,8 +130,6 @@ cdef int32_t utf8_level(
 ) except -1:
     """The class's members from `low` to `high`, from the byte that holds bit `shift` on."""
     cdef vector[int64_t] branches  # What follows, and after which byte.
-    cdef Ids ways
-    cdef ByteSet bytes = no_bytes()
     cdef int32_t start, end, rest, byte
     cdef size_t i = lower_bound(bounds.begin(), bounds.end(), low) - bounds.begin()
     i -= i % 2
@@ -149,10 +147,4 @@ cdef int32_t utf8_level(
         low = end + 1
         while i < bounds.size() and bounds[i + 1] < low:
             i += 2
-    sort(branches.begin(), branches.end())
-    for i in range(branches.size()):
-        add_byte(&bytes, low_of(branches[i]))
-        if i + 1 == branches.size() or high_of(branches[i + 1]) != high_of(branches[i]):
-            ways.push_back(rx.concat(rx.any_of(bytes), high_of(branches[i])))
-            bytes = no_bytes()
-    return rx.union_of(ways)
+    return rx.branch(branches)

@@ -14,7 +14,8 @@ cdef enum:  # Kinds. The first two have one position each, whose id is the kind.
     TERMINAL  # Regex a.
     KEY  # Regex a, but no text that an earlier KEY of this rule had.
     SPECIAL  # A token of piece a, which set b lists.
-    CALL  # Rule a. This and the three above are the symbols.
+    CHECK  # No text, under guard a. It counts as a byte long, since it cannot just be skipped.
+    CALL  # Rule a. This and the four above are the symbols.
     JUMP  # The body of rule a, in place; only ever last.
     NONEMPTY  # Symbol a, reading some text.
     THEN  # a, then b.
@@ -106,6 +107,9 @@ cdef class Positions:
         elif kind == SPECIAL:
             made.shortest = 1
             made.first = self.rx.bytes.intern(byte_range(SPECIAL_BYTE, SPECIAL_BYTE))
+        elif kind == CHECK:
+            made.shortest, made.guarded = 1, True
+            made.first = self.rx.bytes.intern(byte_range(0, SPECIAL_BYTE))
         elif kind == ONE_OF:
             for item in self.lists.at(node.a).items[:self.lists.at(node.a).count]:
                 self.absorb(&made, item)

@@ -9,7 +9,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
-from libcpp.algorithm cimport binary_search, find
+from libcpp.algorithm cimport binary_search, find, sort
+from libcpp.vector cimport vector
 
 cdef enum:  # Kinds. The first three have one regex each, whose id is the kind.
     NOTHING
@@ -64,7 +65,7 @@ cdef class Regexes:
     cdef int32_t alphabet  # Bytes that no token holds are left out of every class.
     cdef int32_t continuation  # The regex for any byte inside a UTF-8 character.
     cdef int32_t single_byte[256]
-    cdef Memo derivatives, shifts, ways, outlooks
+    cdef Memo derivatives, shifts, ways, outlooks, plain_guards
     cdef Ids rows
 
     def __cinit__(self, Meter meter, Trie trie):
@@ -74,6 +75,7 @@ cdef class Regexes:
         self.bytes = ByteSets(meter)
         self.derivatives, self.shifts = new_memo(meter), new_memo(meter)
         self.ways, self.outlooks = new_memo(meter), new_memo(meter)
+        self.plain_guards = new_memo(meter)
         self.rows.resize(256, UNKNOWN)
         self.alphabet = self.bytes.meet(
             self.bytes.intern(trie.alphabet), self.bytes.intern(byte_range(0, 0xF4))
@@ -109,6 +111,8 @@ cdef class Regexes:
         spend(8)
         describe_regex(self, &made)
         check_nesting(made.depth)
+        if made.guard > ANYTHING and self.at(made.guard).kind == BOTH:
+            made.guard = by_first_byte(self, made.guard)
         if not made.flags & LOOKS_BEHIND:
             if made.first == NO_BYTES and kind > ANYTHING and kind != AHEAD and kind != FOLLOW:
                 return self.ahead(made.guard)
@@ -137,6 +141,8 @@ cdef class Regexes:
         cdef Regex* back = self.at(tail)
         if front.kind == CONCAT:
             return self.concat_chain(head, tail)
+        if front.kind == AHEAD and tail == ANYTHING:  # This is a guard, on all the rest.
+            return front.a
         if front.kind == AHEAD and back.kind == CONCAT and self.at(back.a).kind == AHEAD:
             return self.concat(self.ahead(self.both(front.a, self.at(back.a).a)), back.b)
         return self.node(CONCAT, head, tail, 0)
@@ -204,6 +210,19 @@ cdef class Regexes:
             return max(first, second)
         cdef Ids items = two_ids(first, second)
         return self.union_of(items)
+
+    cdef int32_t branch(self, vector[int64_t]& branches) except -1:
+        """Each is what follows a byte, packed with it. Bytes with the same rest share a way."""
+        cdef ByteSet bytes = no_bytes()
+        cdef Ids ways
+        cdef size_t i
+        sort(branches.begin(), branches.end())
+        for i in range(branches.size()):
+            add_byte(&bytes, low_of(branches[i]))
+            if i + 1 == branches.size() or high_of(branches[i + 1]) != high_of(branches[i]):
+                ways.push_back(self.concat(self.any_of(bytes), high_of(branches[i])))
+                bytes = no_bytes()
+        return self.union_of(ways)
 
     cdef int32_t prefer(self, Ids& items) except -1:
         cdef Ids flat

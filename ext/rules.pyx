@@ -15,7 +15,7 @@ cdef class RuleLoader:
     cdef dict loaded
     cdef list bodies  # By rule. They are loaded in turn, so a chain of rules needs no recursion.
     cdef Ids special_tokens
-    cdef bint has_open_end
+    cdef bint has_open_end, has_checks
 
     def __cinit__(self, Positions ps, Walker walker, TokenTable vocabulary):
         self.ps, self.walker, self.vocabulary = ps, walker, vocabulary
@@ -83,10 +83,18 @@ cdef class RuleLoader:
         return self.terminal(TERMINAL, self.patterns.load(node, False, depth))
 
     cdef int32_t terminal(self, int32_t kind, int32_t regex) except -1:
+        cdef Regexes rx = self.walker.rx
+        cdef int32_t guard = rx.at(regex).guard, empty = FAIL
+        cdef Ids ways
         if regex == EPSILON:
             return DONE
-        self.has_open_end |= self.walker.rx.at(regex).flags & OPEN_ENDED
-        return self.ps.node(kind, regex) if is_alive(self.walker.rx, regex, CAN_END) else FAIL
+        if rx.at(regex).shortest == 0 and guard != ANYTHING:
+            if is_alive(rx, guard, CAN_MATCH):
+                empty, self.has_checks = self.ps.node(CHECK, guard), True
+            ways = two_ids(empty, self.terminal(kind, rx.without(regex, EPSILON)))
+            return self.ps.one_of(ways)
+        self.has_open_end |= rx.at(regex).flags & OPEN_ENDED
+        return self.ps.node(kind, regex) if is_alive(rx, regex, CAN_END) else FAIL
 
     cdef int32_t load_tokens(self, tuple tokens, bint or_text) except -1:
         cdef TokenTable vocabulary = self.vocabulary

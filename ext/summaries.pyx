@@ -113,20 +113,21 @@ cdef class Summaries:
             self.between.clear()
             if symbol.kind == CALL:
                 self.gather(exit, self.ps.rules[symbol.a].body, self.between)
+            elif symbol.kind == CHECK:
+                self.go_on_from(self.walker.frontiers.guarded(exit >> 2, symbol.a), exit & AFTER_KEY)
             elif symbol.kind != SPECIAL:
                 self.read_terminal(exit, symbol)
             elif frontier.takes_special:
                 self.pieces.push_back(symbol.a)
             spend(self.between.size())
             for later in self.between:
-                if later != exit:  # Skipping a nullable rule is a move of its own.
+                if later != exit or symbol.shortest:  # Skipping a nullable rule is another move.
                     self.gather(later, move.next, self.exits)
         return 0
 
     cdef int read_terminal(self, int32_t exit, Position* symbol) except -1:
         cdef Split inside = self.walker.split(exit >> 2, symbol.a)
-        cdef IdList* ends = self.walker.rx.lists.at(inside.exits)
-        cdef int32_t end, kind = exit & AFTER_KEY, start
+        cdef int32_t kind = exit & AFTER_KEY, start
         self.pieces.push_back(inside.piece)
         if symbol.kind == KEY and kind == AFTER_KEY:
             start = self.walker.rx.any_of(self.walker.rx.bytes.at(symbol.first)[0])
@@ -134,6 +135,11 @@ cdef class Summaries:
         elif symbol.kind == KEY:
             self.exits.push_back(exit | KEY_BEGINS)
             kind = AFTER_KEY
+        return self.go_on_from(inside.exits, kind)
+
+    cdef inline int go_on_from(self, int32_t frontiers, int32_t kind) except -1:
+        cdef IdList* ends = self.walker.rx.lists.at(frontiers)
+        cdef int32_t end
         for end in ends.items[:ends.count]:
             self.between.push_back(exit_of(end, kind))
         return 0

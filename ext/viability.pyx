@@ -56,12 +56,19 @@ cdef class GuardFlow:
             between.clear()
             if symbol.kind == CALL:
                 extend(between, self.read(ps.rules[symbol.a].body, entry.guard, id))
+            elif symbol.kind == CHECK:
+                guard = ps.rx.both(entry.guard, symbol.a)
+                if is_alive(ps.rx, guard, CAN_MATCH):
+                    between.push_back(guard)
             elif symbol.kind != SPECIAL:
                 extend(between, ps.rx.lists.at(guards_after(ps.rx, symbol.a, entry.guard)))
             elif ps.rx.matches_at_end(entry.guard):
                 between.push_back(ANYTHING)
             for guard in between:
                 extend(outcome, self.read(move.next, guard, id))
+                spend(4 + outcome.size() // 16)
+                if outcome.size() > 256:
+                    make_set(outcome)
             extend(between, ps.rx.lists.at(max(ps.arrivals.get(move.symbol, move.next), NO_IDS)))
             ps.arrivals.put(move.symbol, move.next, ps.rx.lists.intern_set(between))
         return ps.rx.lists.intern_set(outcome)
@@ -129,7 +136,7 @@ cdef int32_t avoiding_moves(Positions ps, int32_t id) except -1:
                 rule = ps.new_rule(rule, ps.rules[symbol.a].rank)
                 ps.avoiding_rules.put(symbol.a, dead_set, rule)
             moves.push_back(ps.node(CALL, rule))
-        elif symbol.kind == SPECIAL:
+        elif symbol.kind == SPECIAL or symbol.kind == CHECK:
             moves.push_back(move.symbol)
         else:
             moves.push_back(ps.node(symbol.kind, ps.rx.except_guards(symbol.a, dead_set)))

@@ -119,3 +119,21 @@ def test_lark_masks_agree_with_lark(seed, parser, lexer):
         is_valid = functools.partial(lark_grammars.parses, judge)
         if check_against_judge(grammar, is_valid, lark_grammars.ALPHABET, rng, 4, tokens=tokens):
             return
+
+
+@pytest.mark.parametrize(
+    "grammar, same_as",
+    [
+        ("s = 'a' EOF 'b' | 'b' EOF ;", "b"),
+        ("s = { line } ; line = { 'a' | '(' s ')' } ( 'b' | EOF ) ;", None),
+        ("s = { item } ; item = 'a' { 'a' } ( 'b' | EOF ) | '(' ;", r"(a+b|\()*(a+)?"),
+    ],
+)
+def test_end_of_text_between_terminals(grammar, same_as):
+    def nests(text):
+        """Lines in brackets must end in b: the text does not end there."""
+        inner = re.sub(r"\((a*b)*\)", "a", text)
+        return nests(inner) if inner != text else not re.search("[()]", text)
+
+    is_valid = re.compile(same_as).fullmatch if same_as else nests
+    assert check_against_judge(Grammar(grammar), is_valid, "ab()", random.Random(0), walks=20)
