@@ -30,4 +30,8 @@ directives = {
     "cdivision": True,
     "wraparound": False,
 }
-setup(ext_modules=cythonize([core], build_dir="build", compiler_directives=directives))
+build = "build/checked" if CHECKED else "build"  # Neither kind may reuse the other's files.
+setup(
+    ext_modules=cythonize([core], build_dir=build, compiler_directives=directives),
+    options={"build": {"build_base": build}},
+)

@@ -61,6 +61,7 @@ class Limits:
     lark_text_length: int
     lark_alternatives: int
     nesting: int
+    schema_length: int
     schema_work: int
     def check(self, name: str, amount: int, what: str) -> None: ...
     def exceeded(self, name: str, what: str) -> LimitExceeded: ...

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from cfgdecode import ir
@@ -65,22 +64,16 @@ def reasoning_block(start: str | None, end: str, max_chars: int | None) -> ir.No
     return ir.sequence([ir.EMPTY if start is None else marker(start), until(end, max_chars), gap])
 
 
-def value_after_reasoning(answer: Grammar, start: str | None, end: str) -> Callable[[str], Any]:
-    def to_value(text: str) -> Any:
-        if not text.startswith(start or "") or end not in text:  # The block was optional.
-            return answer.value_of(text)
-        rest = text.removeprefix(start or "").partition(end)[2]
-        newlines = min(len(rest) - len(rest.lstrip("\n")), _MAX_NEWLINES_AFTER_REASONING)
-        # The newlines are the gap's, unless the answer needs them.
-        readings = [rest[gap:] for gap in range(newlines, -1, -1)]
-        return answer.value_of(next(filter(answer.accepts, readings), text))
-
-    return to_value
+def value_after_reasoning(answer: Grammar, start: str | None, end: str, text: str) -> Any:
+    if not text.startswith(start or "") or end not in text:  # The block was optional.
+        return answer.value_of(text)
+    rest = text.removeprefix(start or "").partition(end)[2]
+    newlines = min(len(rest) - len(rest.lstrip("\n")), _MAX_NEWLINES_AFTER_REASONING)
+    # The newlines are the gap's, unless the answer needs them.
+    readings = [rest[gap:] for gap in range(newlines, -1, -1)]
+    return answer.value_of(next(filter(answer.accepts, readings), text))
 
 
-def value_of_first_match(alternatives: list[Grammar]) -> Callable[[str], Any]:
-    def to_value(text: str) -> Any:
-        *tested, last = alternatives
-        return next((grammar for grammar in tested if grammar.accepts(text)), last).value_of(text)
-
-    return to_value
+def value_of_first_match(alternatives: list[Grammar], text: str) -> Any:
+    *tested, last = alternatives
+    return next((grammar for grammar in tested if grammar.accepts(text)), last).value_of(text)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import resources
 from pathlib import Path
 from typing import Any, Self
@@ -123,7 +123,9 @@ class Grammar:
         folder = resources.files("cfgdecode.grammars")
         files = {Path(f.name).stem: f for f in folder.iterdir() if not f.name.startswith("_")}
         if name not in files:
-            raise GrammarError(f"no built-in grammar {name!r}; there are {', '.join(sorted(files))}")
+            raise GrammarError(
+                f"no built-in grammar {name!r}; there are {', '.join(sorted(files))}"
+            )
         options = {"parser": "lalr", "postlex": PythonIndenter()} if name == "python" else {}
         return cls(files[name].read_text(encoding="utf-8"), **options)
 
@@ -165,7 +167,7 @@ class Grammar:
             raise GrammarError("there are no alternatives, so no text can match")
         grammars = [_as_part(part) for part in parts]
         root = ir.choice(grammar._root for grammar in grammars)
-        return cls._from_ir(root, composition.value_of_first_match(grammars))
+        return cls._from_ir(root, partial(composition.value_of_first_match, grammars))
 
     def __add__(self, other: Any) -> Self:
         return self.sequence(self, other)
@@ -193,7 +195,7 @@ class Grammar:
         """Free reasoning, then this grammar. `start` is None if the prompt has opened the block."""
         block = composition.reasoning_block(start, end, max_chars)
         root = ir.sequence([ir.optional(block) if optional else block, self._root])
-        return self._from_ir(root, composition.value_after_reasoning(self, start, end))
+        return self._from_ir(root, partial(composition.value_after_reasoning, self, start, end))
 
     def value_of(self, text: str) -> Any:
         """What a text of the language stands for: JSON data, an instance, a `Reply`, or itself."""
@@ -202,6 +204,12 @@ class Grammar:
     def compile(self, vocabulary: Vocabulary) -> Constraint:
         """The grammar as a constraint on `vocabulary`'s tokens, for any number of sequences."""
         return Constraint(self._root, vocabulary)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"graph": ir.flattened(self._root), "to_value": self._to_value}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._root, self._to_value = ir.restored(state["graph"]), state["to_value"]
 
     @cached_property
     def _on_bytes(self) -> Constraint:
@@ -224,6 +232,8 @@ def as_grammar(grammar: Any) -> Grammar:
     """A `Grammar` from one, from a grammar string, or from a schema dict or type."""
     if isinstance(grammar, Grammar):
         return grammar
+    if grammar is None:
+        raise GrammarError("a grammar is needed here, not None")
     return Grammar(grammar) if isinstance(grammar, str) else Grammar.from_json_schema(grammar)
 
 

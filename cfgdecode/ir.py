@@ -135,6 +135,9 @@ class Rule(Node):
     name: str
     body: Node = field(default_factory=lambda: NOTHING, repr=False)
 
+    def __reduce__(self) -> tuple[type[Rule], tuple[str]]:
+        return Rule, (self.name,)  # `flattened` carries the body.
+
 
 @dataclass(slots=True, eq=False)
 class Tokens(Node):
@@ -258,3 +261,28 @@ def children(node: Node) -> tuple[Node, ...]:
             unlisted = (part for entry in node.unlisted for part in entry)
             return (*(entry for entry, _ in node.listed), *unlisted, node.separator)
     return ()
+
+
+def flattened(root: Node) -> list[tuple[Node, Node | None]]:
+    """For pickle, which recurses: each node after its parts, and each rule beside its body."""
+    order: dict[Node, None] = {}
+    rules: list[Rule] = []
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        parts = [] if isinstance(node, Rule) else [n for n in children(node) if n not in order]
+        if parts:
+            pending += [node, *parts]
+        elif node not in order:
+            order[node] = None
+            if isinstance(node, Rule):
+                rules.append(node)
+                pending.append(node.body)
+    return [*((node, None) for node in order), *((rule, rule.body) for rule in rules), (root, None)]
+
+
+def restored(graph: list[tuple[Node, Node | None]]) -> Node:
+    for node, body in graph:
+        if isinstance(node, Rule) and body is not None:
+            node.body = body
+    return graph[-1][0]

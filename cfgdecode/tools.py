@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from cfgdecode import ir
@@ -19,6 +20,8 @@ from cfgdecode.schema import read_schema
 class ToolCall:
     name: str
     arguments: dict[str, Any]
+    # As the model wrote them: a number may not survive being parsed and printed.
+    arguments_json: str = field(default="", compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -72,8 +75,11 @@ class ToolFormat(ABC):
 
     def read_calls(self, text: str) -> list[ToolCall]:
         """The calls in a text that `calls` matched."""
-        found = [call for _, call in _json_objects(text)]
-        return [ToolCall(c["name"], c.get("arguments", c.get("parameters"))) for c in found]
+        calls = []
+        for _, call, spelling in _json_objects(text):
+            _, arguments, arguments_json = next(_json_objects(spelling[1:]))
+            calls.append(ToolCall(call["name"], arguments, arguments_json))
+        return calls
 
 
 class _Hermes(ToolFormat):
@@ -135,8 +141,8 @@ class _MistralArgs(ToolFormat):
 
     def read_calls(self, text: str) -> list[ToolCall]:
         return [
-            ToolCall(head.partition(self.opener)[2].partition("[ARGS]")[0], arguments)
-            for head, arguments in _json_objects(text)
+            ToolCall(head.partition(self.opener)[2].partition("[ARGS]")[0], arguments, spelling)
+            for head, arguments, spelling in _json_objects(text)
         ]
 
 
@@ -165,12 +171,12 @@ def read_tools(
         call = ir.choice(layout.call(name, _arguments(name, functions[name])) for name in names)
         most_extra = None if parallel_tool_calls and mode != "one" else 0
         root = layout.reply(layout.calls(ir.Rule("tool call", call), most_extra), mode == "auto")
+    return root, partial(_read_reply, format)
 
-    def to_reply(text: str) -> Reply:
-        start = layout.calls_start(text)
-        return Reply(text[:start], layout.read_calls(text[start:]))
 
-    return root, to_reply
+def _read_reply(format: str, text: str) -> Reply:
+    start = TOOL_FORMATS[format].calls_start(text)
+    return Reply(text[:start], TOOL_FORMATS[format].read_calls(text[start:]))
 
 
 def _function_of(tool: Any, place: str) -> Mapping[str, Any]:
@@ -234,10 +240,10 @@ def _arguments(name: str, function: Mapping[str, Any]) -> ir.Node:
         raise GrammarError(f"in the parameters of tool {name!r}: {error}") from None
 
 
-def _json_objects(text: str) -> Iterable[tuple[str, Any]]:
-    """Each outermost object, with the text before it. Markers inside strings are passed over."""
+def _json_objects(text: str) -> Iterator[tuple[str, Any, str]]:
+    """Each outermost object: the text before it, its value and its own text."""
     decoder, end = json.JSONDecoder(), 0
     while (start := text.find("{", end)) >= 0:
         head = text[end:start]
         value, end = decoder.raw_decode(text, start)
-        yield head, value
+        yield head, value, text[start:end]

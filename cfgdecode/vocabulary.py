@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self
 
 from cfgdecode._core import TokenTable
@@ -63,6 +63,15 @@ class Vocabulary(TokenTable):
         return cls(
             tokens, ends, size, special_tokens=names, drops_leading_space=found.drops_leading_space
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rebuild = partial(
+            type(self),
+            special_tokens=self.special_tokens,
+            drops_leading_space=self.drops_leading_space,
+        )
+        tokens = [self.token_bytes(token) for token in range(self.text_size)]
+        return rebuild, (tokens, self.eos_token_ids, self.size)
 
     def decode(self, token_ids: Iterable[int]) -> str:
         """The text that a grammar sees in `token_ids`, less a last character that is cut short."""

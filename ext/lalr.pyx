@@ -36,7 +36,7 @@ cdef class Lalr(Parser):
     cdef Memo by_indentation
 
     def __cinit__(self, root, TokenTable vocabulary, Walker walker):
-        self.table = LrTable(root, PatternLoader(walker))
+        self.table = LrTable(root, PatternLoader(walker), self.meter)
         self.labels = Labels(self.table, self.rx, self.meter)
         self.summaries = LalrSummaries(walker, self.labels, self.meter)
         self.stacks, self.configurations = new_interner(self.meter, 1), new_interner(self.meter, 1)

@@ -34,7 +34,7 @@ cdef class LrTable:
     cdef vector[vector[Scanned]] scanners
     cdef int32_t newline, indent, dedent, tab_width
 
-    def __cinit__(self, table, PatternLoader patterns):
+    def __cinit__(self, table, PatternLoader patterns, Meter meter):
         cdef int32_t state, symbol, target
         self.state_count, self.symbol_count = len(table.states), table.symbol_count
         self.terminal_count = table.terminal_count
@@ -43,7 +43,7 @@ cdef class LrTable:
         )
         spend(<int64_t>self.state_count * self.symbol_count)
         self.actions.resize(<size_t>self.state_count * self.symbol_count, Action(UNKNOWN, 0, 0))
-        patterns.rx.meter.bytes += self.actions.size() * sizeof(Action)
+        meter.bytes += self.actions.size() * sizeof(Action)
         self.kernels.resize(self.state_count)
         self.gotos.resize(self.state_count)
         self.predecessors.resize(self.state_count)

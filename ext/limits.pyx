@@ -22,13 +22,15 @@ cdef class Limits:
     """What one grammar or step may cost, for the whole process. See docs/limits.md."""
 
     cdef public int64_t compile_work, step_work, cache_bytes
-    cdef public int64_t text_length, lark_text_length, lark_alternatives, nesting, schema_work
+    cdef public int64_t text_length, nesting, lark_text_length, lark_alternatives
+    cdef public int64_t schema_length, schema_work
 
     def __init__(self):
-        self.compile_work = 400_000_000
-        self.step_work = 200_000_000
-        self.cache_bytes = 128 << 20
+        self.compile_work = 80_000_000
+        self.step_work = 40_000_000
+        self.cache_bytes = 64 << 20
         self.text_length = 4_000_000
+        self.schema_length = 20_000_000
         self.lark_text_length = 500_000
         self.lark_alternatives = 50_000
         self.nesting = 5_000
@@ -77,6 +79,7 @@ cdef int check_work() except -1:
         raise LimitExceeded("the work was interrupted")
     cdef int64_t left = work_after_check + work_until_check
     if left < 0:
+        start_work(compiling)  # A compile in another thread may be between two of its calls.
         if compiling:
             raise LIMITS.exceeded("compile_work", "the work of compiling")
         raise LIMITS.exceeded("step_work", "the work of one step")
@@ -98,3 +101,7 @@ cdef class Meter:
     """The bytes held by a group of tables that are dropped together."""
 
     cdef int64_t bytes
+    cdef int64_t least_budget  # Twice what a fresh group needed, or renewing would never stop.
+
+    cdef inline bint is_over_budget(self) noexcept:
+        return self.bytes > LIMITS.cache_bytes and self.bytes > self.least_budget

@@ -24,38 +24,44 @@ cdef class Constraint:
 
     cdef readonly TokenTable vocabulary
     cdef object root
-    cdef Parser parser
+    cdef Parser parser  # None when its tables have been dropped.
+    cdef object __weakref__
 
     def __init__(self, root, TokenTable vocabulary not None):
         self.root, self.vocabulary = root, vocabulary
-        if vocabulary.walker is not None and vocabulary.walker.meter.bytes > LIMITS.cache_bytes:
-            vocabulary.walker = None
-        self.parser = new_parser(root, vocabulary)
-        if self.parser.start == NO_STATE:
+        if self.current_parser().start == NO_STATE:
             from cfgdecode.diagnosis import why_nothing_matches
             raise GrammarError(why_nothing_matches(root, vocabulary))
+
+    def __reduce__(self):
+        return restore_constraint, (ir.flattened(self.root), self.vocabulary)
 
     def matcher(self):
         """A matcher at the start of a new text."""
         cdef Matcher matcher = Matcher.__new__(Matcher)
-        if self.parser.walker is not self.vocabulary.walker:
-            self.parser = new_parser(self.root, self.vocabulary)
-        matcher.constraint, matcher.parser = self, self.parser
-        matcher.states.push_back(self.parser.start)
+        matcher.constraint, matcher.parser = self, self.current_parser()
+        matcher.states.push_back(matcher.parser.start)
         return matcher
 
-    cdef int renew(self, Parser full) except -1:
-        if self.vocabulary.walker is full.walker and full.walker.meter.bytes > full.meter.bytes:
-            self.vocabulary.walker = None
-        if self.parser is full or self.parser.walker is not self.vocabulary.walker:
-            self.parser = new_parser(self.root, self.vocabulary)
-        return 0
+    cdef Parser current_parser(self):
+        cdef Parser parser = self.parser
+        if parser is None or parser.is_over_budget():
+            parser = self.parser = new_parser(self.root, self.vocabulary)
+            self.vocabulary.users.add(self)
+        return parser
+
+
+def restore_constraint(graph, vocabulary):
+    return Constraint(ir.restored(graph), vocabulary)
 
 
 cdef Parser new_parser(root, TokenTable vocabulary):
     start_work(True)
-    kind = Lalr if type(root) is ir.LalrTable else Earley
-    return kind(root, vocabulary, vocabulary.current_walker())
+    cdef Walker walker = vocabulary.current_walker()
+    cdef int64_t shared_before = walker.meter.bytes
+    cdef Parser parser = (Lalr if type(root) is ir.LalrTable else Earley)(root, vocabulary, walker)
+    parser.make_room(0, shared_before)
+    return parser
 
 
 def matches_nothing(root, TokenTable vocabulary not None):
@@ -71,7 +77,6 @@ cdef class Matcher:
     cdef Parser parser
     cdef Ids states  # One for the start, and one after each token.
     cdef Ids tokens
-    cdef int64_t least_budget  # Twice what its own history needs, or renewing would never stop.
 
     def __init__(self):
         raise TypeError("get a matcher from Constraint.matcher()")
@@ -135,7 +140,7 @@ cdef class Matcher:
         """An independent matcher at the same place, with the same history."""
         cdef Matcher twin = Matcher.__new__(Matcher)
         twin.constraint, twin.parser = self.constraint, self.parser
-        twin.states, twin.tokens, twin.least_budget = self.states, self.tokens, self.least_budget
+        twin.states, twin.tokens = self.states, self.tokens
         return twin
 
     def forced_bytes(self):
@@ -189,23 +194,21 @@ cdef class Matcher:
         )
 
     cdef inline int prepare(self) except -1:
-        cdef int64_t held = self.parser.meter.bytes + self.parser.walker.meter.bytes
-        if cython.unlikely(held > LIMITS.cache_bytes and held > self.least_budget):
+        if cython.unlikely(self.parser.is_over_budget()):
             self.move_to_fresh_tables()
         start_work(False)
         return 0
 
     cdef int move_to_fresh_tables(self) except -1:
-        self.constraint.renew(self.parser)
         cdef Matcher fresh = self.constraint.matcher()
-        cdef Meter own = fresh.parser.meter, shared = fresh.parser.walker.meter
+        cdef int64_t own = fresh.parser.meter.bytes, shared = fresh.parser.walker.meter.bytes
         cdef int32_t token
         for token in self.tokens:
             start_work(False)
             fresh.states.push_back(fresh.after_token(fresh.states.back(), token))
+        fresh.parser.make_room(own, shared)
         self.parser = fresh.parser
         self.states.swap(fresh.states)
-        self.least_budget = 2 * (own.bytes + shared.bytes)
         return 0
 
 

@@ -4,7 +4,7 @@
 # the parser's own record of what follows that terminal. So the parser itself runs only where a
 # terminal ends, and both steps and masks are remembered by state.
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.algorithm cimport binary_search, sort
 from libcpp.vector cimport vector
 
@@ -88,6 +88,15 @@ cdef class Parser:
 
     cdef inline State* at(self, int32_t id) noexcept:
         return <State*>self.states.record(id)
+
+    cdef inline bint is_over_budget(self) noexcept:
+        return self.meter.is_over_budget() or self.walker.meter.is_over_budget()
+
+    cdef void make_room(self, int64_t own_before, int64_t shared_before) noexcept:
+        """What the tables have gained since they had these sizes, any generation would need."""
+        cdef Meter shared = self.walker.meter
+        self.meter.least_budget += 2 * (self.meter.bytes - own_before)
+        shared.least_budget = max(shared.least_budget, 2 * (shared.bytes - shared_before))
 
     cdef int set_start(self, int32_t frame, bint drops_leading_space) except -1:
         cdef int32_t space = self.rx.single_byte[c" "]

@@ -2,6 +2,9 @@
 #
 # An `Interner` gives equal integer lists the same small id, so that comparing, hashing and
 # memoising any structure is done on ids. A `Memo` remembers a function of two ids.
+#
+# Steps make temporary ones. Were they tracked by the garbage collector, making one could run Python
+# code, and so let another thread into the tables in the middle of a step.
 
 cimport cython
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
@@ -67,6 +70,7 @@ cdef inline bint set_has(IdList* ids, int32_t id) noexcept:
 
 
 @cython.final
+@cython.no_gc
 cdef class Interner:
     """Lists by content. A record is `header` words for its owner, then an `IdList`.
 
@@ -203,6 +207,7 @@ cdef struct MemoSlot:
 
 
 @cython.final
+@cython.no_gc
 cdef class Memo:
     """A map from two ids to one or two. A missing entry reads as UNKNOWN."""
 

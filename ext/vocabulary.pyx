@@ -4,7 +4,7 @@ from cpython.long cimport PyLong_AsLongAndOverflow
 from libc.stdint cimport int32_t
 from libcpp.algorithm cimport find
 
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from cfgdecode.errors import VocabularyError
 
@@ -25,6 +25,7 @@ cdef class TokenTable:
     cdef Ids end_tokens
     cdef Trie trie
     cdef Walker walker
+    cdef object users  # The constraints whose tables rest on `walker`.
 
     def __init__(self, tokens, tuple eos_token_ids, size, special_tokens, drops_leading_space):
         if not 0 < size <= MAX_VOCABULARY:
@@ -60,6 +61,14 @@ cdef class TokenTable:
         return find(self.end_tokens.begin(), self.end_tokens.end(), token) != self.end_tokens.end()
 
     cdef Walker current_walker(self):
-        if self.walker is None:
-            self.walker = Walker(self.trie, self.mask_words, WeakKeyDictionary())
+        if self.walker is None or self.walker.meter.is_over_budget():
+            self.start_generation()
         return self.walker
+
+    cdef int start_generation(self) except -1:
+        cdef Constraint user
+        users, self.users = self.users, WeakSet()
+        self.walker = Walker(self.trie, self.mask_words, WeakKeyDictionary())
+        for user in list(users or ()):  # An idle constraint must not keep the old tables alive.
+            user.parser = None
+        return 0

@@ -12,8 +12,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from cfgdecode import ir
+from cfgdecode._core import limits
 from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.schema import limits
 from cfgdecode.schema.diagnosis import no_instance
 from cfgdecode.schema.document import Document
 from cfgdecode.schema.keywords import Schema
@@ -61,11 +61,7 @@ def _load(schema: Any) -> tuple[Schema, Callable[[str], Any]]:
 
 
 def _parse(text: str | bytes | bytearray) -> Schema:
-    if len(text) > limits.MAX_TEXT_LENGTH:
-        raise LimitExceeded(
-            f"the schema is longer than {limits.MAX_TEXT_LENGTH:,} characters "
-            "(raise cfgdecode.schema.limits.MAX_TEXT_LENGTH to allow more)"
-        )
+    limits.check("schema_length", len(text), "the length of the schema")
     try:
         root = json.loads(text)
     except ValueError as error:

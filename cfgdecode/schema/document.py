@@ -13,8 +13,8 @@ from collections import deque
 from collections.abc import Hashable
 from typing import Any
 
-from cfgdecode.errors import GrammarError, GrammarWarning, LimitExceeded
-from cfgdecode.schema import limits
+from cfgdecode._core import limits
+from cfgdecode.errors import GrammarError, GrammarWarning
 from cfgdecode.schema.keywords import (
     ANNOTATIONS,
     ANY,
@@ -49,7 +49,7 @@ class Document:
         self._origins: dict[int, tuple[Part, Schema]] = {}  # Holding a schema keeps its id valid.
         self._noted: set[str] = set()
         self._paid: set[Hashable] = set()
-        self._work_left = limits.MAX_WORK
+        self._work_left = limits.schema_work
 
     def read(self, schema: Part) -> tuple[Part, int, int]:
         """`schema` in the 2020-12 form, the types that it allows, and its keywords' groups."""
@@ -106,11 +106,8 @@ class Document:
                 if isinstance(origin, dict) and (forks := [k for k in _FORKS if k in origin]):
                     schema, keyword = origin, forks[0]
                     break
-            raise LimitExceeded(
-                f"{self.place(schema, keyword)}: the schema is too large or has too many "
-                f"combinations; it needs over {limits.MAX_WORK:,} steps "
-                "(raise cfgdecode.schema.limits.MAX_WORK to allow more)"
-            )
+            work = "the work of reading and combining subschemas"
+            raise limits.exceeded("schema_work", f"{self.place(schema, keyword)}: {work}")
 
     def spend_once(self, job: Hashable, work: int, schema: Schema, keyword: str = "") -> None:
         """For work that is cached: whether a schema is refused must not depend on earlier ones."""

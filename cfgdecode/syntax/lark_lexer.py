@@ -102,7 +102,10 @@ class Lexer:
                 earlier = tuple(filter(self._rivals(keyword).__contains__, own[:count]))
                 ways.setdefault(keyword, []).append(self._winner(name, rivals, earlier, keyword))
         return ignored + [
-            (name, ir.Terminal(ir.Choice(tuple(nodes)), self._label(name)) if nodes[1:] else nodes[0])
+            (
+                name,
+                ir.Terminal(ir.Choice(tuple(nodes)), self._label(name)) if nodes[1:] else nodes[0],
+            )
             for name, nodes in ways.items()
         ]
 

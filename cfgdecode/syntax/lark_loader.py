@@ -13,7 +13,7 @@ from lark.exceptions import LarkError, VisitError
 from lark.grammar import Rule
 from lark.indenter import Indenter
 from lark.lexer import PatternRE, TerminalDef
-from lark.load_grammar import find_grammar_errors, load_grammar, stdlib_loader
+from lark.load_grammar import load_grammar, stdlib_loader
 
 from cfgdecode import ir
 from cfgdecode._core import limits
@@ -25,6 +25,7 @@ from cfgdecode.syntax.problems import MAX_SHOWN, Problem, did_you_mean, grammar_
 _MAX_NESTING = 100  # Lark's loader recurses.
 
 _UNDEFINED = re.compile(r"'?(\w+)'?}? (?:used but not defined|were marked to ignore)")
+_PLACE = re.compile(r",? at line (\d+),? column (\d+)")
 _DEFINITION = re.compile(r"^[ \t]*[?!]*(\w+)(?:\{[^}]*\})?(?:\.-?\d+)?[ \t]*:", re.MULTILINE)
 _LEXEME = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*|#.*|/(?:[^/\\]|\\.)+/|\w+|[()\[\]]')
 
@@ -58,24 +59,33 @@ def load_lark(
     _check_size(text)
     defined = set(_DEFINITION.findall(text))
     if clash := sorted(defined.intersection(define)):
-        message = f"{clash[0]!r} is in `define`, but the grammar defines it too"
+        message = f"{clash[0]!r} is in `define`, but the grammar defines it too; use %override"
         raise grammar_error(text, [_problem_at(text, clash[0], message)])
     problems: list[Problem] = []
-    declared = list(define)
+    declared, lines = list(define), text.split("\n")
     always_lexed = indenter.always_accept if indenter else ()
-    while True:
+    while True:  # Lark stops at the first fault. Patch over each, to hear of the others too.
         try:
-            source = text + "".join(_declaration(text, name) for name in declared)
+            source = "\n".join([*lines, *(_declaration(text, name) for name in declared)])
             grammar = _load(source, start, source_path, always_lexed, expand)
             break
         except LarkError as error:
-            # Lark stops at the first undefined name. Declare it, to hear of the others too.
-            found = _UNDEFINED.search(str(error))
-            if not found or found[1] in declared or len(problems) == MAX_SHOWN:
-                raise grammar_error(text, problems or _other_problems(text, error)) from None
-            hint = did_you_mean(found[1], defined)
-            problems.append(_problem_at(text, found[1], f"{found[1]!r} is not defined{hint}"))
-            declared.append(found[1])
+            message = str(error).strip().partition("\n")[0]
+            undefined, place = _UNDEFINED.search(message), _PLACE.search(message)
+            if len(problems) < MAX_SHOWN and undefined and undefined[1] not in declared:
+                declared.append(undefined[1])
+                fault = f"{undefined[1]!r} is not defined{did_you_mean(undefined[1], defined)}"
+                problems.append(_problem_at(text, undefined[1], fault))
+            elif len(problems) < MAX_SHOWN and place and _blank_line(lines, int(place[1]) - 1):
+                offset = offset_of(text, int(place[1]), int(place[2]))
+                problems.append(Problem(_PLACE.split(message)[0], offset))
+            else:
+                # A syntax error that no patch removes is in an imported file.
+                if not problems or (place and len(problems) < MAX_SHOWN):
+                    named = re.search(r"'(\w+)'|\((\w+)\)", message)
+                    problems = [_problem_at(text, named[1] or named[2] if named else "", message)]
+                raise grammar_error(text, problems) from None
+    grammar.text = text
     for name, value in define.items():
         if isinstance(value, str):
             grammar.terminals[_stand_in(name)] = TerminalDef(_stand_in(name), PatternRE(value))
@@ -94,15 +104,24 @@ def load_lark(
     return grammar
 
 
+def _blank_line(lines: list[str], index: int) -> bool:
+    """Put something harmless in place of a line, and say whether that changed it."""
+    if index >= len(lines):
+        return False
+    definition = _DEFINITION.match(lines[index])
+    before, lines[index] = lines[index], f'{definition[0]} "{index}"' if definition else ""
+    return lines[index] != before
+
+
 def _stand_in(name: str) -> str:
     return name if name.isupper() else f"DEFINED_{name.upper()}"
 
 
 def _declaration(text: str, name: str) -> str:
     if not name.isupper():
-        return f"\n{name}: {_stand_in(name)}\n%declare {_stand_in(name)}"
+        return f"{name}: {_stand_in(name)}\n%declare {_stand_in(name)}"
     is_declared = re.search(rf"%declare\b.*\b{re.escape(name)}\b", text)
-    return "" if is_declared else f"\n%declare {name}"
+    return "" if is_declared else f"%declare {name}"
 
 
 def _check_size(text: str) -> None:
@@ -163,17 +182,3 @@ def _problem_at(text: str, name: str, message: str, raw: str | None = None) -> P
         if lexeme[0] == name or (raw and raw.rstrip("imslux") == lexeme[0]):
             return Problem(message, lexeme.start(), len(lexeme[0]))
     return Problem(message)
-
-
-def _other_problems(text: str, error: LarkError) -> list[Problem]:
-    message = str(error).strip().partition("\n\n")[0]
-    if not re.search(r"at line \d+ column \d+", message):
-        named = re.search(r"'(\w+)'|\((\w+)\)", message)
-        return [_problem_at(text, named[1] or named[2], message) if named else Problem(message)]
-    return [
-        Problem(
-            re.sub(r",? at line \d+.*", "", explanation or "unexpected input", flags=re.DOTALL),
-            offset_of(text, fault.line, fault.column),
-        )
-        for fault, explanation in find_grammar_errors(text)
-    ] or [Problem(message)]

@@ -1,24 +1,16 @@
-"""How large a grammar's text may be. To raise a limit, assign to it."""
+"""How large a grammar's text may be."""
 
-from cfgdecode.errors import GrammarError, LimitExceeded
-
-MAX_TEXT_LENGTH = 4_000_000
-MAX_NESTING = 5_000
+from cfgdecode._core import limits
+from cfgdecode.errors import GrammarError
 
 
 def check_text(text: object, kind: str = "grammar") -> None:
     if not isinstance(text, str):
         raise GrammarError(f"a {kind} must be a str, not {type(text).__name__}")
-    if len(text) > MAX_TEXT_LENGTH:
-        raise LimitExceeded(
-            f"the {kind} has {len(text):,} characters, over the limit of {MAX_TEXT_LENGTH:,}; "
-            f"raise {__name__}.MAX_TEXT_LENGTH to allow it"
-        )
+    if len(text) > limits.text_length:
+        raise limits.exceeded("text_length", f"the length of the {kind}")
 
 
 def check_nesting(depth: int) -> None:
-    if depth > MAX_NESTING:
-        raise LimitExceeded(
-            f"brackets nest deeper than the limit of {MAX_NESTING:,}; "
-            f"raise {__name__}.MAX_NESTING to allow it"
-        )
+    if depth > limits.nesting:
+        raise limits.exceeded("nesting", "the depth to which brackets nest")

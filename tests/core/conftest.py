@@ -1,12 +1,10 @@
 import pytest
 
-from cfgdecode._core import limits
+from cfgdecode import limits
 
 
 @pytest.fixture(params=["roomy", "starved"])
-def any_cache(request):
+def any_cache(request, monkeypatch):
     """Runs a test twice: the second time, tables are dropped as often as possible."""
-    usual = limits.cache_bytes
-    limits.cache_bytes = usual if request.param == "roomy" else 0
-    yield
-    limits.cache_bytes = usual
+    if request.param == "starved":
+        monkeypatch.setattr(limits, "cache_bytes", 0)

@@ -52,7 +52,14 @@ def random_regex(rng, depth=3):
         return f"(?:{inner}|{random_regex(rng, depth - 1)})"
     if roll < 0.85:
         return f"(?:{inner}){rng.choice(['*', '+', '?', '{2}', '{1,3}', '{2,}'])}{rng.choice(['', '?'])}"
-    around = [f"(?={inner})", f"(?!{inner})", f"(?>{inner})", f"(?>{inner})", "(?<=a)", "(?<![ab]b)"]
+    around = [
+        f"(?={inner})",
+        f"(?!{inner})",
+        f"(?>{inner})",
+        f"(?>{inner})",
+        "(?<=a)",
+        "(?<![ab]b)",
+    ]
     return rng.choice([*around, r"\b", "^", "$"])
 
 
@@ -71,7 +78,17 @@ def test_regex_masks_agree_with_re(seed):
 def random_counted_regex(rng):
     def loop():
         low = rng.randint(0, 4)
-        item = rng.choice(["[a-z]", "[^,]", "[^b]", "(?:[a-z]|,b)", "(?:[b-z]+,?)", "(?:[a-z]?)", r"(?:[b-z]|\\[a-z]{2})"])
+        item = rng.choice(
+            [
+                "[a-z]",
+                "[^,]",
+                "[^b]",
+                "(?:[a-z]|,b)",
+                "(?:[b-z]+,?)",
+                "(?:[a-z]?)",
+                r"(?:[b-z]|\\[a-z]{2})",
+            ]
+        )
         return f"{item}{{{low},{rng.choice(['', low, low + 1, low + 3, low + 30])}}}"
 
     body = "".join(rng.choice([loop(), loop(), ",", "a?", f"(?:{loop()}|,)"]) for _ in range(3))

@@ -20,7 +20,9 @@ def random_lark(rng):
 
     def body():
         count = rng.randint(1, 3)
-        return " | ".join(" ".join(symbol() for _ in range(rng.randint(1, 3))) for _ in range(count))
+        return " | ".join(
+            " ".join(symbol() for _ in range(rng.randint(1, 3))) for _ in range(count)
+        )
 
     lines = [f"{rule}: {body()}" for rule in rules]
     for terminal, pattern in zip(terminals, rng.sample(PATTERNS, 4), strict=False):

@@ -64,8 +64,8 @@ def test_unevaluated_items():
 
 
 def test_too_many_combinations_are_refused(monkeypatch):
-    monkeypatch.setattr("cfgdecode.schema.limits.MAX_WORK", 20_000)
+    monkeypatch.setattr("cfgdecode.limits.schema_work", 20_000)
     schema = {"properties": {"p": {"dependentRequired": {f"a{n}": ["b"] for n in range(40)}}}}
     message = refusal(schema, LimitExceeded)
     assert '"dependentRequired" at #/properties/p/dependentRequired' in message
-    assert "MAX_WORK" in message
+    assert "limits.schema_work" in message

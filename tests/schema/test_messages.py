@@ -103,5 +103,5 @@ def test_bad_options(option):
 
 
 def test_text_that_is_too_long(monkeypatch):
-    monkeypatch.setattr("cfgdecode.schema.limits.MAX_TEXT_LENGTH", 10)
-    assert "MAX_TEXT_LENGTH" in refusal('{"type": "null"}', LimitExceeded)
+    monkeypatch.setattr("cfgdecode.limits.schema_length", 10)
+    assert "limits.schema_length" in refusal('{"type": "null"}', LimitExceeded)

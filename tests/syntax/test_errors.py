@@ -6,8 +6,7 @@ import textwrap
 
 import pytest
 
-from cfgdecode import Error, Grammar, GrammarError, GrammarWarning, LimitExceeded
-from cfgdecode.syntax import limits
+from cfgdecode import Error, Grammar, GrammarError, GrammarWarning, LimitExceeded, limits
 
 
 def test_all_problems_come_at_once_with_carets():
@@ -98,15 +97,15 @@ def test_a_rule_that_cannot_finish_but_can_be_avoided_is_a_warning():
 
 @pytest.mark.parametrize("text", ["root ::= (", "a = (", "a = [", "a = {", "<a> ::= x ("])
 def test_nesting_has_a_limit(text):
-    with pytest.raises(LimitExceeded, match="MAX_NESTING"):
+    with pytest.raises(LimitExceeded, match=r"limits\.nesting"):
         Grammar(text + text[-1] * 200_000)
 
 
 def test_size_has_a_limit_that_can_be_raised(monkeypatch):
-    text = 'root ::= "a"' + " " * limits.MAX_TEXT_LENGTH
-    with pytest.raises(LimitExceeded, match="MAX_TEXT_LENGTH"):
+    text = 'root ::= "a"' + " " * limits.text_length
+    with pytest.raises(LimitExceeded, match=r"limits\.text_length"):
         Grammar(text)
-    monkeypatch.setattr(limits, "MAX_TEXT_LENGTH", len(text))
+    monkeypatch.setattr(limits, "text_length", len(text))
     assert Grammar(text).accepts("a")
 
 

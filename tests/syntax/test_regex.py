@@ -187,5 +187,5 @@ def test_wrong_arguments(pattern, flags):
 def test_deep_nesting():
     assert Grammar.from_regex("(a" * 300 + ")?" * 300).accepts("aaa")
     assert Grammar.from_regex("(" * 3000 + "a" + ")" * 3000).accepts("a")
-    with pytest.raises(LimitExceeded, match="MAX_NESTING"):
+    with pytest.raises(LimitExceeded, match=r"limits\.nesting"):
         Grammar.from_regex("(" * 200_000)
