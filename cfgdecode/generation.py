@@ -5,24 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from itertools import chain, cycle, islice
-from typing import Any, Literal
+from typing import Any
 
 import torch
 import transformers
 
-from cfgdecode._core import Matcher
 from cfgdecode.cache import cached_constraint, cached_token_list, cached_vocabulary
-from cfgdecode.errors import IncompleteOutput, LimitExceeded, VocabularyError
+from cfgdecode.errors import LimitExceeded, VocabularyError
 from cfgdecode.hosts.masker import Masker, Search
 from cfgdecode.hosts.models import load_model, load_tokenizer
 from cfgdecode.hosts.options import effective_config, settle_options
+from cfgdecode.hosts.outputs import ON_LIMIT, OnLimit, check_budget, cut_off, read_output
 from cfgdecode.hosts.prompts import encode_prompt, pad_batch, split_prompts
-from cfgdecode.hosts.transformers import check_budget, grammars_by_prompt
-from cfgdecode.masks import allocate_mask, allowed_ids
-from cfgdecode.output import FinishReason, Output
+from cfgdecode.hosts.transformers import grammars_by_prompt
+from cfgdecode.output import Output
 from cfgdecode.vocabulary import Vocabulary, as_token_ids, check_width
-
-OnLimit = Literal["raise", "close", "truncate"]
 
 
 def generate(
@@ -71,7 +68,7 @@ class Generation:
         seed: int | None = None,
         **options: Any,
     ) -> None:
-        check_budget(max_new_tokens, on_limit, ("raise", "close", "truncate"))
+        check_budget(max_new_tokens, on_limit, ON_LIMIT)
         prompts, is_batch = split_prompts(prompt)
         if isinstance(grammar, list | tuple) and len(grammar) not in (1, len(prompts)):
             raise ValueError(
@@ -96,10 +93,10 @@ class Generation:
         self.gives_list = is_batch or self._wanted > 1
         if self._wanted < self.beams:  # The best beam may be cut off where another is complete.
             self._options["num_return_sequences"] = self.beams
-        self._constraints = [cached_constraint(g, self.vocabulary) for g in self._grammars]
+        constraints = [cached_constraint(g, self.vocabulary) for g in self._grammars]
         search = Search.from_config(config, self._options.get("assistant_model"))
         close_within = self._budget if on_limit == "close" else None
-        self._masker = Masker(self._constraints, self.vocabulary, search, close_within, "close")
+        self._masker = Masker(constraints, self.vocabulary, search, close_within, "close")
 
     def run(self, streamer: Any = None) -> list[Output]:
         """Run the model: all outputs for the first prompt, then all for the second, and so on."""
@@ -128,7 +125,8 @@ class Generation:
                 found = list(islice(cycle(complete or found), self._wanted))
             for output in found:
                 if not output.is_complete and self._on_limit != "truncate":
-                    raise IncompleteOutput(self._cut_off_message(index, output), output.text)
+                    which = f"the text for prompt {index}" if len(self._prompts) > 1 else "the text"
+                    raise cut_off(output, self._budget, which)
             outputs += found
         return outputs
 
@@ -174,38 +172,8 @@ class Generation:
         return {name: tensor.to(model.device) for name, tensor in inputs.items()}
 
     def _output(self, index: int, row: list[int]) -> Output:
-        ends = self.vocabulary.eos_token_ids
-        length = next((place for place, token in enumerate(row) if token in ends), len(row))
-        tokens, has_ended = row[: length + 1], length < len(row)
-        grammar, constraint = self._grammars[index], self._constraints[index]
-        reason: FinishReason = "stop" if has_ended else "length"
-        is_complete = True
-        if constraint is not None:
-            matcher = constraint.matcher()
-            # The end token is taken too, since a grammar may call for it by name.
-            is_complete = all(map(matcher.advance, tokens)) and (
-                matcher.is_finished or matcher.can_end
-            )
-            if not is_complete:
-                reason = "length"
-            elif self._masker.was_steered(index, tokens):
-                reason = "closed"
-            elif has_ended or _can_only_end(matcher):
-                reason = "stop"
-            elif self._on_limit == "close" and length == self._budget:
-                reason = "closed"
-        text, prompt_tokens = self.vocabulary.decode(tokens), len(self._prompts[index])
-        to_value = str if grammar is None else grammar.value_of
-        return Output(text, reason, is_complete, tokens, prompt_tokens, to_value)
-
-    def _cut_off_message(self, index: int, output: Output) -> str:
-        which = f"the text for prompt {index}" if len(self._prompts) > 1 else "the text"
-        if len(output.token_ids) < self._budget:
-            return f"{which} was stopped unfinished, after {len(output.token_ids)} tokens"
-        return (
-            f"{which} is unfinished after its budget of {self._budget} tokens; raise "
-            'max_new_tokens, or pass on_limit="close"'
-        )
+        grammar, prompt_tokens = self._grammars[index], len(self._prompts[index])
+        return read_output(row, grammar, self._masker, index, prompt_tokens)
 
 
 class _Processor(transformers.LogitsProcessor):
@@ -239,10 +207,3 @@ def _load(model: Any, tokenizer: Any) -> tuple[Any, Any]:
             f"generate needs a transformers tokenizer or its name, not {type(tokenizer).__name__}"
         )
     return model, tokenizer
-
-
-def _can_only_end(matcher: Matcher) -> bool:
-    vocabulary = matcher.constraint.vocabulary
-    mask = allocate_mask(1, vocabulary)
-    matcher.fill_mask(mask)
-    return len(allowed_ids(mask[0])) == len(vocabulary.eos_token_ids)

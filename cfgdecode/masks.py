@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 import sys
+from collections.abc import Iterable
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,45 +23,36 @@ Mask = NDArray[np.int32]
 
 def allocate_mask(rows: int, vocabulary: Vocabulary) -> Mask:
     """A mask for `rows` sequences that allows every token."""
-    return np.full((rows, _words_for(vocabulary.size)), -1, dtype=np.int32)
+    return np.full((rows, words_for(vocabulary.size)), -1, dtype=np.int32)
 
 
-def apply_mask(logits: Any, mask: Any) -> None:
+def apply_mask(logits: Any, mask: Any, rows: Iterable[int] | None = None) -> None:
     """Set the forbidden logits to minus infinity, in place, and any beyond the mask's end too.
 
-    `logits` is a NumPy array or a torch tensor on any device, `[rows, width]` or `[width]`.
+    `logits` is a NumPy array or a torch tensor on any device, `[rows, width]` or `[width]`. With
+    `rows`, only those rows of the mask are applied, each to the logits of the same row.
     """
-    if not _is_tensor(logits) and not isinstance(logits, np.ndarray):
-        raise TypeError(
-            f"logits must be a NumPy array or torch tensor, not {type(logits).__name__}"
-        )
-    if not (logits.is_floating_point() if _is_tensor(logits) else logits.dtype.kind == "f"):
-        raise TypeError(f"logits must be floating point, not {logits.dtype}")
-    words = mask.cpu().numpy() if _is_tensor(mask) else mask
-    if not isinstance(words, np.ndarray) or words.dtype != np.int32:
-        raise TypeError("the mask must be an int32 array, such as allocate_mask gives")
-    rows = logits[None] if logits.ndim == 1 else logits
-    words = np.ascontiguousarray(words[None] if words.ndim == 1 else words)
-    if rows.ndim != 2 or words.ndim != 2 or len(rows) != len(words):
+    scores, words = _as_scores(logits), _as_words(mask)
+    scores = scores[None] if scores.ndim == 1 else scores
+    words = words[None] if words.ndim == 1 else words
+    if scores.ndim != 2 or words.ndim != 2 or scores.shape[0] != words.shape[0]:
         raise VocabularyError(
             f"logits of shape {tuple(logits.shape)} do not fit a mask of shape "
             f"{tuple(mask.shape)}: each needs one row a sequence"
         )
-    _check_covers(rows.shape[1], words)
-    view = _kernel_view(rows)
-    if view is None:
-        _fill_forbidden(rows, words)
-    else:
-        mask_scores(view, view, words)
+    chosen = None if rows is None else _checked_rows(rows, len(scores))
+    _check_covers(scores.shape[1], words, chosen)
+    _apply(scores, words, chosen)
 
 
 def masked_copy(scores: Tensor, mask: Mask) -> tuple[Tensor, list[int]]:
     """A masked copy of a torch tensor's rows, and the rows in which no score is left."""
-    view = _kernel_view(scores)
-    if view is None:
+    view = _as_scores(scores)
+    if not _suits_core(view):
         masked = scores.clone()
-        _fill_forbidden(masked, mask)
-        return masked, (~(masked > -np.inf).any(dim=1)).nonzero()[:, 0].tolist()
+        _apply(_as_scores(masked), mask, None)
+        best = masked.amax(dim=1).tolist()
+        return masked, [row for row, score in enumerate(best) if not score > -np.inf]
     target = np.empty(view.shape, dtype=np.float32)
     emptied = mask_scores(view, target, mask)
     return sys.modules["torch"].from_numpy(target), emptied
@@ -77,7 +71,7 @@ def allow_only(words: Mask, token_ids: Any) -> None:
         unsigned[token // 32] |= 1 << token % 32
 
 
-def _words_for(size: int) -> int:
+def words_for(size: int) -> int:
     return -(-size // 32)
 
 
@@ -86,43 +80,98 @@ def _is_tensor(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def _check_covers(width: int, mask: Mask) -> None:
+def _as_scores(logits: Any) -> Any:
+    """An array that shares the memory of `logits` if there can be one; otherwise the tensor."""
+    if isinstance(logits, np.ndarray):
+        if logits.dtype.kind == "f" and logits.itemsize <= 8:
+            return logits
+    elif not _is_tensor(logits):
+        raise TypeError(
+            f"logits must be a NumPy array or torch tensor, not {type(logits).__name__}"
+        )
+    elif (dtype := logits.dtype).is_floating_point and dtype.itemsize > 1:
+        if logits.requires_grad or not logits.is_cpu:
+            return logits
+        torch = sys.modules["torch"]
+        return (logits.view(torch.uint16) if dtype is torch.bfloat16 else logits).numpy()
+    raise TypeError(f"logits must be floating point of 16 to 64 bits, not {logits.dtype}")
+
+
+def _as_words(mask: Any) -> Any:
+    """An array, unless `mask` is on a device."""
+    if isinstance(mask, np.ndarray):
+        if mask.dtype == np.int32:
+            return mask
+    elif _is_tensor(mask) and mask.dtype is sys.modules["torch"].int32:
+        return mask.numpy() if mask.is_cpu else mask
+    raise TypeError("the mask must be an int32 array, such as allocate_mask gives")
+
+
+def _suits_core(scores: Any) -> bool:
+    return isinstance(scores, np.ndarray) and scores.dtype == np.float32 and scores.strides[1] == 4
+
+
+def _checked_rows(rows: Any, count: int) -> list[int]:
+    chosen = rows.tolist() if hasattr(rows, "tolist") else list(rows)
+    for row in chosen:
+        if isinstance(row, bool) or not 0 <= operator.index(row) < count:
+            raise VocabularyError(f"there is no row {row} among {count} rows of logits")
+    return chosen
+
+
+def _check_covers(width: int, mask: Any, rows: list[int] | None) -> None:
     """Refuse logits that lack a token of the mask, as far as the mask can show that."""
     words = mask.shape[1]
-    if _words_for(width) < words:
+    if not 0 < words <= words_for(width):
         raise VocabularyError(
-            f"the logits are {width} wide, but the mask is for a vocabulary of {32 * words - 31} "
-            f"to {32 * words} tokens; was it made for another model?"
+            f"the logits are {width} wide, but the mask is for a vocabulary of "
+            f"{max(32 * words - 31, 0)} to {32 * words} tokens; was it made for another model?"
         )
-    if width < 32 * words:
+    if width < 32 * words and isinstance(mask, np.ndarray):  # Reading a device would wait for it.
         for row in np.flatnonzero(mask[:, -1] >> width % 32):
-            if (mask[row] != -1).any():  # A row that allows everything fills its last word too.
+            # A row that allows everything fills its last word too.
+            if (rows is None or row in rows) and (mask[row] != -1).any():
+                size = allowed_ids(mask[row].copy())[-1] + 1
                 raise VocabularyError(
                     f"the logits are {width} wide, but the mask is for a vocabulary of at least "
-                    f"{allowed_ids(mask[row])[-1] + 1} tokens; was it made for another model?"
+                    f"{size} tokens; was it made for another model?"
                 )
 
 
-def _kernel_view(logits: Any) -> NDArray[np.float32] | None:
-    """`logits` as an array that shares their memory, if the compiled kernel can take them."""
-    if _is_tensor(logits):
-        if not logits.is_cpu or logits.requires_grad or logits.element_size() != 4:
-            return None
-        logits = logits.numpy()
-    return logits if logits.dtype == np.float32 and logits.strides[1] == 4 else None
+def _apply(scores: Any, mask: Any, rows: list[int] | None) -> None:
+    if not isinstance(scores, np.ndarray):
+        from cfgdecode.device_masks import apply_on_device
 
-
-def _fill_forbidden(logits: Any, mask: Mask) -> None:
-    """Mask logits of any float type, layout and device."""
-    rows, width = logits.shape
-    if not _is_tensor(logits):
-        allowed = np.unpackbits(mask.view(np.uint8), axis=1, count=width, bitorder="little")
-        np.putmask(logits, allowed == 0, -np.inf)
+        apply_on_device(scores, mask, rows)
         return
-    torch = sys.modules["torch"]
-    packed = torch.tensor(mask.view(np.uint8), device=logits.device)
-    bits = 1 << torch.arange(8, dtype=torch.uint8, device=logits.device)
-    forbidden = (packed[:, :, None] & bits).view(rows, -1)[:, :width] == 0
-    covered = forbidden.shape[1]
-    logits[:, :covered].masked_fill_(forbidden, -np.inf)
-    logits[:, covered:] = -np.inf
+    mask = np.ascontiguousarray(mask if isinstance(mask, np.ndarray) else mask.cpu())
+    if not _suits_core(scores):
+        for row in range(len(scores)) if rows is None else rows:
+            _overwrite(scores[row], mask[row])
+    elif rows is None:
+        mask_scores(scores, scores, mask)
+    else:
+        for row in rows:
+            mask_scores(scores[row, None], scores[row, None], mask[row, None])
+
+
+def _overwrite(scores: NDArray[Any], words: Mask) -> None:
+    """Mask one row by its bits, since a branch for each score would be mispredicted too often."""
+    lanes, minus_infinity = _bit_patterns(scores.dtype)
+    keep = lanes.take(words.view(np.uint8), axis=0).ravel()[: len(scores)]
+    bits = scores.view(lanes.dtype)
+    covered = bits[: len(keep)]
+    covered ^= minus_infinity
+    covered &= keep
+    covered ^= minus_infinity
+    bits[len(keep) :] = minus_infinity
+
+
+@cache
+def _bit_patterns(dtype: np.dtype[Any]) -> tuple[NDArray[Any], Any]:
+    """For each byte of a mask, eight integers of all ones or all zeros; and minus infinity."""
+    bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+    lanes = np.negative(bits.astype(f"u{dtype.itemsize}"))
+    if dtype == np.uint16:  # It stands in for bfloat16, which NumPy lacks.
+        return lanes, np.uint16(0xFF80)
+    return lanes, np.array(-np.inf, dtype).view(lanes.dtype)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 from typing import Any, Self
 
-from cfgdecode.generation import Generation, OnLimit
+from cfgdecode.generation import Generation
+from cfgdecode.hosts.outputs import OnLimit
 from cfgdecode.output import Output
-from cfgdecode.vocabulary import TextDecoder
+from cfgdecode.vocabulary import TextDecoder, Vocabulary
 
 
 def stream(
@@ -64,20 +65,42 @@ class Stream(Iterator[str]):
         self.close()
 
 
+class TextStreamer:
+    """A streamer for `model.generate` that passes on each step's whole characters, if any.
+
+    With `continues_prompt`, a space that opens the text is kept, whatever the tokenizer.
+    """
+
+    def __init__(
+        self, vocabulary: Vocabulary, on_step: Callable[[str], None], continues_prompt: bool = False
+    ) -> None:
+        self._decoder, self._on_step = TextDecoder(vocabulary), on_step
+        self._continues_prompt = continues_prompt
+        self._has_seen_prompt = False
+
+    def put(self, token_ids: Any) -> None:
+        if self._has_seen_prompt:
+            self._on_step(self._decoder.feed(token_ids.flatten().tolist()))
+        elif self._continues_prompt:
+            self._decoder.feed(token_ids.flatten().tolist())
+        self._has_seen_prompt = True
+
+    def end(self) -> None:
+        """Part of the streamer interface."""
+
+
 class _Stopped(Exception):
     """Unwinds `model.generate` when nobody reads any more."""
 
 
 class _Worker:
-    """Runs the model, and is its streamer. It holds no reference to the `Stream`."""
+    """Runs the model. It holds no reference to the `Stream`."""
 
     def __init__(self, generation: Generation) -> None:
         self._generation = generation
-        self._decoder = TextDecoder(generation.vocabulary)
         self._items: SimpleQueue[str | Output | BaseException | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
         self._is_stopped = False
-        self._has_seen_prompt = False
 
     def take(self) -> str | Output | BaseException | None:
         """The next piece; then the output or an error; None once stopped."""
@@ -98,17 +121,14 @@ class _Worker:
             self._thread.join()
 
     def _run(self) -> None:
+        streamer = TextStreamer(self._generation.vocabulary, self._pass_on)
         try:
-            self._items.put(self._generation.run(streamer=self)[0])
+            self._items.put(self._generation.run(streamer)[0])
         except BaseException as error:  # The reader raises it.
             self._items.put(error)
 
-    def put(self, token_ids: Any) -> None:
+    def _pass_on(self, piece: str) -> None:
         if self._is_stopped:
             raise _Stopped
-        if self._has_seen_prompt and (piece := self._decoder.feed(token_ids.flatten().tolist())):
+        if piece:
             self._items.put(piece)
-        self._has_seen_prompt = True
-
-    def end(self) -> None:
-        """Part of the streamer interface; the output marks the end here."""

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from mask_cases import random_case
 
 from cfgdecode import Grammar, Vocabulary, VocabularyError, allocate_mask, apply_mask
 from cfgdecode.masks import masked_copy
@@ -21,21 +22,6 @@ LAYOUTS = {
 }
 
 
-def random_case(size, width):
-    """A mask with rows from empty to full, logits, and the result worked out bit by bit."""
-    rng = np.random.default_rng(size)
-    chances = [0, 0.02, 0.5, 0.98, 1]
-    values = rng.integers(-99, 99, (len(chances), width)).astype(float)
-    mask = np.zeros((len(chances), -(-size // 32)), dtype=np.uint32)
-    expected = np.full_like(values, -np.inf)
-    for row, chance in enumerate(chances):
-        for token in range(size):
-            if rng.random() < chance:
-                mask[row, token // 32] |= 1 << token % 32
-                expected[row, token] = values[row, token]
-    return mask.view(np.int32), values, expected.tolist()
-
-
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("size", "width"), [(1, 1), (64, 64), (301, 301), (301, 310), (301, 400)])
 def test_forbidden_logits_and_padding_are_masked_in_place(layout, size, width):
@@ -43,6 +29,22 @@ def test_forbidden_logits_and_padding_are_masked_in_place(layout, size, width):
     logits = LAYOUTS[layout](values)
     apply_mask(logits, mask)
     assert logits.tolist() == expected
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("rows", [[], [3, 1], torch.tensor([2, 2])])
+def test_only_the_chosen_rows_are_masked(layout, rows):
+    mask, values, expected = random_case(70, 99)
+    logits = LAYOUTS[layout](values)
+    apply_mask(logits, mask, rows)
+    assert logits.tolist() == [expected[r] if r in rows else values[r].tolist() for r in range(5)]
+
+
+@pytest.mark.parametrize("row", [-1, 5, True])
+def test_a_row_that_is_not_there_is_refused(row):
+    mask, values, _ = random_case(70, 70)
+    with pytest.raises(VocabularyError, match=f"no row {row} among 5"):
+        apply_mask(values, mask, [0, row])
 
 
 def test_one_row_needs_no_batch_axis_and_the_mask_may_be_a_tensor():

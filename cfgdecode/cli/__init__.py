@@ -9,11 +9,17 @@ import warnings
 from collections.abc import Sequence
 from importlib import metadata
 
-from cfgdecode.cli import check, generate, next_tokens, sample
+from cfgdecode.cli import check, generate, next_tokens, sample, serve
 from cfgdecode.cli.arguments import EXIT_MISTAKE, EXIT_NO
 from cfgdecode.errors import Error, IncompleteOutput
 
-_COMMANDS = {"generate": generate, "check": check, "sample": sample, "next": next_tokens}
+_COMMANDS = {
+    "generate": generate,
+    "check": check,
+    "sample": sample,
+    "next": next_tokens,
+    "serve": serve,
+}
 _EXIT_INTERRUPTED, _EXIT_PIPE_CLOSED = 130, 141
 _EXIT_CODES = """exit status:
   0  success

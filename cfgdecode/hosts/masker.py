@@ -54,9 +54,10 @@ class Masker:
         budget: int | None = None,
         on_limit: Literal["warn", "raise", "close"] = "warn",
     ) -> None:
-        self._vocabulary, self._search = vocabulary, search
+        self.constraints, self.vocabulary, self._search = constraints, vocabulary, search
         self._budget, self._on_limit = budget, on_limit
-        self.rows = Rows(constraints, budget if on_limit == "close" else None)
+        self.close_within = budget if on_limit == "close" else None
+        self.rows = Rows(constraints, self.close_within)
         self._mask = allocate_mask(0, vocabulary)
         self._width: int | None = None
         self._steered: set[tuple[int, tuple[int, ...]]] = set()
@@ -72,7 +73,7 @@ class Masker:
         if width != self._width:
             self._check_width(width)
         if rows != len(self._mask):
-            self._mask = allocate_mask(rows, self._vocabulary)
+            self._mask = allocate_mask(rows, self.vocabulary)
         prefixes = self.rows.prefixes
         fill_masks([prefix.matcher for prefix in prefixes], self._mask)
         strays = [row for row, prefix in enumerate(prefixes) if prefix.stray_token is not None]
@@ -100,12 +101,12 @@ class Masker:
                 f"the logits were {self._width} wide and are now {width}; an assistant model with "
                 "another vocabulary cannot be constrained"
             )
-        check_width(width, self._vocabulary.text_size, self._vocabulary.eos_token_ids)
+        check_width(width, self.vocabulary.text_size, self.vocabulary.eos_token_ids)
         self._width = width
 
     def _end_strays(self, strays: list[int], generated: NDArray[np.int64]) -> None:
         """Rows that the host will discard still need one finite score: let them only end."""
-        ends = self._vocabulary.eos_token_ids
+        ends = self.vocabulary.eos_token_ids
         for row in strays:
             token = self.rows.prefixes[row].stray_token
             # A row that a stopping criterion ended is filled with padding or an end token.
@@ -125,7 +126,7 @@ class Masker:
         if prefix.matcher is not None and not prefix.matcher.is_finished:
             raise self._emptied(row, generated, "that the grammar allows")
         if prefix.matcher is not None or prefix.stray_token is not None:
-            masked[row, self._vocabulary.eos_token_ids[0]] = 0.0
+            masked[row, self.vocabulary.eos_token_ids[0]] = 0.0
 
     def _emptied(self, row: int, generated: NDArray[np.int64], which: str) -> DeadEnd:
         return DeadEnd(
@@ -135,7 +136,7 @@ class Masker:
         )
 
     def _text(self, generated: NDArray[np.int64], row: int) -> str:
-        return self._vocabulary.decode(generated[row].tolist())
+        return self.vocabulary.decode(generated[row].tolist())
 
     def _keep_to_budget(
         self, generated: NDArray[np.int64], masked: torch.Tensor, left: int
@@ -151,7 +152,7 @@ class Masker:
             overruled = fitting[:1] != candidates[:1]
             if self._on_limit == "close":
                 self._note_steering(generated, row, overruled)
-                fitting += prefix.plan[:1] if prefix.plan else self._vocabulary.eos_token_ids
+                fitting += prefix.plan[:1] if prefix.plan else self.vocabulary.eos_token_ids
             elif self._on_limit == "warn":
                 if overruled or (self._search.samples and fitting != candidates):
                     warnings.warn(self._cut_off_message(row), RuntimeWarning, stacklevel=2)

@@ -20,6 +20,7 @@ from cfgdecode.cache import cached_constraint, cached_grammar, cached_token_list
 from cfgdecode.errors import VocabularyError
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.masker import Masker, Search
+from cfgdecode.hosts.outputs import check_budget
 from cfgdecode.vocabulary import Vocabulary, as_token_ids
 
 _GENERATE_CODE = inspect.unwrap(transformers.GenerationMixin.generate).__code__
@@ -31,13 +32,6 @@ def grammars_by_prompt(grammar: Any) -> list[Grammar | None]:
     if not sources:
         raise ValueError("the list of grammars is empty; give one for each prompt")
     return [None if source is None else cached_grammar(source) for source in sources]
-
-
-def check_budget(max_new_tokens: Any, on_limit: str, modes: tuple[str, ...]) -> None:
-    if on_limit not in modes:
-        raise ValueError(f"on_limit must be one of {', '.join(map(repr, modes))}, not {on_limit!r}")
-    if not isinstance(max_new_tokens, int | np.integer) or max_new_tokens < 1:
-        raise ValueError(f"max_new_tokens must be a positive integer, not {max_new_tokens!r}")
 
 
 @dataclass

@@ -1,0 +1,45 @@
+"""The entry points that vLLM and SGLang call in each of their processes, asked for or not."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from cfgdecode.errors import Error
+
+VLLM_SWITCH = "CFGDECODE_VLLM"
+VLLM_VERSIONS = ("0.32", "0.33")
+
+
+def register_vllm() -> None:
+    """vLLM has no registry of backends, so ours is patched in, and only where that is wanted."""
+    switch = os.environ.get(VLLM_SWITCH) or "0"
+    if switch == "0":
+        return
+    if switch not in ("1", "any-version"):
+        raise Error(f"{VLLM_SWITCH} must be 0, 1 or any-version, not {switch!r}")
+    import vllm
+
+    if switch == "1" and ".".join(vllm.__version__.split(".")[:2]) not in VLLM_VERSIONS:
+        raise Error(
+            f"cfgdecode's plugin is for vLLM {' and '.join(VLLM_VERSIONS)}, and this is "
+            f"{vllm.__version__}; unset {VLLM_SWITCH}, or set it to any-version to try all the same"
+        )
+    from cfgdecode.hosts.vllm import install
+
+    install()
+
+
+def register_sglang() -> None:
+    """Adds the choice `--grammar-backend cfgdecode`."""
+    from sglang.srt.constrained.base_grammar_backend import register_grammar_backend
+    from sglang.srt.server_args import add_grammar_backend_choices
+
+    register_grammar_backend("cfgdecode", _create_sglang_backend)
+    add_grammar_backend_choices(["cfgdecode"])
+
+
+def _create_sglang_backend(*arguments: Any) -> Any:
+    from cfgdecode.hosts.sglang import create_backend
+
+    return create_backend(*arguments)

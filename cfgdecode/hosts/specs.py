@@ -1,0 +1,87 @@
+"""From a constraint as servers carry it, a kind and a string, to a grammar."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal
+
+from cfgdecode._core import Constraint
+from cfgdecode.cache import MAX_GRAMMARS, MAX_VOCABULARIES, cached_constraint
+from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.grammar import Grammar
+from cfgdecode.hosts.structural_tags import read_structural_tag
+from cfgdecode.token_list import TokenList
+from cfgdecode.vocabulary import Vocabulary
+
+Kind = Literal["json", "json_object", "regex", "choice", "grammar", "structural_tag"]
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A constraint from a request. `compact` forbids whitespace in JSON. It can name no file."""
+
+    kind: Kind
+    text: str = ""
+    compact: bool = False
+
+    def grammar(self, tokens: TokenList) -> Grammar:
+        """Equal specs give the same `Grammar`, and so share their compiled form."""
+        return _read(self, tokens)
+
+    def compile(self, tokens: TokenList, eos_token_ids: tuple[int, ...], size: int) -> Constraint:
+        vocabulary = sized_vocabulary(tokens, eos_token_ids, size)
+        constraint = cached_constraint(self.grammar(tokens), vocabulary)
+        assert constraint is not None
+        return constraint
+
+
+@lru_cache(MAX_VOCABULARIES)
+def sized_vocabulary(tokens: TokenList, eos_token_ids: tuple[int, ...], size: int) -> Vocabulary:
+    """For a host that allocates the masks itself, and so fixes their width."""
+    return Vocabulary.from_tokenizer(tokens, eos_token_ids, size)
+
+
+def check_json_options(whitespace_pattern: str | None, disable_additional_properties: bool) -> None:
+    """Refuse the options of other engines that have no counterpart here."""
+    if whitespace_pattern is not None:
+        raise GrammarError(
+            "a whitespace pattern cannot be enforced; JSON has either bounded whitespace or, with "
+            "disable_any_whitespace, none"
+        )
+    if disable_additional_properties:
+        raise GrammarError(
+            'disable_additional_properties cannot be enforced; put "additionalProperties": false '
+            "in the schema"
+        )
+
+
+@lru_cache(MAX_GRAMMARS)
+def _read(spec: Spec, tokens: TokenList) -> Grammar:
+    whitespace = "compact" if spec.compact else "flexible"
+    match spec.kind:
+        case "json":
+            return Grammar.from_json_schema(spec.text, whitespace)
+        case "json_object":
+            return Grammar.from_json_schema({"type": "object"}, whitespace)
+        case "regex":
+            return Grammar.from_regex(spec.text)
+        case "grammar":
+            return Grammar(spec.text)
+        case "choice":
+            choices = _parse_json(spec)
+            if not isinstance(choices, list):
+                raise GrammarError('the choices must be a list, such as ["yes", "no"]')
+            return Grammar.from_choices(choices)
+        case "structural_tag":
+            return read_structural_tag(_parse_json(spec), tokens, whitespace)
+
+
+def _parse_json(spec: Spec) -> Any:
+    try:
+        return json.loads(spec.text)
+    except ValueError as error:
+        raise GrammarError(f"the {spec.kind} is not JSON: {error}") from None
+    except RecursionError:
+        raise LimitExceeded(f"the {spec.kind} is nested too deeply to be read") from None

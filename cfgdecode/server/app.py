@@ -1,0 +1,136 @@
+"""The routes, and the guards in front of them."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import secrets
+import time
+from collections.abc import Mapping
+from threading import Event
+from typing import Any
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.responses import StreamingResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from cfgdecode.server.errors import ApiError
+from cfgdecode.server.protocol import ChatRequest, CompletionRequest
+from cfgdecode.server.replies import ChatReply, CompletionReply
+from cfgdecode.server.runner import Runner
+from cfgdecode.server.service import Job, Service
+from cfgdecode.server.settings import Settings
+
+
+def create_app(model: Any, tokenizer: Any, settings: Settings | None = None) -> FastAPI:
+    """An ASGI application for a loaded transformers model."""
+    settings = settings or Settings()
+    service, runner = Service(model, tokenizer, settings), Runner(settings.max_requests)
+    card = {"id": service.name, "object": "model", "created": int(time.time())}
+    card |= {"owned_by": "cfgdecode", "max_model_len": service.context}
+
+    async def check_key(request: Request) -> None:
+        _check_key(request.headers.get("authorization", ""), settings.api_key)
+
+    api = APIRouter(prefix="/v1", dependencies=[Depends(check_key)])
+
+    @api.get("/models")
+    async def list_models() -> Response:
+        return _json({"object": "list", "data": [card]})
+
+    @api.get("/models/{name:path}")
+    async def describe_model(name: str) -> Response:
+        service.check_name(name)
+        return _json(card)
+
+    @api.post("/chat/completions")
+    async def complete_chat(request: Request) -> Response:
+        body = await _read_body(request, settings.max_request_bytes)
+        return _Generated(ChatRequest.parse(body), service, runner)
+
+    @api.post("/completions")
+    async def complete(request: Request) -> Response:
+        body = await _read_body(request, settings.max_request_bytes)
+        return _Generated(CompletionRequest.parse(body), service, runner)
+
+    app = FastAPI(openapi_url=None)
+    app.include_router(api)
+    app.add_api_route("/health", _report_health)
+    for kind in (ApiError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _report_error)
+    return app
+
+
+class _Generated(Response):
+    """Does the work as it is sent, so that one scope holds its place and watches its client."""
+
+    def __init__(
+        self, request: ChatRequest | CompletionRequest, service: Service, runner: Runner
+    ) -> None:
+        super().__init__()
+        self._request, self._service, self._runner = request, service, runner
+        self._client_left = Event()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._runner.place():
+            job = await asyncio.to_thread(self._service.prepare, self._request, self._client_left)
+            replying = asyncio.ensure_future(self._reply(job, scope, receive, send))
+            leaving = asyncio.ensure_future(receive())  # The body was read, so only that is left.
+            try:
+                await asyncio.wait([replying, leaving], return_when=asyncio.FIRST_COMPLETED)
+                if replying.done():
+                    replying.result()
+            finally:
+                self._client_left.set()
+                replying.cancel()
+                leaving.cancel()
+
+    async def _reply(self, job: Job, scope: Scope, receive: Receive, send: Send) -> None:
+        request = self._request
+        shape = ChatReply if isinstance(request, ChatRequest) else CompletionReply
+        reply, events = shape(self._service.name, job), self._runner.run(job, self._client_left)
+        if request.stream:
+            chunks = reply.chunks(events, request.stream_options.include_usage)
+            headers = {"Cache-Control": "no-cache"}
+            await StreamingResponse(chunks, 200, headers, "text/event-stream").stream_response(send)
+        else:
+            await _json(await reply.whole(events))(scope, receive, send)
+
+
+def _check_key(authorization: str, api_key: str | None) -> None:
+    if api_key is None:
+        return
+    scheme, _, given = authorization.partition(" ")
+    if scheme.lower() != "bearer" or not secrets.compare_digest(given.encode(), api_key.encode()):
+        raise ApiError("the API key is missing or wrong", status=401, code="invalid_api_key")
+
+
+async def _read_body(request: Request, limit: int) -> bytes:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            message = f"the request is larger than this server's limit of {limit:,} bytes"
+            raise ApiError(message, status=413, code="request_too_large")
+    return bytes(body)
+
+
+async def _report_health() -> Response:
+    return _json({"status": "ok"})
+
+
+async def _report_error(request: Request, error: Exception) -> Response:
+    headers = None
+    if isinstance(error, HTTPException):
+        headers, route = error.headers, f"{request.method} {request.url.path}"
+        error = ApiError(f"{error.detail}: {route}", status=error.status_code)
+    elif not isinstance(error, ApiError):
+        error = ApiError(f"the request failed with {type(error).__name__}", status=500)
+    return _json(error.body(), error.status, headers)
+
+
+def _json(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    """In ASCII, since a message may quote a lone surrogate from a grammar."""
+    return Response(json.dumps(body), status, headers, "application/json")

@@ -1,0 +1,105 @@
+"""Turns a chat, with its tools, into the model's prompt."""
+
+from __future__ import annotations
+
+import inspect
+import json
+from typing import Any
+
+import jinja2
+
+from cfgdecode.cache import cached_token_list
+from cfgdecode.hosts.prompts import encode_prompt
+from cfgdecode.server.errors import ApiError
+from cfgdecode.server.protocol import ChatRequest, Message
+
+_PROBE_TOOL = {
+    "type": "function",
+    "function": {
+        "name": "probe",
+        "description": "Shows whether the template describes tools.",
+        "parameters": {"type": "object", "properties": {}},
+    },
+}
+_TOOLS_PROMPT = """You can call these tools:
+{tools}
+
+To call one, write:
+<tool_call>{{"name": "its name", "arguments": {{...}}}}</tool_call>"""
+
+
+class ChatTemplate:
+    """`tool_format` is how the model writes calls; by default its tokens and template tell."""
+
+    def __init__(self, tokenizer: Any, tool_format: str | None) -> None:
+        self._tokenizer = tokenizer
+        self._reserved = {*inspect.signature(tokenizer.apply_chat_template).parameters, "messages"}
+        self._describes_tools = self._probe([_PROBE_TOOL]) != self._probe(None)
+        if not self._describes_tools and tool_format not in (None, "hermes", "qwen"):
+            raise ValueError(
+                f"the chat template does not describe tools, so the model cannot be told of the "
+                f"{tool_format} format; leave the tool format unset"
+            )
+        self.tool_format = tool_format or self._guess_tool_format()
+
+    def encode(self, request: ChatRequest) -> list[int]:
+        options: dict[str, Any] = dict(request.chat_template_kwargs)
+        if reserved := sorted(self._reserved & options.keys()):
+            raise ApiError(f"{reserved[0]} is not a template variable", "chat_template_kwargs")
+        messages = [_plain(message) for message in request.messages]
+        if not self._describes_tools:
+            tools = [] if request.tool_choice == "none" else request.tools
+            messages = _with_tools_as_text(messages, tools)
+        elif request.tools:
+            options["tools"] = request.tools
+        try:
+            return encode_prompt(messages, self._tokenizer, True, options)
+        except (jinja2.TemplateError, TypeError, ValueError) as error:
+            raise ApiError(f"the chat cannot be formatted: {error}", "messages") from None
+
+    def _probe(self, tools: list[Any] | None) -> list[int] | None:
+        try:
+            return encode_prompt("Hello", self._tokenizer, True, {"tools": tools})
+        except ValueError:  # There is no template, and only plain completions can be served.
+            return None
+
+    def _guess_tool_format(self) -> str:
+        names = cached_token_list(self._tokenizer).names
+        if not self._describes_tools or "<tool_call>" in str(self._tokenizer.chat_template):
+            return "hermes"
+        if "[TOOL_CALLS]" in names:
+            return "mistral_args" if "[ARGS]" in names else "mistral"
+        return "llama3" if "<|python_tag|>" in names else "hermes"
+
+
+def _plain(message: Message) -> dict[str, Any]:
+    """A message as templates expect it: text as one string, and arguments parsed."""
+    fields = {name: value for name, value in message.model_dump().items() if value is not None}
+    content = message.content or ""
+    fields["content"] = content if isinstance(content, str) else "\n".join(p.text for p in content)
+    if not message.tool_calls:
+        fields.pop("tool_calls", None)
+    if message.role == "developer":
+        fields["role"] = "system"
+    return fields
+
+
+def _with_tools_as_text(messages: list[dict[str, Any]], tools: list[Any]) -> list[dict[str, Any]]:
+    """For a template that would leave out tools, calls and results."""
+    for message in messages:
+        for call in message.pop("tool_calls", ()):
+            message["content"] += f"<tool_call>{_json(call['function'])}</tool_call>"
+        if message["role"] == "tool":
+            message.update(
+                role="user", content=f"<tool_response>{message['content']}</tool_response>"
+            )
+    if tools:  # It joins the first message, since some templates take no system message.
+        listing = "\n".join(_json(tool.get("function", tool)) for tool in tools)
+        messages[0]["content"] = (
+            f"{_TOOLS_PROMPT.format(tools=listing)}\n\n{messages[0]['content']}"
+        )
+    return messages
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,86 @@
+"""Finds a request's one constraint, as OpenAI, vLLM, SGLang or llama.cpp would spell it."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from cfgdecode.errors import GrammarError
+from cfgdecode.hosts.specs import Kind, Spec, check_json_options
+from cfgdecode.server.errors import ApiError
+from cfgdecode.server.protocol import Request, StructuredOutputs
+
+_FIELDS: dict[str, Kind] = {
+    "guided_grammar": "grammar",
+    "guided_json": "json",
+    "guided_regex": "regex",
+    "guided_choice": "choice",
+    "grammar": "grammar",
+    "ebnf": "grammar",
+    "regex": "regex",
+    "json_schema": "json",
+}
+_STRUCTURED_FIELDS: dict[str, Kind] = {
+    "json": "json",
+    "json_object": "json_object",
+    "regex": "regex",
+    "choice": "choice",
+    "grammar": "grammar",
+    "structural_tag": "structural_tag",
+}
+
+
+def find_constraint(request: Request, calls_tools: bool) -> tuple[str | None, Spec | None]:
+    """The field that constrains the reply, if any, and its spec, unless that field is `tools`."""
+    given = {field: (kind, getattr(request, field)) for field, kind in _FIELDS.items()}
+    if request.response_format is not None and request.response_format != {"type": "text"}:
+        given["response_format"] = _read_response_format(request.response_format)
+    structured = request.structured_outputs or StructuredOutputs()
+    values = dict(structured, json=structured.json_schema)
+    given |= {
+        f"structured_outputs.{f}": (kind, values[f]) for f, kind in _STRUCTURED_FIELDS.items()
+    }
+    try:
+        check_json_options(structured.whitespace_pattern, structured.disable_additional_properties)
+    except GrammarError as error:
+        raise ApiError(str(error), "structured_outputs") from None
+
+    specs: dict[str, Spec | None] = {"tools": None} if calls_tools else {}
+    for field, (kind, value) in given.items():
+        if value is not None:
+            text = value if isinstance(value, str) else json.dumps(value)
+            specs[field] = Spec(kind, text, structured.disable_any_whitespace)
+    if len(specs) > 1:
+        message = f"a request takes one constraint, and this has {' and '.join(specs)}"
+        raise ApiError(message, list(specs)[-1])
+    if request.structured_outputs is not None and not any(specs.values()):
+        message = f"structured_outputs needs one of {', '.join(_STRUCTURED_FIELDS)}"
+        raise ApiError(message, "structured_outputs")
+    if specs and request.stops:
+        message = f"stop cannot be used with {next(iter(specs))}: it would cut a valid text short"
+        raise ApiError(message, "stop")
+    return next(iter(specs.items()), (None, None))
+
+
+def _read_response_format(response_format: dict[str, Any]) -> tuple[Kind, Any]:
+    match response_format:
+        case {"type": "json_object", **rest} if not rest:
+            return "json_object", True
+        case {
+            "type": "json_object" | "json_schema",
+            "schema": dict() | bool() as schema,
+            **rest,
+        } | {
+            "type": "json_schema",
+            "json_schema": {"schema": dict() | bool() as schema},
+            **rest,
+        } if rest.keys() <= {"name", "description", "strict"}:
+            return "json", schema
+        case {"type": "structural_tag"}:
+            return "structural_tag", response_format
+    raise ApiError(
+        'response_format must be {"type": "text"}, {"type": "json_object"}, '
+        '{"type": "json_schema", "json_schema": {"name": ..., "schema": {...}}} or '
+        '{"type": "structural_tag", ...}',
+        "response_format",
+    )

@@ -1,0 +1,49 @@
+"""A request's sampling fields as options of transformers' `generate`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from cfgdecode.server.errors import ApiError
+from cfgdecode.server.protocol import Request
+
+_LEAST_TEMPERATURE = 1e-5  # Dividing by less can overflow, and would be greedy all the same.
+
+
+def sampling_options(request: Request, choice: int, vocabulary_size: int) -> dict[str, Any]:
+    """What a request leaves out is the model's own setting."""
+    names = {"temperature", "top_p", "top_k", "min_p", "repetition_penalty"}
+    options = request.model_dump(include=names, exclude_none=True)
+    if request.temperature is not None and request.temperature < _LEAST_TEMPERATURE:
+        options["temperature"] = 0
+    if request.top_k is not None:
+        options["top_k"] = min(max(request.top_k, 0), vocabulary_size)
+    if request.seed is not None:
+        options["seed"] = request.seed + choice
+    for token in request.logit_bias:
+        if not 0 <= token < vocabulary_size:
+            raise ApiError(f"the vocabulary has no token {token}", "logit_bias")
+    if request.logit_bias or request.frequency_penalty or request.presence_penalty:
+        options["logits_processor"] = [_Adjustments(request)]
+    return options | {"num_beams": 1, "num_return_sequences": 1}
+
+
+class _Adjustments:
+    """OpenAI's bias and penalties for one sequence. The penalties do not count the prompt."""
+
+    def __init__(self, request: Request) -> None:
+        self._frequency, self._presence = request.frequency_penalty, request.presence_penalty
+        self._biased = torch.tensor(list(request.logit_bias), dtype=torch.long)
+        self._biases = torch.tensor(list(request.logit_bias.values()))
+        self._prompt_length: int | None = None
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        if self._prompt_length is None:
+            self._prompt_length = input_ids.shape[1]
+        counts = torch.bincount(input_ids[0, self._prompt_length :], minlength=scores.shape[1])
+        penalized = scores - self._frequency * counts - self._presence * (counts > 0)
+        return penalized.index_add_(
+            1, self._biased.to(scores.device), self._biases.to(scores)[None]
+        )

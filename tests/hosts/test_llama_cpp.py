@@ -1,0 +1,90 @@
+"""Skipped without llama-cpp-python, or unless CFGDECODE_TEST_GGUF names SmolLM2 as a GGUF file."""
+
+import os
+import re
+
+import numpy as np
+import pytest
+import served
+
+import cfgdecode
+from cfgdecode import Grammar
+
+llama_cpp = pytest.importorskip("llama_cpp")
+host = pytest.importorskip("cfgdecode.hosts.llama_cpp")
+
+YEAR = Grammar.from_regex("[0-9]{4}")
+
+
+@pytest.fixture(scope="module")
+def llama():
+    path = os.environ.get("CFGDECODE_TEST_GGUF") or pytest.skip("CFGDECODE_TEST_GGUF is not set")
+    return llama_cpp.Llama(path, n_ctx=256, n_threads=1, n_threads_batch=1, verbose=False)
+
+
+def ban_digits(llama):
+    digits = llama.tokenize(b"0123456789", add_bos=False)
+    return lambda _, scores: np.where(np.isin(np.arange(len(scores)), digits), -np.inf, scores)
+
+
+def test_the_vocabulary_is_that_of_the_original_tokenizer(llama, tokenizer):
+    ours, original = host.vocabulary_of(llama), cfgdecode.Vocabulary.from_tokenizer(tokenizer)
+    ids = range(original.size)
+    assert list(map(ours.token_bytes, ids)) == list(map(original.token_bytes, ids))
+    assert ours.special_tokens == original.special_tokens
+    assert tokenizer.eos_token_id in ours.eos_token_ids
+
+
+@pytest.mark.parametrize("temperature", [0, 1.5])
+def test_generate_gives_valid_texts_and_values(llama, tokenizer, temperature):
+    options = {"temperature": temperature, "seed": 1}
+    output = host.generate(llama, served.QUESTION, served.ISO_EBNF, **options)
+    assert re.fullmatch(served.ASSIGNMENT, output.text)
+    prompt = tokenizer.apply_chat_template(served.QUESTION, add_generation_prompt=True)
+    assert (output.finish_reason, output.prompt_tokens) == ("stop", len(prompt["input_ids"]))
+    output = host.generate(llama, "Name a flag's colours.", served.Flag, **options)
+    assert served.is_flag(output.text)
+    assert isinstance(output.value, served.Flag)
+
+
+def test_a_budget_is_kept(llama):
+    sentence = Grammar.from_regex("[A-Za-z ]{3,}!")
+    options = {"max_new_tokens": 3, "temperature": 0, "chat": False}
+    with pytest.raises(cfgdecode.IncompleteOutput, match="budget of 3"):
+        host.generate(llama, "Once upon", sentence, **options)
+    output = host.generate(llama, "Once upon", sentence, on_limit="close", **options)
+    assert (output.text[-1], output.finish_reason) == ("!", "closed")
+    with pytest.raises(cfgdecode.LimitExceeded, match="n_ctx is 256"):
+        host.generate(llama, "1" * 300, sentence)
+
+
+def test_one_processor_serves_completions_and_chats_in_turn(llama):
+    with host.LogitsProcessor(YEAR, llama) as processor:
+        texts = [llama(p, logits_processor=processor)["choices"][0]["text"] for p in ("In", "In")]
+        chunks = llama.create_chat_completion(
+            served.QUESTION, logits_processor=processor, stream=True
+        )
+        texts.append("".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks))
+    assert all(re.fullmatch("[0-9]{4}", text) for text in texts)
+
+
+def test_a_failure_ends_the_text_and_is_raised(llama):
+    with pytest.raises(cfgdecode.DeadEnd):
+        host.generate(llama, "In", YEAR, logits_processor=[ban_digits(llama)])
+    processor = host.LogitsProcessor(YEAR, llama)
+    processor.insert(0, ban_digits(llama))
+    with pytest.raises(cfgdecode.DeadEnd), processor:
+        reply = llama("In", logits_processor=processor)
+    assert reply["choices"][0]["text"] == ""
+
+
+def test_options_that_would_drop_the_grammar_are_refused(llama, monkeypatch):
+    processor = host.LogitsProcessor(YEAR, llama)
+    with pytest.raises(ValueError, match="logit_bias"):
+        llama("In", logits_processor=processor, logit_bias={5: 1})
+    with pytest.raises(cfgdecode.Error, match="never called"), processor:
+        wrapped = llama_cpp.LogitsProcessorList([processor])
+        llama("In", logits_processor=wrapped, logit_bias={5: 1}, max_tokens=1)
+    monkeypatch.setattr(llama, "draft_model", object())
+    with pytest.raises(ValueError, match="draft_model"):
+        host.generate(llama, "In", YEAR)

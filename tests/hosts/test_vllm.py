@@ -1,0 +1,139 @@
+"""The plugin inside a real vLLM server. Skipped without vLLM; cfgdecode must be installed."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib.util import find_spec
+
+import openai
+import pytest
+import served
+
+pytestmark = pytest.mark.skipif(find_spec("vllm") is None, reason="vLLM is not installed")
+
+NGRAM = '{"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 3, "prompt_lookup_min": 1}'  # noqa: E501
+
+
+@pytest.fixture(scope="module", params=["plain", "speculative"])
+def mode(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def client(mode):
+    port = served.free_port()
+    command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", served.MODEL]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--enforce-eager"]
+    command += ["--max-model-len", "512", "--max-num-seqs", "4"]
+    command += ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
+    if mode == "speculative":
+        command += ["--speculative-config", NGRAM]
+    environment = os.environ | {"CFGDECODE_VLLM": "1", "VLLM_NO_USAGE_STATS": "1"}
+    with subprocess.Popen(command, env=environment, start_new_session=True) as server:
+        try:
+            client = served.client_for(port)
+            while not is_up(client):
+                assert server.poll() is None, "vLLM exited"
+                time.sleep(1)
+            yield client
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
+
+
+def is_up(client):
+    with suppress(openai.APIConnectionError):
+        return client.models.list()
+
+
+def ask(client, constraint, messages=served.QUESTION, **options):
+    [choice] = client.chat.completions.create(
+        model=served.MODEL,
+        messages=messages,
+        **{"max_tokens": 80, "temperature": 0, **options},
+        extra_body={"structured_outputs": constraint},
+    ).choices
+    assert choice.finish_reason == "stop"
+    return choice.message.content
+
+
+def test_every_request_type_at_once(client):
+    constraints, judges = zip(*served.STRUCTURED_OUTPUTS.values(), strict=True)
+    with ThreadPoolExecutor(len(constraints)) as pool:
+        texts = list(pool.map(lambda constraint: ask(client, constraint), constraints))
+    assert [text for text, judge in zip(texts, judges, strict=True) if not judge(text)] == []
+
+
+def test_drafts_that_leave_the_grammar_are_taken_back(client, mode):
+    text = '{"colours": ["red", "red", "green", "red", "pink", "blue"]}'
+    messages = [{"role": "user", "content": f"Repeat this: {text}"}]
+    assert served.is_flag(ask(client, {"json": served.Flag.model_json_schema()}, messages))
+    with urllib.request.urlopen(str(client.base_url.join("/metrics"))) as response:
+        counts = re.findall(r"num_accepted_tokens_total{.*} (\S+)", response.read().decode())
+    assert (sum(map(float, counts)) > 0) == (mode == "speculative")
+
+
+def test_a_stop_token_of_the_request_cannot_cut_the_text(client, tokenizer):
+    [choice] = client.completions.create(
+        model=served.MODEL,
+        prompt="1, 2, 3",
+        temperature=0,
+        extra_body={
+            "structured_outputs": {"regex": "[,;] [0-9]"},
+            "stop_token_ids": tokenizer.encode(","),
+        },
+    ).choices
+    assert re.match("; [0-9]", choice.text)
+
+
+def test_a_named_tool_is_called(client):
+    tool = {"type": "function", "function": {"name": "judge", "parameters": served.VERDICT}}
+    reply = client.chat.completions.create(
+        model=served.MODEL,
+        messages=served.QUESTION,
+        temperature=0,
+        tools=[{"type": "function", "function": tool["function"] | {"strict": True}}],
+        tool_choice={"type": "function", "function": {"name": "judge"}},
+    )
+    call = reply.choices[0].message.tool_calls[0].function
+    assert call.name == "judge"
+    assert re.fullmatch(served.VERDICT_TEXT, call.arguments)
+
+
+@pytest.mark.parametrize(
+    ("constraint", "message"),
+    [
+        ({"grammar": served.BAD_GRAMMAR}, "missing"),
+        ({"regex": r"(a)\1"}, "reference"),
+        ({"regex": r"\x04"}, "cannot spell"),  # The model's vocabulary lacks this byte.
+        ({"structural_tag": '{"format": {"type": "regexp"}}'}, "regexp"),
+        ({"json": served.VERDICT, "whitespace_pattern": " *"}, "whitespace pattern"),
+    ],
+)
+def test_a_bad_constraint_is_a_400_with_our_message(client, constraint, message):
+    with pytest.raises(openai.BadRequestError, match=message):
+        ask(client, constraint)
+
+
+def load_plugins(switch, preamble=""):
+    script = (
+        f"import vllm, vllm.plugins; {preamble}vllm.plugins.load_general_plugins()\n"
+        "from vllm.v1.structured_output import XgrammarBackend; print(XgrammarBackend.__module__)"
+    )
+    environment = os.environ | {"CFGDECODE_VLLM": switch}
+    command = [sys.executable, "-c", script]
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def test_installing_changes_nothing():
+    assert load_plugins("").stdout.split()[-1] == "vllm.v1.structured_output.backend_xgrammar"
+
+
+def test_an_unknown_version_is_refused():
+    assert "and this is 0.99.0" in load_plugins("1", "vllm.__version__ = '0.99.0'; ").stderr

@@ -1,0 +1,230 @@
+"""The rest of OpenAI's interface, and the server's limits, on a model that is quick to run."""
+
+import http.client
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+
+import openai
+import pytest
+import served
+import torch
+from served import MODEL, QUESTION
+
+import cfgdecode
+from cfgdecode.cli import main
+
+
+@pytest.fixture(scope="module")
+def client(random_model, tokenizer):
+    settings = {"api_key": "key", "max_request_bytes": 10_000, "default_max_tokens": 12}
+    with served.serving(random_model, tokenizer, **settings) as client:
+        yield client
+
+
+def texts(client, prompt="Once", **options):
+    reply = client.completions.create(model=MODEL, prompt=prompt, **options)
+    return [choice.text for choice in reply.choices]
+
+
+@contextmanager
+def hooked(model, hook):
+    with model.register_forward_hook(lambda _, __, output: hook(output.logits)):
+        yield
+
+
+@contextmanager
+def scripted(model, tokenizer, text):
+    """Makes the model want to write `text` and end."""
+    script = iter([*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id])
+
+    def favour_next(logits):
+        logits[0, -1, next(script)] += 1000
+
+    with hooked(model, favour_next):
+        yield
+
+
+def test_the_model_is_listed_and_no_other_is_served(client):
+    assert [model.id for model in client.models.list()] == [client.models.retrieve(MODEL).id]
+    with pytest.raises(openai.NotFoundError, match=MODEL):
+        client.completions.create(model="gpt-4", prompt="Once")
+    with pytest.raises(openai.NotFoundError, match="POST /v1/embeddings"):
+        client.embeddings.create(model=MODEL, input="Once")
+
+
+def test_free_text_and_usage_are_as_transformers_gives_them(client, random_model, tokenizer):
+    ids = tokenizer.apply_chat_template(QUESTION, add_generation_prompt=True, return_dict=False)
+    expected = random_model.generate(torch.tensor([ids]), max_new_tokens=5)[0, len(ids) :]
+    request = {"model": MODEL, "messages": QUESTION, "max_completion_tokens": 5}
+    reply = client.chat.completions.create(**request, user="ada", logprobs=False, stop=None)
+    assert reply.choices[0].message.content == tokenizer.decode(expected)
+    assert reply.choices[0].finish_reason == "length"
+    assert (reply.usage.prompt_tokens, reply.usage.total_tokens) == (len(ids), len(ids) + 5)
+    options = {"stream": True, "stream_options": {"include_usage": True}}
+    *_, last = client.chat.completions.create(**request, **options)
+    assert (last.choices, last.usage) == ([], reply.usage)
+
+
+def test_prompts_and_copies_come_in_order_and_a_seed_repeats_them(client, tokenizer):
+    options = {"n": 2, "temperature": 1, "seed": 3}
+    batch = texts(client, ["Once", "Twice"], **options)
+    assert len(set(batch)) == 4
+    assert batch[2:] == texts(client, tokenizer.encode("Twice"), **options)
+
+
+def test_bias_and_penalties_steer_the_model(client, tokenizer):
+    [token] = tokenizer.encode(" cat")
+    assert texts(client, logit_bias={token: 100}, max_tokens=3) == [" cat" * 3]
+    [text] = texts(client, logit_bias={token: 20}, frequency_penalty=2, max_tokens=30)
+    assert 3 < text.count(" cat") < 30
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_stop_string_is_left_out_even_across_tokens(client, random_model, tokenizer, stream):
+    with scripted(random_model, tokenizer, "one two one three four five"):
+        reply = client.completions.create(model=MODEL, prompt="", stop="ne thr", stream=stream)
+        choices = [chunk.choices[0] for chunk in (reply if stream else [reply])]
+    assert "".join(choice.text for choice in choices) == "one two o"
+    assert choices[-1].finish_reason == "stop"
+    assert stream or reply.usage.completion_tokens == 4
+
+
+def test_a_free_completion_keeps_its_leading_space(make_random_model, load_tokenizer):
+    tokenizer = load_tokenizer("mistral")
+    with served.serving(make_random_model(32000), tokenizer) as client:
+        bias = {tokenizer.convert_tokens_to_ids("▁cat"): 100}
+        assert texts(client, logit_bias=bias, max_tokens=2) == [" cat cat"]
+        with pytest.raises(openai.BadRequestError, match="no chat template"):
+            client.chat.completions.create(model=MODEL, messages=QUESTION)
+
+
+def test_a_stream_gives_text_and_then_calls_as_they_were_written(client, random_model, tokenizer):
+    function = {"name": "pay", "parameters": {"properties": {"sum": {"type": "number"}}}}
+    call = '<tool_call>{"name": "pay", "arguments": {"sum": 0.10}}</tool_call>'
+    request = {"model": MODEL, "messages": QUESTION, "tools": [{"function": function}]}
+    with scripted(random_model, tokenizer, f"A <tool> helps. {call}{call}"):
+        chunks = client.chat.completions.create(**request, max_tokens=99, stream=True)
+        *talk, last = [chunk.choices[0] for chunk in chunks]
+    assert "".join(choice.delta.content for choice in talk) == "A <tool> helps. "
+    calls = [(call.index, call.function.arguments) for call in last.delta.tool_calls]
+    assert (last.finish_reason, calls) == ("tool_calls", list(enumerate(['{"sum": 0.10}'] * 2)))
+    with scripted(random_model, tokenizer, call):
+        [choice] = client.chat.completions.create(**request).choices
+    assert (choice.finish_reason, choice.message.tool_calls) == ("length", None)
+    assert call.startswith(choice.message.content)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ({"logprobs": 0}, "logprobs is not supported"),
+        ({"echo": True}, "echo is not supported"),
+        ({"max_tokens": 0}, "max_tokens: .* greater than"),
+        ({"temperature": "hot"}, "temperature: .* number"),
+        ({"logit_bias": {"99999": 1}}, "no token 99999"),
+        ({"prompt": [99999]}, "token 99999"),
+        ({"prompt": [[]]}, "empty"),
+        ({"prompt": ["a"] * 17, "n": 2}, "at most 32"),
+        ({"prompt": "1" * 2048}, "context holds 2048"),
+    ],
+)
+def test_a_bad_field_is_named(client, body, message):
+    with pytest.raises(openai.BadRequestError, match=message):
+        texts(client, extra_body=body)
+
+
+@pytest.mark.parametrize("body", [b"", b"{", b"[]", b"\xff", b"[" * 9000, b'{"prompt": "\\ud800"}'])
+def test_a_body_that_is_not_a_json_object_is_a_400(client, body):
+    url, headers = f"{client.base_url}completions", {"Authorization": "Bearer key"}
+    with pytest.raises(urllib.error.HTTPError, match="400") as caught:
+        urllib.request.urlopen(urllib.request.Request(url, body, headers))
+    assert b"invalid_request_error" in caught.value.read()
+
+
+def test_the_context_bounds_the_reply(client):
+    reply = client.completions.create(model=MODEL, prompt="1" * 2045, max_tokens=10**9)
+    assert (reply.usage.total_tokens, reply.choices[0].finish_reason) == (2048, "length")
+
+
+def test_the_key_and_the_size_are_checked(client):
+    with pytest.raises(openai.AuthenticationError):
+        client.with_options(api_key="other").models.list()
+    with pytest.raises(openai.AuthenticationError):
+        texts(client.with_options(api_key="other"))
+    with pytest.raises(openai.APIStatusError, match=r"413.*10,000 bytes"):
+        texts(client, "a" * 20_000)
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [(RuntimeError("private"), "failed with RuntimeError"), (cfgdecode.DeadEnd("stuck"), "stuck")],
+)
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_failed_generation_is_reported_and_harms_no_other(
+    client, random_model, error, message, stream
+):
+    def fail(_):
+        raise error
+
+    with hooked(random_model, fail), pytest.raises(openai.APIError, match=message):
+        list(client.completions.create(model=MODEL, prompt="Once", stream=stream))
+    assert texts(client, extra_body={"regex": "ok"}) == ["ok"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_full_server_refuses_until_a_client_leaves(random_model, tokenizer, stream):
+    steps, has_started, may_go_on = [], threading.Event(), threading.Event()
+
+    def hold(_):
+        steps.append(1)
+        has_started.set()
+        may_go_on.wait()
+
+    def is_admitted():
+        with pytest.raises((openai.RateLimitError, openai.BadRequestError)) as caught:
+            texts(client, extra_body={"regex": "("})
+        return caught.type is openai.BadRequestError
+
+    with served.serving(random_model, tokenizer, max_requests=1) as client:
+        leaver = http.client.HTTPConnection("127.0.0.1", client.base_url.port)
+        with hooked(random_model, hold):
+            try:
+                body = {"prompt": "Once", "regex": "[0-9]{500}", "n": 2, "stream": stream}
+                leaver.request("POST", "/v1/completions", json.dumps(body))
+                has_started.wait()
+                assert not is_admitted()
+                leaver.close()
+                assert any(is_admitted() for _ in range(1000))
+            finally:
+                may_go_on.set()
+            texts(client, max_tokens=1)
+    assert len(steps) == 2
+
+
+def test_the_command_serves_until_it_is_interrupted():
+    command = [sys.executable, "-m", "cfgdecode", "serve", MODEL, "--port", "0"]
+    environment = os.environ | {"CFGDECODE_API_KEY": "key"}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            port = next(m[1] for line in server.stderr if (m := re.search(r":(\d+)/v1", line)))
+            client = served.client_for(port)
+            [text] = texts(client, extra_body={"guided_grammar": served.ISO_EBNF})
+            assert re.fullmatch(served.ASSIGNMENT, text)
+            with pytest.raises(openai.AuthenticationError):
+                client.with_options(api_key="other").models.list()
+        finally:
+            server.send_signal(signal.SIGINT)
+        assert "Traceback" not in server.stderr.read()
+
+
+def test_a_port_in_use_is_reported_before_the_model_loads(client, capsys):
+    assert main(["serve", "no/such-model", "--port", str(client.base_url.port)]) == 2
+    assert "in use" in capsys.readouterr().err
