@@ -21,7 +21,7 @@ MAX_CODE_POINT = 0x10FFFF
 
 
 class Node:
-    __slots__ = ("__weakref__",)
+    __slots__ = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -34,6 +34,7 @@ class Chars(Node):
     """One character from sorted, disjoint, inclusive ranges. Surrogates never match."""
 
     ranges: tuple[tuple[int, int], ...]
+    loaded: object = field(default=None, repr=False)  # The engine's note of its last load.
 
 
 @dataclass(slots=True, eq=False)
@@ -126,6 +127,7 @@ class Terminal(Node):
 
     pattern: Node
     name: str = ""
+    loaded: object = field(default=None, repr=False)
 
 
 @dataclass(slots=True, eq=False)

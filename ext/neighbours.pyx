@@ -6,63 +6,78 @@ from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport binary_search
 from libcpp.vector cimport vector
 
-cdef struct PlacePair:
-    int32_t node, state, known
+cdef struct Difference:  # At a trie node: `known` less `dropped`, under `guard`.
+    int32_t node, known, dropped, guard
 
 
-cdef ByteSet differing_bytes(Regexes rx, int32_t state, int32_t known) noexcept:
-    cdef ByteSet bytes = no_bytes()
-    cdef int32_t part, i
-    if rx.at(state).kind != BOTH or infinite_part(rx, state) != known:
-        return rx.bytes.at(rx.at(known).first)[0]
-    for part in rx.parts(state).items[:rx.parts(state).count]:
-        if part != known:
-            for i in range(8):
-                bytes.words[i] |= rx.bytes.at(rx.at(rx.at(part).a).first).words[i]
-    return bytes
+cdef inline const ByteSet* differing_bytes(Regexes rx, Difference place) noexcept:
+    return rx.bytes.at(rx.at(place.dropped if place.guard == ANYTHING else place.known).first)
 
 
-cdef inline int step_both(Walker walker, PlacePair place, vector[PlacePair]& pending) except -1:
-    place.state = step(walker.rx, place.state, walker.trie.label[place.node])
-    place.known = step(walker.rx, place.known, walker.trie.label[place.node])
-    if place.state != place.known:
+cdef inline int step_apart(
+    Walker walker, Difference place, int32_t node, vector[Difference]& pending
+) except -1:
+    cdef int byte = walker.trie.label[node]
+    place.node, place.known = node, step(walker.rx, place.known, byte)
+    place.dropped = derivative(walker.rx, place.dropped, byte)
+    place.guard = derivative(walker.rx, place.guard, byte)
+    if place.known != NOTHING and (place.dropped != NOTHING or place.guard != ANYTHING):
         pending.push_back(place)
     return 0
+
+
+cdef Difference as_difference(Regexes rx, int32_t state) except *:
+    cdef Difference parts = Difference(0, NOTHING, NOTHING, ANYTHING)
+    cdef int32_t part
+    if rx.at(state).kind == CONCAT and rx.at(rx.at(state).a).kind == AHEAD:
+        parts.guard, state = rx.at(rx.at(state).a).a, rx.at(state).b
+    parts.known = infinite_part(rx, state)
+    if parts.known != NOTHING:
+        for part in rx.parts(state).items[:rx.parts(state).count]:
+            if part != parts.known:
+                parts.dropped = rx.either(parts.dropped, rx.at(part).a)
+    return parts
 
 
 cdef Split split_beside_neighbour(Walker walker, int32_t id, int32_t state) except *:
     """UNKNOWN if `state` has no such neighbour."""
     cdef Regexes rx = walker.rx
     cdef Trie trie = walker.trie
-    cdef bint has_rivals = rx.at(state).kind == CONCAT and rx.at(rx.at(state).a).kind == AHEAD
-    cdef int32_t known = infinite_part(rx, rx.at(state).b if has_rivals else state), edge, i
-    if known == NOTHING or walker.frontiers.is_nested(id):  # Another edge might keep a token.
+    cdef Difference place = as_difference(rx, state)
+    if place.known == NOTHING or walker.frontiers.is_nested(id):  # Another edge may keep a token.
         return Split(UNKNOWN, UNKNOWN)
-    cdef Split base = walker.split(id, known)
+    cdef Split base = walker.split(id, place.known)
     cdef Frontier* frontier = walker.frontiers.at(id)
-    cdef vector[PlacePair] pending
+    cdef const ByteSet* differing = differing_bytes(rx, place)
+    cdef int32_t* edge = walker.next_edge(frontier, &frontier.edges[0], differing)
+    cdef vector[Difference] pending
     cdef vector[int64_t] new_ends  # Nodes where the two end differently, with our guard.
-    cdef PlacePair place
     cdef Ids lost
-    cdef ByteSet differing = differing_bytes(rx, state, known)
-    for edge in frontier.edges[:frontier.words - 2]:
-        if has_byte(&differing, edge_byte(edge)):
-            step_both(walker, PlacePair(edge_node(edge), state, known), pending)
+    cdef int32_t i
+    while edge:
+        step_apart(walker, place, edge_node(edge[0]), pending)
+        edge = walker.next_edge(frontier, edge + 1, differing)
     while not pending.empty():
         place = pending.back()
         pending.pop_back()
-        spend(4)
-        if place.state == NOTHING:
+        spend(2)
+        state = place.known  # As good as ours, where a finite part cannot matter yet.
+        if place.guard != ANYTHING or rx.at(place.dropped).guard != NOTHING or (
+            not is_surely_infinite(rx, state)
+        ):
+            state = rx.under_guard(place.guard, rx.without(state, place.dropped))
+        if not is_alive(rx, state, CAN_END):
             for i in range(trie.nodes[place.node].start, trie.own_end(place.node)):
                 lost.push_back(trie.by_rank[i])
         if not trie.nodes[place.node].height:
             continue
-        if rx.at(place.state).guard != rx.at(place.known).guard:
-            new_ends.push_back(pack(place.node, rx.at(place.state).guard))
-        differing = differing_bytes(rx, place.state, place.known)
-        for i in range(trie.nodes[place.node].first_child, trie.children_end(place.node)):
-            if has_byte(&differing, trie.label[i]):
-                step_both(walker, PlacePair(i, place.state, place.known), pending)
+        if rx.at(state).guard != rx.at(place.known).guard:
+            new_ends.push_back(pack(place.node, rx.at(state).guard))
+        differing = differing_bytes(rx, place)
+        i = trie.next_child(place.node, trie.nodes[place.node].first_child, differing)
+        while i:
+            step_apart(walker, place, i, pending)
+            i = trie.next_child(place.node, i + 1, differing)
     return Split(walker.pieces.without(base.piece, lost), patch_exits(walker, base.exits, new_ends))
 
 

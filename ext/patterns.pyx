@@ -16,11 +16,11 @@ cdef type RULE_NODE = ir.Rule, MEMBERS_NODE = ir.Members, TOKENS_NODE = ir.Token
 @cython.final
 cdef class PatternLoader:
     cdef Regexes rx
-    cdef object remembered
+    cdef object stamp
     cdef dict plain, prioritised
 
     def __cinit__(self, Walker walker):
-        self.rx, self.remembered = walker.rx, walker.loaded
+        self.rx, self.stamp = walker.rx, walker.stamp
         self.plain, self.prioritised = {}, {}
 
     cdef int32_t load(self, node, bint by_priority, int depth) except -1:
@@ -32,17 +32,19 @@ cdef class PatternLoader:
         if known is None:
             check_nesting(depth)
             spend(16)
-            # Front ends keep their common terminals and large classes, which need loading once.
-            lasting = kind is TERMINAL_NODE and not by_priority or (
-                kind is CHARS_NODE and len(node.ranges) > 8
-            )
-            known = self.remembered.get(node) if lasting else None
-            if known is None:
+            if kind is CHARS_NODE or kind is TERMINAL_NODE and not by_priority:
+                known = self.load_lasting(node, kind, depth + 1)
+            else:
                 known = self.load_new(node, kind, by_priority, depth + 1)
-                if lasting:
-                    self.remembered[node] = known
             loaded[node] = known
         return known
+
+    cdef int32_t load_lasting(self, node, type kind, int depth) except -1:
+        """Front ends keep their common terminals and classes, which need loading only once."""
+        remembered = node.loaded
+        if remembered is None or remembered[0] is not self.stamp:
+            remembered = node.loaded = (self.stamp, self.load_new(node, kind, False, depth))
+        return remembered[1]
 
     cdef int32_t load_text(self, str text) except -1:
         cdef bytes data

@@ -104,7 +104,7 @@ cdef class Interner:
         while slot[0]:
             if slot[0] >> 32 == hash:
                 found = self.records[<uint32_t>slot[0] - 1]
-                if <size_t>found[0] == n and (n == 0 or memcmp(found + 1, key, 4 * n) == 0):
+                if <size_t>found[0] == n and same_words(found + 1, key, n):
                     break
             index = (index + 1) & wrap
             slot = &self.slots[index]
@@ -186,6 +186,16 @@ cdef Interner new_lists(Meter meter):
     cdef Interner table = new_interner(meter, 0)
     table.intern(NULL, 0)
     return table
+
+
+cdef inline bint same_words(const int32_t* first, const int32_t* second, size_t n) noexcept:
+    cdef int32_t different = 0
+    cdef size_t i
+    if n > 8:
+        return memcmp(first, second, 4 * n) == 0
+    for i in range(n):
+        different |= first[i] ^ second[i]
+    return different == 0
 
 
 cdef inline uint32_t hash_words(const int32_t* key, size_t n) noexcept:

@@ -87,6 +87,13 @@ cdef class Trie:
         cdef uint8_t* found = lower_bound(labels + self.nodes[node].first_child, end, byte)
         return <int32_t>(found - labels) if found < end and found[0] == byte else 0
 
+    cdef inline int32_t next_child(self, int32_t node, int32_t child, const ByteSet* bytes) noexcept:
+        """The first child from `child` on that has one of `bytes`, or 0."""
+        cdef int32_t end = self.children_end(node)
+        while child < end and not has_byte(bytes, self.label[child]):
+            child += 1
+        return child if child < end else 0
+
     cdef int build(self, vector[int64_t]& order) except -1:
         """Sort the tokens a byte at a time; each run with a shared prefix is a node."""
         cdef int32_t node = 0, level_end = 1, depth = 0, start, end, i, token, byte

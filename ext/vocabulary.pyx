@@ -4,7 +4,7 @@ from cpython.long cimport PyLong_AsLongAndOverflow
 from libc.stdint cimport int32_t
 from libcpp.algorithm cimport find
 
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakSet
 
 from cfgdecode.errors import VocabularyError
 
@@ -68,7 +68,7 @@ cdef class TokenTable:
     cdef int start_generation(self) except -1:
         cdef Constraint user
         users, self.users = self.users, WeakSet()
-        self.walker = Walker(self.trie, self.mask_words, WeakKeyDictionary())
+        self.walker = Walker(self.trie, self.mask_words)
         for user in list(users or ()):  # An idle constraint must not keep the old tables alive.
             user.parser = None
         return 0

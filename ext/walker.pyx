@@ -7,7 +7,7 @@
 # state are worked out from a walk that is already known (counted.pyx, neighbours.pyx).
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport lower_bound
 from libcpp.vector cimport vector
 
@@ -33,10 +33,10 @@ cdef class Walker:
     cdef vector[int64_t] ranks  # Ranges of the tokens found.
     cdef PlainText plain_text
     cdef Counts counts
-    cdef object loaded  # Regex ids of IR nodes that are worth remembering.
+    cdef object stamp  # Marks the regex ids that IR nodes remember as this generation's.
 
-    def __cinit__(self, Trie trie, int32_t mask_words, loaded):
-        self.meter, self.trie, self.loaded = Meter(), trie, loaded
+    def __cinit__(self, Trie trie, int32_t mask_words):
+        self.meter, self.trie, self.stamp = Meter(), trie, object()
         self.rx = Regexes(self.meter, trie)
         self.pieces = Pieces(self.meter, trie, mask_words)
         self.frontiers = Frontiers(self.rx, trie)
@@ -67,17 +67,23 @@ cdef class Walker:
         """The tokens that go on from `frontier` with all of `start`, or end within it."""
         return self.split(frontier, self.rx.concat(start, ANYTHING)).piece
 
-    cdef inline int32_t* edges_from(self, Frontier* frontier, int32_t* start, int byte) noexcept:
+    cdef inline int32_t* next_edge(
+        self, Frontier* frontier, int32_t* edge, const ByteSet* bytes
+    ) noexcept:
+        """The first edge from `edge` on that has one of `bytes`, or NULL."""
         cdef int32_t* end = &frontier.edges[0] + frontier.words - 2
-        return end if byte == 256 else lower_bound(start, end, <int32_t>byte << NODE_BITS)
+        cdef int byte
+        while edge < end and not has_byte(bytes, edge_byte(edge[0])):
+            byte = next_byte(bytes, edge_byte(edge[0]))
+            edge = end if byte == 256 else lower_bound(edge, end, <int32_t>byte << NODE_BITS)
+        return edge if edge < end else NULL
 
     cdef Split walk(self, int32_t id, int32_t state) except *:
         cdef Regexes rx = self.rx
         cdef Trie trie = self.trie
         cdef Frontier* frontier = self.frontiers.at(id)
         cdef const ByteSet* first = rx.bytes.at(rx.at(state).first)
-        cdef int32_t* edge = &frontier.edges[0]
-        cdef int32_t* end = edge + self.frontiers.size(id)
+        cdef int32_t* edge = self.next_edge(frontier, &frontier.edges[0], first)
         cdef Place place
         cdef Node* node
         cdef Regex* regex
@@ -86,12 +92,9 @@ cdef class Walker:
         self.ranks.clear()
         self.frontiers.start()
         self.plain_text.refuel()
-        while edge < end:
-            if has_byte(first, edge_byte(edge[0])):
-                self.enter(edge_node(edge[0]), step(rx, state, edge_byte(edge[0])))
-                edge += 1
-            else:
-                edge = self.edges_from(frontier, edge, next_byte(first, edge_byte(edge[0])))
+        while edge:
+            self.enter(edge_node(edge[0]), step(rx, state, edge_byte(edge[0])))
+            edge = self.next_edge(frontier, edge + 1, first)
         while done < self.queue.size():
             place = self.queue[done]
             done += 1
@@ -115,9 +118,9 @@ cdef class Walker:
 
     cdef inline int enter_children(self, Place place) except -1:
         cdef const ByteSet* first = self.rx.bytes.at(self.rx.at(place.state).first)
-        cdef const uint8_t* label = self.trie.label.data()
         cdef int32_t child = self.trie.nodes[place.node].first_child
-        for child in range(child, self.trie.children_end(place.node)):
-            if has_byte(first, label[child]):
-                self.enter(child, step(self.rx, place.state, label[child]))
+        child = self.trie.next_child(place.node, child, first)
+        while child:
+            self.enter(child, step(self.rx, place.state, self.trie.label[child]))
+            child = self.trie.next_child(place.node, child + 1, first)
         return 0
