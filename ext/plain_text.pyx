@@ -9,13 +9,18 @@
 cimport cython
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
+from libcpp.vector cimport vector
 
 cdef enum:  # A plainness is a level times PHASES, plus a phase.
     PHASES = 8
     LEVELS = 6
     NOT_PLAIN = 255
     MAX_PLAIN_HEIGHT = 40
+    ANY_LENGTH = 255
     FUEL_A_WALK = 4000  # Past this many states, proving costs more than walking.
+
+cdef struct Trial:
+    int32_t state, plainness, depth
 
 cdef uint8_t BYTE_LEVEL[256]
 cdef uint8_t NEXT_PHASE[PHASES][256]
@@ -69,7 +74,8 @@ cdef inline int widened(int plainness, int below, int byte) noexcept:
 @cython.final
 cdef class PlainText:
     cdef Regexes rx
-    cdef Memo lengths  # By state and plainness: a length known to fit, and one known not to.
+    cdef Memo lengths  # By state and plainness: a length known to fit, and one not worth trying.
+    cdef vector[Trial] trials
     cdef int fuel
 
     def __cinit__(self, Regexes rx):
@@ -79,39 +85,58 @@ cdef class PlainText:
         self.fuel = FUEL_A_WALK
 
     cdef inline bint fits(self, int32_t state, Node* node) except -1:
-        if node.plainness == NOT_PLAIN or node.height > MAX_PLAIN_HEIGHT:
+        if node.plainness == NOT_PLAIN:
             return False
         cdef Result known = self.lengths.lookup(state, node.plainness)
         if node.height <= known.value or node.height >= known.other > 0:
             return node.height <= known.value
-        # A few nodes are walked sooner than a new state is proved.
-        return node.end - node.start > 2 and self.try_length(state, node.plainness, node.height) > 0
+        if node.end - node.start <= 2 or node.height > MAX_PLAIN_HEIGHT:
+            return False  # A thin subtree is walked sooner than a new state is proved.
+        return self.fuel > 0 and self.prove(state, node.plainness, node.height)
 
-    cdef int try_length(self, int32_t state, int plainness, int wanted) except? 0:
-        """A length from `wanted` up that fits, or minus one up to `wanted` that does not."""
-        cdef Result known = self.lengths.lookup(state, plainness)
-        if wanted <= known.value:
-            return known.value
-        if wanted >= known.other > 0 or self.fuel <= 0:
-            return -known.other if self.fuel > 0 else -1
+    cdef bint prove(self, int32_t state, int plainness, int wanted) except -1:
+        """Step breadth first over all such text, until it misfits, ends or brings nothing new."""
+        cdef Memo seen = new_scratch()
+        cdef Trial trial
+        cdef Result known
+        cdef size_t done = 0
+        cdef bint is_closed = True
+        self.trials.clear()
+        self.trials.push_back(Trial(state, plainness, 0))
+        seen.add(state, plainness)
+        while done < self.trials.size():
+            trial = self.trials[done]
+            done += 1
+            known = self.lengths.lookup(trial.state, trial.plainness)
+            if known.value == ANY_LENGTH:
+                continue
+            if trial.depth + max(known.value, 0) >= wanted:
+                is_closed = False
+                continue
+            self.fuel -= 1
+            if self.fuel < 0 or not self.try_each_byte(trial, seen):
+                self.lengths.put(state, plainness, trial.depth, trial.depth + 1)
+                return False
+        for trial in self.trials:
+            known = self.lengths.lookup(trial.state, trial.plainness)
+            known.value = ANY_LENGTH if is_closed else max(known.value, wanted - trial.depth)
+            self.lengths.put(trial.state, trial.plainness, known.value, max(known.other, 0))
+        return True
+
+    cdef bint try_each_byte(self, Trial trial, Memo seen) except -1:
         cdef Regexes rx = self.rx
-        cdef const ByteSet* cuts = rx.bytes.at(rx.at(state).cuts)
-        cdef int32_t guard = rx.at(state).guard, target
-        cdef int length = NOT_PLAIN, later, byte = next_byte(&PLAIN_BYTES[plainness], 0)
-        self.fuel -= 1
-        while byte < 256 and length > 0:
+        cdef const ByteSet* cuts = rx.bytes.at(rx.at(trial.state).cuts)
+        cdef int32_t guard = rx.at(trial.state).guard, target
+        cdef int phase = trial.plainness % PHASES, later
+        cdef int byte = next_byte(&PLAIN_BYTES[trial.plainness], 0)
+        while byte < 256:
             if rx.bytes.has(rx.alphabet, byte):
-                target = step(rx, state, byte)
-                later = plainness - plainness % PHASES + NEXT_PHASE[plainness % PHASES][byte]
+                target = step(rx, trial.state, byte)
                 if target == NOTHING or guard != NOTHING and step(rx, guard, byte) != NOTHING:
-                    length = -1
-                elif target != state or later != plainness:
-                    later = self.try_length(target, later, wanted - 1) if wanted > 1 else 0
-                    length = min(length, later + 1) if later >= 0 else later - 1
+                    return False
+                later = trial.plainness - phase + NEXT_PHASE[phase][byte]
+                if seen.add(target, later):
+                    self.trials.push_back(Trial(target, later, trial.depth + 1))
                 byte = min(next_byte(cuts, byte + 1), next_byte(&PHASE_CUTS, byte + 1)) - 1
-            byte = next_byte(&PLAIN_BYTES[plainness], byte + 1)
-        if length > 0:
-            self.lengths.put(state, plainness, length, max(known.other, 0))
-        elif self.fuel > 0:
-            self.lengths.put(state, plainness, max(known.value, 0), -length)
-        return length
+            byte = next_byte(&PLAIN_BYTES[trial.plainness], byte + 1)
+        return True

@@ -11,6 +11,16 @@ from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport lower_bound
 from libcpp.vector cimport vector
 
+cdef extern from *:
+    """
+    #ifdef __GNUC__
+    #define cfgdecode_prefetch(address) __builtin_prefetch(address)
+    #else
+    #define cfgdecode_prefetch(address)
+    #endif
+    """
+    void prefetch "cfgdecode_prefetch"(const void* address) noexcept
+
 cdef struct Split:
     int32_t piece
     int32_t exits  # A set of frontiers. Ending before the first byte does not count.
@@ -85,8 +95,6 @@ cdef class Walker:
         cdef const ByteSet* first = rx.bytes.at(rx.at(state).first)
         cdef int32_t* edge = self.next_edge(frontier, &frontier.edges[0], first)
         cdef Place place
-        cdef Node* node
-        cdef Regex* regex
         cdef size_t done = 0
         self.queue.clear()
         self.ranks.clear()
@@ -98,22 +106,27 @@ cdef class Walker:
         while done < self.queue.size():
             place = self.queue[done]
             done += 1
-            node, regex = &trie.nodes[place.node], rx.at(place.state)
-            if node.height == 0 or regex.flags & WIDE and self.plain_text.fits(place.state, node):
-                self.ranks.push_back(pack(node.start, node.end))
-                continue
-            if node.start < trie.own_end(place.node):
-                self.ranks.push_back(pack(node.start, trie.own_end(place.node)))
-            if regex.guard != NOTHING:
-                self.frontiers.gather_children(place.node, regex.guard)
-            if regex.first != NO_BYTES:
+            if done + 4 < self.queue.size():  # The paths left to walk are far apart in memory.
+                prefetch(&trie.nodes[trie.nodes[self.queue[done + 4].node].first_child])
+            if trie.nodes[place.node].start < trie.own_end(place.node):
+                self.ranks.push_back(pack(trie.nodes[place.node].start, trie.own_end(place.node)))
+            if rx.at(place.state).guard != NOTHING:
+                self.frontiers.gather_children(place.node, rx.at(place.state).guard)
+            if rx.at(place.state).first != NO_BYTES:
                 self.enter_children(place)
-        spend(16 + done // 2)
+        spend(16 + done + self.ranks.size() // 2)
         return Split(self.pieces.of_ranks(self.ranks), self.frontiers.finish())
 
     cdef inline int enter(self, int32_t node, int32_t state) except -1:
-        if state != NOTHING:
+        cdef Node* here = &self.trie.nodes[node]
+        if state == NOTHING:
+            return 0
+        if here.height and not (self.rx.at(state).flags & WIDE and self.plain_text.fits(state, here)):
             self.queue.push_back(Place(node, state))
+        elif not self.ranks.empty() and low_of(self.ranks.back()) == here.start:
+            self.ranks[self.ranks.size() - 1] += here.end - here.start
+        else:
+            self.ranks.push_back(pack(here.start, here.end))
         return 0
 
     cdef inline int enter_children(self, Place place) except -1:
