@@ -18,7 +18,6 @@ EXAMPLES = (
     f"cfgdecode serve {DEFAULT_MODEL}",
     "CFGDECODE_API_KEY=secret cfgdecode serve ./my-model --port 8080 --name my-model",
 )
-_SHUTDOWN_SECONDS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,8 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(
             f"cfgdecode: serving at http://{host}:{listener.getsockname()[1]}/v1", file=sys.stderr
         )
-        config = uvicorn.Config(app, timeout_graceful_shutdown=_SHUTDOWN_SECONDS)
-        uvicorn.Server(config).run([listener])
+        uvicorn.Server(uvicorn.Config(app)).run([listener])
     return 0
 
 

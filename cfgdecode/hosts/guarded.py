@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from cfgdecode._core import Matcher
@@ -17,7 +18,9 @@ class GuardedMatcher:
     """Turns a failed step, such as `LimitExceeded`, into a rejected token.
 
     Hosts abort the one request whose token is rejected, but cannot be told of a failure while a
-    mask is filled. So the mask then allows only an end token, which is rejected when it arrives.
+    mask is filled. So the mask then allows a single token, which is rejected when it arrives. It is
+    no end token: SGLang would report success on seeing one, before asking the grammar.
+
     Tokens that a host sends after the end are counted and otherwise ignored.
     """
 
@@ -58,7 +61,11 @@ class GuardedMatcher:
                 return self._matcher.fill_mask(mask, row)
             except Error as error:
                 self._fail(error)
-        allow_only(mask.numpy()[row], self._vocabulary.eos_token_ids)
+        vocabulary = self._vocabulary
+        # A special token is best, since hosts leave it out of the text.
+        tokens = chain(vocabulary.special_tokens.values(), range(vocabulary.size))
+        decoy = next(token for token in tokens if token not in vocabulary.eos_token_ids)
+        allow_only(mask.numpy()[row], [decoy])
 
     def rollback(self, count: int) -> None:
         surplus = min(count, self._surplus)

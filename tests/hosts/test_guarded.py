@@ -23,9 +23,10 @@ def allowed(matcher):
 
 def test_a_failed_mask_leads_to_a_rejected_token_until_it_is_rolled_back(matcher):
     assert matcher.advance(A)
-    assert allowed(matcher) == [END]
+    [decoy] = allowed(matcher)
+    assert decoy != END
     assert isinstance(matcher.failure, DeadEnd)
-    assert not matcher.advance(END)
+    assert not matcher.advance(decoy)
     matcher.rollback(1)
     assert matcher.count_allowed([AB, C]) == 2
 

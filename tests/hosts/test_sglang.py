@@ -10,6 +10,8 @@ import pytest
 import served
 import torch
 
+import cfgdecode
+
 base = pytest.importorskip("sglang.srt.constrained.base_grammar_backend")
 
 WIDTH = 49216  # Padded, as many models' logits are.
@@ -118,6 +120,15 @@ def test_a_draft_is_rolled_back_across_the_end(backend, tokenizer):
     assert allowed(grammar) == [a, b]
     with pytest.raises(ValueError, match="forbids"):
         grammar.accept_token(tokenizer.eos_token_id)
+
+
+def test_a_failed_step_is_raised_where_sglang_catches_it(backend, tokenizer, monkeypatch):
+    grammar = grammar_for(backend, "regex", r"(\w+ ?){3,77}!")
+    monkeypatch.setattr(cfgdecode.limits, "step_work", 1)
+    [token] = allowed(grammar)
+    assert token != tokenizer.eos_token_id  # SGLang would finish with "stop".
+    with pytest.raises(ValueError, match="step_work"):
+        grammar.accept_token(token)
 
 
 def test_whitespace_can_be_turned_off(tokenizer):
