@@ -20,6 +20,7 @@ core = Extension(
     ["ext/_core.pyx"],
     depends=sorted(glob("ext/*.pyx")),
     language="c++",
+    define_macros=[("CFGDECODE_CHECKED", str(int(CHECKED)))],
     extra_compile_args=compile_flags,
     extra_link_args=SANITIZERS if CHECKED else [],
 )

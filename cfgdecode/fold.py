@@ -127,8 +127,9 @@ def _fold_sequence(items: list[_Part]) -> _Part:
     if whole.is_lexeme:
         return whole
     runs: list[_Part] = []
-    for is_fixed, run in groupby(items, _is_fixed):
-        runs += [_join(ir.Sequence, list(run))] if is_fixed else run
+    for is_fixed, group in groupby(items, _is_fixed):
+        run = list(group)
+        runs += [_join(ir.Sequence, run)] if is_fixed else run
     return _join(ir.Sequence, runs)
 
 

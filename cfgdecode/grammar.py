@@ -51,7 +51,7 @@ class Grammar:
         define: Definitions | None = None,
         skip: str | None = None,
     ) -> Self:
-        """ISO 14977, W3C or Wirth EBNF, or classic BNF. `skip` is a regex allowed between tokens."""
+        """ISO, W3C or Wirth EBNF, or classic BNF. `skip` is a regex allowed between tokens."""
         return cls._from_ir(fold_terminals(read_ebnf(text, start, _lower(define), skip)))
 
     @classmethod

@@ -7,10 +7,12 @@ include "bytesets.pyx"
 
 # Terminals
 include "regexes.pyx"
+include "attributes.pyx"
 include "derivatives.pyx"
 include "priority.pyx"
 include "automaton.pyx"
 include "multiples.pyx"
+include "words.pyx"
 
 # Terminals against tokens, shared by all grammars of a vocabulary
 include "plain_text.pyx"

@@ -114,7 +114,8 @@ cdef Split split_counted(Walker walker, int32_t state) except *:
 cdef Split split_by_count(Walker walker, Regex* loop, int32_t end) except *:
     cdef Regexes rx = walker.rx
     cdef Frontiers frontiers = walker.frontiers
-    cdef Split unbounded = walker.split(ROOT, rx.concat(rx.repeat(REPEAT, loop.a, 0, INFINITE), end))
+    cdef int32_t star = rx.repeat(REPEAT, loop.a, 0, INFINITE)
+    cdef Split unbounded = walker.split(ROOT, rx.concat(star, end))
     cdef int32_t piece = unbounded.piece, id, i
     cdef IdList* counts
     if loop.c != INFINITE:

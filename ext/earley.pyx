@@ -111,7 +111,7 @@ cdef class Earley(Parser):
             key.push_back(self.texts.at(thread.note - NO_TEXT_YET).items[1])
             thread.note = self.texts.at(thread.note - NO_TEXT_YET).items[0]
         reverse(key.begin(), key.end())
-        return self.item(item.position, item.origin, self.rx.with_word(item.seen, key))
+        return self.item(item.position, item.origin, with_word(self.rx, item.seen, key))
 
     cdef int begin(self, Ids& frames, int32_t guard, int32_t symbol) except -1:
         cdef int32_t id, rule

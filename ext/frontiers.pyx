@@ -120,8 +120,9 @@ cdef class Frontiers:
         cdef Ids ids
         cdef size_t i
         for i in range(self.guards.size()):
-            if self.gathered[i].size() or takes_special and i == 0:
-                ids.push_back(self.intern(self.gathered[i], self.guards[i], takes_special and i == 0))
+            if self.gathered[i].size() or takes_special:
+                ids.push_back(self.intern(self.gathered[i], self.guards[i], takes_special))
+            takes_special = False
         return self.rx.lists.intern_set(ids)
 
     cdef int32_t intern(self, Ids& edges, int32_t guard, bint takes_special) except -1:

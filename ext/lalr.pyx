@@ -17,7 +17,7 @@ cdef enum:
 cdef struct Stack:
     int32_t shortest_gotos  # By goto: the least length of the rest after it, once known.
     int32_t words
-    int32_t label, below, unused
+    int32_t label, below
 
 cdef struct Frame:
     int32_t closed  # Once known.
@@ -41,7 +41,8 @@ cdef class Lalr(Parser):
         self.summaries = LalrSummaries(walker, self.labels, self.meter)
         self.stacks, self.configurations = new_interner(self.meter, 1), new_interner(self.meter, 1)
         self.by_indentation = new_memo(self.meter)
-        cdef int32_t start = self.frame(self.stacks.intern_tuple(0, NO_STACK, 0), NO_IDS, IGNORED)
+        cdef int32_t[2] bottom = [0, NO_STACK]
+        cdef int32_t start = self.frame(self.stacks.intern(bottom, 2), NO_IDS, IGNORED)
         if self.labels.is_viable(self.labels.at(0), IGNORED, ANYTHING):
             self.set_start(start, vocabulary.drops_leading_space)
 
@@ -58,7 +59,8 @@ cdef class Lalr(Parser):
         return self.configurations.intern_tuple(stack, indents, terminal)
 
     cdef inline int32_t push(self, int32_t stack, int32_t symbol) except -1:
-        return self.stacks.intern_tuple(self.labels.push(self.stack_at(stack).label, symbol), stack, 0)
+        cdef int32_t[2] key = [self.labels.push(self.stack_at(stack).label, symbol), stack]
+        return self.stacks.intern(key, 2)
 
     cdef int32_t shift(self, int32_t stack, int32_t terminal) except -3:
         """The stack after `terminal`, or NO_STACK on an error, or ACCEPTED."""
@@ -100,7 +102,8 @@ cdef class Lalr(Parser):
         if frame.terminal == IGNORED:
             return id
         if frame.closed == UNKNOWN:
-            frame.closed = self.frame(self.shift(frame.stack, frame.terminal), frame.indents, IGNORED)
+            id = self.shift(frame.stack, frame.terminal)
+            frame.closed = self.frame(id, frame.indents, IGNORED)
         return frame.closed
 
     cdef int32_t note_after(self, int32_t note, int byte) except -1:
@@ -122,7 +125,8 @@ cdef class Lalr(Parser):
                     continue
                 thread.lexeme = step(self.rx, self.rx.under_guard(guard, entry.regex), symbol)
                 if thread.lexeme != NOTHING:
-                    thread.frame, thread.note = self.frame(frame.stack, frame.indents, entry.terminal), 0
+                    thread.frame = self.frame(frame.stack, frame.indents, entry.terminal)
+                    thread.note = 0
                     if entry.terminal == self.table.newline:
                         thread.note = self.note_after(FIRST_COLUMN, symbol)
                     self.threads.push_back(thread)
@@ -202,7 +206,8 @@ cdef class Lalr(Parser):
         for frontier in self.rx.lists.at(exits).items[:self.rx.lists.at(exits).count]:
             parts = self.split_by_indentation(frontier)
             for i in range(0, parts.count, 2):
-                thread.note = add_lengths(parts.items[i] >> 1, FIRST_COLUMN if parts.items[i] & 1 else note)
+                thread.note = FIRST_COLUMN if parts.items[i] & 1 else note
+                thread.note = add_lengths(thread.note, parts.items[i] >> 1)
                 self.fold(parts.items[i + 1], thread, pieces, suspects)
         return 0
 

@@ -134,7 +134,7 @@ cdef class Exits:
         """Into `result`. `arrived` has the lookaheads with which each goto is reached."""
         cdef LrTable table = self.table
         cdef Action* action = table.action(state, self.lookaheads.terminals[lookahead])
-        cdef size_t words = self.words, index, i
+        cdef size_t words = self.words, index, i, at
         cdef int32_t target, any_fresh = 1, fresh
         clear_bits(self.result, self.table_words(state))
         clear_bits(self.arrived, table.gotos[state].size() * words)
@@ -149,8 +149,9 @@ cdef class Exits:
             for index in range(table.gotos[state].size()):
                 fresh = 0
                 for i in range(words):
-                    self.fresh[i] = self.arrived[index * words + i] & ~self.handled[index * words + i]
-                    self.handled[index * words + i] |= self.fresh[i]
+                    at = index * words + i
+                    self.fresh[i] = self.arrived[at] & ~self.handled[at]
+                    self.handled[at] |= self.fresh[i]
                     fresh |= self.fresh[i]
                 if fresh:
                     any_fresh = 1

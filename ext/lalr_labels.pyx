@@ -130,6 +130,7 @@ cdef class Labels:
     cdef int narrow_scanner(self, Label* label) except -1:
         cdef int32_t scanner = self.table.scanner_of[label.state], guard, first = NO_BYTES
         cdef int32_t absent = self.table.newline if self.in_brackets(label) else IGNORED_IN_BRACKETS
+        cdef int32_t dead_set
         cdef Ids entries, dead
         cdef Scanned entry
         cdef IdList* guards
@@ -141,7 +142,8 @@ cdef class Labels:
                     dead.push_back(guard)
             if entry.terminal != absent and <int32_t>dead.size() < guards.count:
                 entries.push_back(max(entry.terminal, <int32_t>IGNORED))
-                entries.push_back(self.rx.except_guards(entry.regex, self.rx.lists.intern_list(dead)))
+                dead_set = self.rx.lists.intern_list(dead)
+                entries.push_back(self.rx.except_guards(entry.regex, dead_set))
                 first = self.rx.bytes.join(first, self.rx.at(entry.regex).first)
         label.first, label.scanner = first, self.lists.intern_list(entries)
         return 0

@@ -71,9 +71,9 @@ cdef class LalrSummaries:
         cdef Ids pieces, pending
         cdef Scanned entry
         cdef Split inside
-        cdef int32_t later
+        cdef int32_t later, first = self.walker.frontiers.at(frontier).first
         for entry in scanner.entries[:scanner.words // 2]:
-            if not rx.bytes.overlap(self.walker.frontiers.at(frontier).first, rx.at(entry.regex).first):
+            if not rx.bytes.overlap(first, rx.at(entry.regex).first):
                 continue
             inside = self.walker.split(frontier, entry.regex)
             pieces.push_back(inside.piece)
@@ -91,7 +91,7 @@ cdef class LalrSummaries:
 
     cdef Result feed(self, int32_t exits, int32_t terminal, int32_t label, int depth) except *:
         """With `label` on top, parse a terminal and read on."""
-        cdef int32_t key = self.pending(exits, terminal, 0, 0)
+        cdef int32_t key = self.pending(exits, terminal, 0, 0), pushed
         cdef Result above = self.by_terminal.lookup(key, label)
         if above.value != UNKNOWN:
             return above
@@ -101,7 +101,8 @@ cdef class LalrSummaries:
         if action.target != UNKNOWN:
             above = self.read(exits, self.labels.push(label, terminal), depth)
         elif action.depth == 0:
-            above = self.feed(exits, terminal, self.labels.push(label, action.nonterminal), depth + 1)
+            pushed = self.labels.push(label, action.nonterminal)
+            above = self.feed(exits, terminal, pushed, depth + 1)
         else:
             pending.push_back(self.pending(exits, terminal, action.nonterminal, action.depth))
             return self.remember(self.by_terminal, key, label, pieces, pending)
@@ -116,7 +117,7 @@ cdef class LalrSummaries:
             return result
         cdef Ids pieces, pending, work
         cdef Pending* next
-        cdef int32_t above
+        cdef int32_t above, left
         extend(work, self.lists.at(arriving))
         while not work.empty():
             next = self.at(work.back())
@@ -126,7 +127,6 @@ cdef class LalrSummaries:
                 above = self.labels.push(label, next.nonterminal)
                 self.add(self.feed(next.exits, next.terminal, above, depth + 1), pieces, work)
             else:
-                pending.push_back(
-                    self.pending(next.exits, next.terminal, next.nonterminal, max(next.depth - 1, 0))
-                )
+                left = max(next.depth - 1, 0)
+                pending.push_back(self.pending(next.exits, next.terminal, next.nonterminal, left))
         return self.remember(self.by_pending_set, arriving, label, pieces, pending)

@@ -25,7 +25,7 @@ cdef struct Scanned:
 @cython.final
 cdef class LrTable:
     cdef int32_t state_count, symbol_count, terminal_count
-    cdef vector[Action] actions  # By state and symbol. For a nonterminal, `depth` is its goto index.
+    cdef vector[Action] actions  # By state and symbol. A goto's `depth` is its index.
     cdef vector[vector[KernelItem]] kernels
     cdef vector[Ids] gotos  # By state: the nonterminals that it has a target for.
     cdef vector[Ids] predecessors
@@ -57,8 +57,8 @@ cdef class LrTable:
                     self.gotos[state].push_back(symbol)
             for symbol, (nonterminal, depth) in reductions.items():
                 self.action(state, symbol)[0] = Action(UNKNOWN, nonterminal, depth)
-            for nonterminal, depth, rest, has_open_bracket in kernel:
-                self.kernels[state].push_back(KernelItem(nonterminal, depth, rest, has_open_bracket))
+            for nonterminal, depth, rest, is_open in kernel:
+                self.kernels[state].push_back(KernelItem(nonterminal, depth, rest, is_open))
             self.scanner_of.push_back(scanner)
         for scanner in table.scanners:
             self.scanners.resize(self.scanners.size() + 1)
@@ -71,7 +71,7 @@ cdef class LrTable:
     cdef inline int32_t goto_index(self, int32_t state, int32_t nonterminal) noexcept:
         return self.action(state, nonterminal).depth
 
-    cdef inline int32_t item_index(self, int32_t state, int32_t nonterminal, int32_t depth) noexcept:
+    cdef int32_t item_index(self, int32_t state, int32_t nonterminal, int32_t depth) noexcept:
         cdef int32_t i = 0
         while (
             self.kernels[state][i].nonterminal != nonterminal

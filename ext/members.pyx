@@ -61,15 +61,19 @@ cdef int measure_members(Positions ps, Position* node, Position* made) except -1
             length = INFINITE
         length, entries = add_lengths(length, times_length(due - entries, spare_length)), due
     cdef Position* separator = ps.at(members.separator)
-    length = add_lengths(length, times_length(max(entries - 1 + after_entry, 0), separator.shortest))
+    cdef int32_t separators = max(entries - 1 + after_entry, 0)
+    length = add_lengths(length, times_length(separators, separator.shortest))
     made.shortest = length if node.c + entries <= members.high else INFINITE
     made.guarded |= separator.guarded
     if after_entry:
-        made.first = ps.rx.bytes.join(separator.first, NO_BYTES if separator.shortest else made.first)
+        made.first = NO_BYTES if separator.shortest else made.first
+        made.first = ps.rx.bytes.join(separator.first, made.first)
     return 0
 
 
-cdef int expand_members(Positions ps, Position* node, int32_t rest, vector[int64_t]& ways) except -1:
+cdef int expand_members(
+    Positions ps, Position* node, int32_t rest, vector[int64_t]& ways
+) except -1:
     """Add each way on from `node`, as an expression and what follows it."""
     cdef Collection members = ps.collections[node.a]
     cdef IdList* listed = ps.lists.at(members.listed)

@@ -14,9 +14,9 @@ cdef int32_t decide_multiple(Regexes rx, int32_t id) except -1:
     """UNDECIDED unless `id` is a MULTIPLE intersected with other patterns."""
     cdef Regex* number = NULL
     cdef Ids others, level, later
-    cdef int32_t part, whole_digits, decimals, result = DEAD, i, byte
+    cdef int32_t part, whole_digits, decimals, result = DEAD, byte
     cdef int64_t scale, ending
-    cdef bint can_stop
+    cdef bint has_point, can_stop
     if rx.at(id).kind != BOTH or rx.at(id).longest > MAX_NUMBER_LENGTH:
         return UNDECIDED
     for part in rx.parts(id).items[:rx.parts(id).count]:
@@ -26,10 +26,11 @@ cdef int32_t decide_multiple(Regexes rx, int32_t id) except -1:
             others.push_back(part)
     if number == NULL:
         return UNDECIDED
-    decimals = number.c if number.c >= 0 else -1 - number.c
+    has_point = number.c < 0
+    decimals = -1 - number.c if has_point else number.c
     level.push_back(rx.intersection(others))  # Where the others are after `whole_digits` more.
-    for whole_digits in range(rx.at(id).longest + 1 if number.c >= 0 else 1):
-        can_stop = number.c < 0
+    for whole_digits in range(1 if has_point else rx.at(id).longest + 1):
+        can_stop = has_point
         later.clear()
         for part in level:
             spend(16)
@@ -42,11 +43,11 @@ cdef int32_t decide_multiple(Regexes rx, int32_t id) except -1:
         level.swap(later)
         if can_stop:
             scale, ending = 1, number.b
-            for i in range(whole_digits + decimals):
+            for _ in range(whole_digits + decimals):
                 scale, ending = min(10 * scale, <int64_t>1 << 40), 10 * ending % number.a
             ending = (number.a - ending) % number.a
-            for i in range(MAX_ENDINGS):
-                if ending < scale and ends_with(rx, id, ending, whole_digits, decimals, number.c < 0):
+            for _ in range(MAX_ENDINGS):
+                if ending < scale and ends_with(rx, id, ending, whole_digits, decimals, has_point):
                     return ALIVE
                 ending += number.a
             if ending < scale:
@@ -61,7 +62,7 @@ cdef bint ends_with(
 ) except -1:
     """Try the digits of `ending`, with any number of zeros after them."""
     cdef Ids digits
-    cdef int taken = 0
+    cdef int taken = 0, digit
     for _ in range(whole_digits + decimals):
         digits.push_back(ending % 10)
         ending //= 10
@@ -70,6 +71,7 @@ cdef bint ends_with(
         if taken == whole_digits and not has_point:
             state, has_point = derivative(rx, state, c"."), True
         else:
-            state, taken = derivative(rx, state, c"0" + (digits.back() if digits.size() else 0)), taken + 1
-            digits.resize(max(digits.size(), <size_t>1) - 1)
+            taken += 1
+            digit = digits[digits.size() - taken] if taken <= whole_digits + decimals else 0
+            state = derivative(rx, state, c"0" + digit)
     return state != NOTHING

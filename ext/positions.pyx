@@ -65,7 +65,9 @@ cdef class Positions:
     cdef inline Position* at(self, int32_t id) noexcept:
         return <Position*>self.nodes.record(id)
 
-    cdef int32_t node(self, int32_t kind, int32_t a, int32_t b=0, int32_t c=0, int32_t d=0) except -1:
+    cdef int32_t node(
+        self, int32_t kind, int32_t a, int32_t b=0, int32_t c=0, int32_t d=0
+    ) except -1:
         cdef int32_t[5] key = [kind, a, b, c, d]
         cdef int32_t id = self.nodes.intern(key, 5)
         if self.at(id).guarded == UNKNOWN:
@@ -152,7 +154,9 @@ cdef class Positions:
         """Each symbol that can read the next text, with the position after it. None is dead."""
         cdef Position* position = self.at(id)
         if position.moves == UNKNOWN:
-            position.moves = avoiding_moves(self, id) if position.kind == AVOID else self.list_moves(id)
+            position.moves = (
+                avoiding_moves(self, id) if position.kind == AVOID else self.list_moves(id)
+            )
         return <Moves*>self.lists.at(position.moves)
 
     cdef int32_t list_moves(self, int32_t id) except -1:

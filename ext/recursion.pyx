@@ -79,7 +79,7 @@ cdef int rewrite_cycle(Positions ps, Ids& cycle) except -1:
         grows[goal].push_back(DONE)
         if ps.at(ps.rules[cycle[goal]].body).shortest == 0:
             starts.push_back(DONE)
-        for member in range(<int32_t>cycle.size()):
+        for _ in range(cycle.size()):
             ps.new_rule(FAIL, UNKNOWN)
         for member in range(<int32_t>cycle.size()):
             spend(16 * old_moves[member].words)

@@ -9,7 +9,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
-from libcpp.algorithm cimport binary_search, find, sort
+from libcpp.algorithm cimport binary_search, sort
 from libcpp.vector cimport vector
 
 cdef enum:  # Kinds. The first three have one regex each, whose id is the kind.
@@ -104,7 +104,9 @@ cdef class Regexes:
         return id == ANYTHING
 
     cdef int32_t node(self, int32_t kind, int32_t a, int32_t b, int32_t c) except -1:
-        cdef Regex made = Regex(0, 0, NOTHING, NO_BYTES, NO_BYTES, 0, 0, 0, [0, 0], 4, kind, a, b, c)
+        cdef Regex made = Regex(
+            0, 0, NOTHING, NO_BYTES, NO_BYTES, 0, 0, 0, [0, 0], 4, kind, a, b, c
+        )
         cdef int32_t id = self.nodes.find(&made.kind, 4)
         if id != UNKNOWN:
             return id
@@ -320,32 +322,6 @@ cdef class Regexes:
             rest = self.starts_with(item) if rest == ANYTHING else self.concat(item, rest)
         return rest
 
-    cdef int32_t with_word(self, int32_t words, Ids& word) except -1:
-        """Add to a set of words, kept as a trie so that this copies only one path."""
-        cdef Ids others, branches
-        cdef int32_t byte, branch, below, node = words
-        cdef size_t depth
-        for byte in word:
-            below = NOTHING
-            branches.clear()
-            self.word_branches(node, branches)
-            for branch in Ids(branches):
-                if self.at(branch).kind == CONCAT and self.at(branch).a == self.single_byte[byte]:
-                    below = self.at(branch).b
-                    branches.erase(find(branches.begin(), branches.end(), branch))
-            others.push_back(self.union_of(branches))
-            node = below
-        node = self.either(node, EPSILON)
-        for depth in reversed(range(word.size())):
-            node = self.either(others[depth], self.concat(self.single_byte[word[depth]], node))
-        return node
-
-    cdef int word_branches(self, int32_t words, Ids& branches) except -1:
-        if self.at(words).kind == UNION:
-            return extend(branches, self.parts(words))
-        branches.push_back(words)
-        return 0
-
 
 cdef inline Ids two_ids(int32_t first, int32_t second) except *:
     cdef Ids ids
@@ -353,115 +329,3 @@ cdef inline Ids two_ids(int32_t first, int32_t second) except *:
     ids.push_back(first)
     ids.push_back(second)
     return ids
-
-
-cdef int describe_regex(Regexes rx, Regex* made) except -1:
-    """Work out a new regex's attributes from those of its parts."""
-    cdef int32_t kind = made.kind, i
-    cdef int64_t remainder
-    if kind == EPSILON or kind == ANYTHING:
-        made.guard = ANYTHING
-        if kind == ANYTHING:
-            made.first, made.longest = rx.alphabet, INFINITE
-            made.cuts = rx.bytes.boundaries(rx.alphabet)
-    elif kind == BYTES:
-        made.first, made.cuts, made.longest = made.a, rx.bytes.boundaries(made.a), 1
-    elif kind == CONCAT:
-        describe_concat(rx, made)
-    elif kind == UNION or kind == PREFER or kind == BOTH or kind == FIRST:
-        describe_list(rx, made)
-    elif kind == MULTIPLE:
-        made.flags, made.longest = INDIRECT, INFINITE
-        made.first = rx.bytes.intern(byte_range(c"." , c"9"))
-        made.cuts = rx.bytes.intern(byte_range(c".", c"9" + 1))
-        remainder = made.b
-        for i in range(min(made.c if made.c >= 0 else -1 - made.c, 32)):  # Then no factor is left.
-            remainder = remainder * 10 % made.a
-        made.guard = NOTHING if remainder else ANYTHING
-    elif kind != NOTHING:
-        describe_wrapper(rx, made)
-    return 0
-
-
-cdef int describe_concat(Regexes rx, Regex* made) except -1:
-    cdef Regex* head = rx.at(made.a)
-    cdef Regex* tail = rx.at(made.b)
-    made.flags, made.depth = head.flags | tail.flags, max(head.depth + 1, tail.depth)
-    if tail.shortest and not tail.flags & OPEN_ENDED:
-        made.flags &= ~OPEN_ENDED
-    made.guard, made.first, made.cuts = rx.both(head.guard, tail.guard), head.first, head.cuts
-    made.shortest = add_lengths(head.shortest, tail.shortest)
-    made.longest = add_lengths(head.longest, tail.longest)
-    if head.shortest == 0:
-        made.first = rx.bytes.join(head.first, tail.first)
-    if head.shortest == 0 or tail.flags & LOOKS_BEHIND:
-        made.cuts = rx.bytes.join(head.cuts, tail.cuts)
-    return 0
-
-
-cdef int describe_list(Regexes rx, Regex* made) except -1:
-    cdef IdList* items = rx.lists.at(made.a)
-    cdef Regex* part
-    cdef int32_t item
-    if made.kind == BOTH:
-        made.guard, made.first, made.longest = ANYTHING, rx.alphabet, INFINITE
-    else:
-        made.shortest = INFINITE
-    for item in items.items[:items.count]:
-        part = rx.at(item)
-        made.flags |= part.flags
-        made.depth = max(made.depth, part.depth + 1)
-        made.cuts = rx.bytes.join(made.cuts, part.cuts)
-        if made.kind == BOTH:
-            made.guard = rx.both(made.guard, part.guard)
-            made.first = rx.bytes.meet(made.first, part.first)
-            made.shortest = max(made.shortest, part.shortest)
-            made.longest = min(made.longest, part.longest)
-        else:
-            made.guard = rx.either(made.guard, part.guard)
-            made.first = rx.bytes.join(made.first, part.first)
-            made.shortest = min(made.shortest, part.shortest)
-            made.longest = max(made.longest, part.longest)
-    if made.kind == PREFER:
-        made.flags |= BRANCHES
-    elif made.kind == BOTH:
-        made.flags |= INDIRECT
-    elif made.kind == FIRST:
-        made.flags |= INDIRECT | LOOKS_AHEAD
-        made.guard = first_match_guard(rx, items)
-    return 0
-
-
-cdef int describe_wrapper(Regexes rx, Regex* made) except -1:
-    cdef Regex* item = rx.at(made.a)
-    cdef int32_t kind = made.kind
-    made.flags, made.depth = item.flags | INDIRECT, item.depth + 1
-    made.guard, made.first, made.cuts = item.guard, item.first, item.cuts
-    made.shortest, made.longest = item.shortest, item.longest
-    if kind == REPEAT or kind == LAZY_REPEAT:
-        made.flags = item.flags | (BRANCHES if made.b != made.c else 0)
-        made.guard = item.guard if made.b else ANYTHING
-        made.shortest = times_length(made.b, item.shortest)
-        made.longest = times_length(made.c, item.longest)
-        if made.c > 1 and rx.bytes.count(item.first) >= WIDE_BYTES:
-            made.flags |= WIDE | OPEN_ENDED | (COUNTED if made.b > 1 or made.c != INFINITE else 0)
-    elif kind == NOT:
-        made.guard, made.first = rx.negate(item.guard), rx.alphabet
-        made.cuts = rx.bytes.join(item.cuts, rx.at(ANYTHING).cuts)
-        made.shortest, made.longest = 0, INFINITE
-    elif kind == AHEAD or kind == BEHIND:
-        made.flags = item.flags & (LOOKS_AHEAD | LOOKS_BEHIND) | INDIRECT
-        made.flags |= LOOKS_AHEAD if kind == AHEAD else LOOKS_BEHIND
-        made.guard = made.a if kind == AHEAD else item.guard
-        made.first, made.shortest, made.longest = NO_BYTES, 0, 0
-    elif kind == FOLLOW:
-        made.flags, made.guard, made.first, made.shortest, made.longest = 0, made.a, NO_BYTES, 0, 0
-    elif kind == FULL:
-        made.flags &= ~(LOOKS_AHEAD | LOOKS_BEHIND)
-        made.guard = ANYTHING if rx.matches_at_end(made.a) else NOTHING
-    elif kind == CUT_SHORT:
-        if rx.matches_at_end(made.a):
-            made.guard = cut_short_guard(rx, made.a)
-    elif set_has(rx.lists.at(made.b), item.guard):
-        made.guard = NOTHING
-    return 0

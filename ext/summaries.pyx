@@ -114,7 +114,8 @@ cdef class Summaries:
             if symbol.kind == CALL:
                 self.gather(exit, self.ps.rules[symbol.a].body, self.between)
             elif symbol.kind == CHECK:
-                self.go_on_from(self.walker.frontiers.guarded(exit >> 2, symbol.a), exit & AFTER_KEY)
+                later = self.walker.frontiers.guarded(exit >> 2, symbol.a)
+                self.go_on_from(later, exit & AFTER_KEY)
             elif symbol.kind != SPECIAL:
                 self.read_terminal(exit, symbol)
             elif frontier.takes_special:

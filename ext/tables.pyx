@@ -13,6 +13,9 @@ from libc.string cimport memcmp, memcpy, memset
 from libcpp.algorithm cimport binary_search, sort, unique
 from libcpp.vector cimport vector
 
+cdef extern from *:
+    const bint CFGDECODE_CHECKED  # From setup.py.
+
 ctypedef vector[int32_t] Ids
 
 cdef enum:
@@ -146,7 +149,7 @@ cdef class Interner:
         if words > self.free_words:
             size = max(words, self.chunk_words)
             self.chunks.push_back(NULL)
-            self.chunks[self.chunks.size() - 1] = PyMem_RawMalloc(4 * size + 4)
+            self.chunks[self.chunks.size() - 1] = PyMem_RawMalloc(4 * size)
             if not self.chunks.back():
                 raise MemoryError()
             self.meter.bytes += 4 * size
@@ -176,7 +179,8 @@ cdef class Interner:
 
 cdef Interner new_interner(Meter meter, size_t header):
     cdef Interner table = Interner.__new__(Interner)
-    table.meter, table.header, table.chunk_words = meter, header, 512
+    table.meter, table.header = meter, header
+    table.chunk_words = 0 if CFGDECODE_CHECKED else 512  # A sanitizer sees only whole allocations.
     table.slots.resize(128)
     table.records.reserve(64)
     return table

@@ -87,7 +87,9 @@ cdef class Trie:
         cdef uint8_t* found = lower_bound(labels + self.nodes[node].first_child, end, byte)
         return <int32_t>(found - labels) if found < end and found[0] == byte else 0
 
-    cdef inline int32_t next_child(self, int32_t node, int32_t child, const ByteSet* bytes) noexcept:
+    cdef inline int32_t next_child(
+        self, int32_t node, int32_t child, const ByteSet* bytes
+    ) noexcept:
         """The first child from `child` on that has one of `bytes`, or 0."""
         cdef int32_t end = self.children_end(node)
         while child < end and not has_byte(bytes, self.label[child]):

@@ -2,9 +2,9 @@
 #
 #     split(frontier, terminal) -> (tokens that end inside it, frontiers where it ends)
 #
-# No grammar enters into this, so all grammars of a vocabulary share the results. A wide terminal fits
-# most of the trie. The walk takes whole subtrees where it can (plain_text.pyx), and two kinds of
-# state are worked out from a walk that is already known (counted.pyx, neighbours.pyx).
+# No grammar enters into this, so all grammars of a vocabulary share the results. A wide terminal
+# fits most of the trie. The walk takes whole subtrees where it can (plain_text.pyx), and two kinds
+# of state are worked out from a walk that is already known (counted.pyx, neighbours.pyx).
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
@@ -121,7 +121,8 @@ cdef class Walker:
         cdef Node* here = &self.trie.nodes[node]
         if state == NOTHING:
             return 0
-        if here.height and not (self.rx.at(state).flags & WIDE and self.plain_text.fits(state, here)):
+        cdef bint is_wide = self.rx.at(state).flags & WIDE
+        if here.height and not (is_wide and self.plain_text.fits(state, here)):
             self.queue.push_back(Place(node, state))
         elif not self.ranks.empty() and low_of(self.ranks.back()) == here.start:
             self.ranks[self.ranks.size() - 1] += here.end - here.start

@@ -35,9 +35,12 @@ MORE = {
 }
 SPICE = [*"()[]{}<>|&*+?-,;.:=^$#\\/'\"\n 019é\0\ud800", "::=", "(?", "{2,", "99999999999", "EOF"]
 VALUES = [None, True, 0, -1, 2.5, 10**30, 1e-9, "", "#", "a", "(", "object", [], [{}], {}, ["a"]]
-KEYWORDS = """not allOf oneOf if then $ref $id enum const required type items contains pattern format
-    minimum multipleOf maxLength minItems uniqueItems propertyNames patternProperties minProperties
-    additionalProperties dependentRequired unevaluatedProperties prefixItems $schema""".split()  # noqa: SIM905
+KEYWORDS = [
+    *("not", "allOf", "oneOf", "if", "then", "$ref", "$id", "enum", "const", "required", "type"),
+    *("items", "contains", "pattern", "format", "minimum", "multipleOf", "maxLength", "minItems"),
+    *("uniqueItems", "propertyNames", "patternProperties", "minProperties", "additionalProperties"),
+    *("dependentRequired", "unevaluatedProperties", "prefixItems", "$schema"),
+]
 TOKENS = [bytes([byte]) for byte in range(256)] + [None, None]
 TOKENS += random_tokens(random.Random(0), 'abx01 ",:[]{}é\\\n', count=150)
 VOCABULARY = Vocabulary(TOKENS, [257])

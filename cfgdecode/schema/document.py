@@ -106,8 +106,8 @@ class Document:
                 if isinstance(origin, dict) and (forks := [k for k in _FORKS if k in origin]):
                     schema, keyword = origin, forks[0]
                     break
-            work = "the work of reading and combining subschemas"
-            raise limits.exceeded("schema_work", f"{self.place(schema, keyword)}: {work}")
+            task = "the work of reading and combining subschemas"
+            raise limits.exceeded("schema_work", f"{self.place(schema, keyword)}: {task}")
 
     def spend_once(self, job: Hashable, work: int, schema: Schema, keyword: str = "") -> None:
         """For work that is cached: whether a schema is refused must not depend on earlier ones."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lark.common import ParserConf
@@ -96,7 +96,7 @@ def _parse_table(grammar: LarkGrammar, start: str) -> Any:
     try:
         # With `debug`, each state is its set of items rather than a number.
         analyzer = LALR_Analyzer(ParserConf(grammar.rules, {}, [start]), debug=True)
-        analyzer.compute_lalr()  # type: ignore[no-untyped-call]
+        analyzer.compute_lalr()
     except LarkError as error:
         raise GrammarError(f'{error}\nGive one rule a priority, or use parser="earley"') from None
     except RecursionError:
@@ -133,7 +133,7 @@ def _bracket_steps(grammar: LarkGrammar, indenter: Indenter) -> dict[str, int]:
     steps = dict.fromkeys(indenter.OPEN_PAREN_types, 1)
     steps |= dict.fromkeys(indenter.CLOSE_PAREN_types, -1)
 
-    def is_balanced(symbols: list[Symbol]) -> bool:
+    def is_balanced(symbols: Sequence[Symbol]) -> bool:
         depth = 0
         return all((depth := depth + steps.get(s.name, 0)) >= 0 for s in symbols) and depth == 0
 

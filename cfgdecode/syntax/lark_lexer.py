@@ -1,7 +1,7 @@
 """Lark's lexers as patterns: for each terminal, the texts that the lexer reads as that terminal.
 
 The dynamic lexer tries each terminal alone. The basic and contextual lexers try a set of terminals
-in a fixed order and take the first that matches, then retype a match that is spelled like a keyword.
+in a fixed order and take the first that matches, then retype a match that spells a keyword.
 """
 
 from __future__ import annotations

@@ -73,7 +73,7 @@ def lower_rules(
 
 
 def _bounds(node: Tree[Any]) -> tuple[int, int | None]:
-    operator, *counts = node.children[1:] or ["?"]
+    operator, *counts = map(str, node.children[1:] or ["?"])
     return (int(counts[0]), int(counts[-1])) if counts else _BOUNDS[operator]
 
 

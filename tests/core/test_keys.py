@@ -44,7 +44,7 @@ def test_members_agree_with_a_direct_check(seed, any_cache):
         interleaved,
     )
     tokens = random_tokens(rng, "ab1,,", count=70, longest=6)
-    check_against_judge(Grammar._from_ir(members), is_valid, "ab1,", rng, 6, tokens=tokens)
+    check_against_judge(Grammar._from_ir(members), is_valid, "ab1,", rng, 5, tokens=tokens)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -51,7 +51,8 @@ def random_regex(rng, depth=3):
     if roll < 0.6:
         return f"(?:{inner}|{random_regex(rng, depth - 1)})"
     if roll < 0.85:
-        return f"(?:{inner}){rng.choice(['*', '+', '?', '{2}', '{1,3}', '{2,}'])}{rng.choice(['', '?'])}"
+        quantifier = rng.choice(["*", "+", "?", "{2}", "{1,3}", "{2,}"])
+        return f"(?:{inner}){quantifier}{rng.choice(['', '?'])}"
     around = [
         f"(?={inner})",
         f"(?!{inner})",

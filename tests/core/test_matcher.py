@@ -114,7 +114,7 @@ def test_a_mask_is_never_silently_empty():
 
 def test_branches_that_the_vocabulary_cannot_spell_are_pruned():
     assert spelled(allowed(matcher_for(Grammar.from_regex("ab{|c")))) == [b"c"]
-    with pytest.raises(GrammarError, match="cannot spell '{'"):
+    with pytest.raises(GrammarError, match=r"cannot spell '\{'"):
         matcher_for(Grammar.from_regex("ab{"))
 
 
