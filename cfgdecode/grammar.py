@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from importlib import resources
 from pathlib import Path
 from typing import Any, Self
@@ -118,6 +118,7 @@ class Grammar:
         return grammar
 
     @classmethod
+    @cache
     def builtin(cls, name: str) -> Self:
         """One of the grammars that ship with cfgdecode, such as `"pascal"`."""
         folder = resources.files("cfgdecode.grammars")

@@ -56,8 +56,8 @@ cdef inline int next_class(Regexes rx, int32_t id, int byte) noexcept:
     return next_byte(rx.bytes.at(rx.at(id).first), max(byte, 0))
 
 
-cdef int32_t infinite_part(Regexes rx, int32_t id) noexcept:
-    """If `id` is an infinite regex less some finite ones, the infinite one; else NOTHING."""
+cdef int32_t kept_part(Regexes rx, int32_t id) noexcept:
+    """If `id` is one regex less some finite ones, that one; else NOTHING."""
     cdef int32_t item, kept = NOTHING
     if rx.at(id).kind != BOTH:
         return NOTHING
@@ -66,12 +66,12 @@ cdef int32_t infinite_part(Regexes rx, int32_t id) noexcept:
             if kept != NOTHING:
                 return NOTHING
             kept = item
-    return kept if rx.at(kept).longest == INFINITE else NOTHING
+    return kept
 
 
 cdef inline bint is_surely_infinite(Regexes rx, int32_t id) noexcept:
     if rx.at(id).flags & INDIRECT:
-        id = infinite_part(rx, id)
+        id = kept_part(rx, id)
     return rx.at(id).longest == INFINITE and not rx.at(id).flags & INDIRECT
 
 

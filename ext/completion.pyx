@@ -25,17 +25,16 @@ cdef struct Reached:
 
 cdef int32_t find_forced_bytes(Parser parser, int32_t state, Ids& forced) except -1:
     """Returns the state after them."""
-    cdef int32_t only, choices, token
-    cdef uint8_t byte
+    cdef int32_t only, choices, token, byte
     while not parser.can_end(state) and forced.size() < MAX_FORCED_BYTES:
         only = choices = 0
         for token in parser.special_tokens:
             choices += 2 * (parser.scan(state, FIRST_SPECIAL + token) != NO_STATE)
-        for byte in BYTE_PREFERENCE:
-            if choices > 1:
-                break
-            if parser.may_read(state, byte) and parser.scan(state, byte) != NO_STATE:
+        byte = next_byte(parser.first_bytes(state), 0)
+        while byte < 256 and choices <= 1:
+            if parser.scan(state, byte) != NO_STATE:
                 only, choices = byte, choices + 1
+            byte = next_byte(parser.first_bytes(state), byte + 1)
         if choices != 1:
             break
         forced.push_back(only)
@@ -142,8 +141,9 @@ cdef int search_best_first(
     cdef vector[Reached] reached
     cdef priority_queue[pair[int64_t, int64_t]] queue  # Least estimate first, then the furthest.
     cdef Memo lengths = new_scratch()
+    cdef const ByteSet* first
     cdef Reached here
-    cdef int32_t index, after, length, known, symbol
+    cdef int32_t index, after, alike, length, known, symbol
     cdef int64_t estimate, later
     reached.push_back(Reached(start, UNKNOWN, 0, 0, 0))
     lengths.put(start, 0, 0)
@@ -159,25 +159,27 @@ cdef int search_best_first(
                 index = reached[index].parent
             reverse(path.begin(), path.end())
             return ALIVE
+        first = parser.first_bytes(here.state)
         if here.tried == <int32_t>symbols.size():
             queue.pop()
         while reached[index].tried < <int32_t>symbols.size():
             symbol = symbols[reached[index].tried]
             reached[index].tried += 1
-            spend(2)
             if by_tokens:
                 after = parser.after_token(here.state, symbol)
                 length = here.length + max(parser.walker.trie.length(symbol), 1)
-            elif symbol >= FIRST_SPECIAL or parser.may_read(here.state, symbol):
+            elif symbol >= FIRST_SPECIAL or has_byte(first, symbol):
                 after, length = parser.scan(here.state, symbol), here.length + 1
             else:
                 continue
+            spend(4)
             if after == NO_STATE:
                 continue
-            known = lengths.get(parser.for_search(after), 0)
+            alike = parser.for_search(after)
+            known = lengths.get(alike, 0)
             if known != UNKNOWN and known <= length:
                 continue
-            lengths.put(parser.for_search(after), 0, length)
+            lengths.put(alike, 0, length)
             later = length + weight * <int64_t>parser.shortest(after)
             queue.push(pair[int64_t, int64_t](-later, pack(length, INFINITE - reached.size())))
             reached.push_back(Reached(after, index, symbol, length, 0))

@@ -31,7 +31,7 @@ cdef Difference as_difference(Regexes rx, int32_t state) except *:
     cdef int32_t part
     if rx.at(state).kind == CONCAT and rx.at(rx.at(state).a).kind == AHEAD:
         parts.guard, state = rx.at(rx.at(state).a).a, rx.at(state).b
-    parts.known = infinite_part(rx, state)
+    parts.known = kept_part(rx, state)
     if parts.known != NOTHING:
         for part in rx.parts(state).items[:rx.parts(state).count]:
             if part != parts.known:

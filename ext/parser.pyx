@@ -209,8 +209,8 @@ cdef class Parser:
                 return False
             id = self.scan(id, NO_MORE_TEXT)
 
-    cdef bint may_read(self, int32_t id, int byte) except -1:
-        """False only if `scan` would fail: it spares a search most of the 256 tries."""
+    cdef const ByteSet* first_bytes(self, int32_t id) except NULL:
+        """Holds every byte that `scan` takes: it spares a search most of the 256 tries."""
         cdef State* state = self.at(id)
         cdef Thread thread
         cdef int32_t first = NO_BYTES, frame
@@ -221,7 +221,7 @@ cdef class Parser:
                 if frame != UNKNOWN:
                     first = self.rx.bytes.join(first, self.frame_first(frame))
             state.first = first
-        return self.rx.bytes.has(state.first, byte)
+        return self.rx.bytes.at(state.first)
 
     cdef int32_t shortest(self, int32_t id) except -1:
         """A lower bound on the bytes that are still needed."""
@@ -247,8 +247,9 @@ cdef class Parser:
             inside = self.walker.split(ROOT, thread.lexeme)
             pieces.push_back(self.walker.pieces.flatten(inside.piece))
             self.follow(thread, inside.exits, pieces, suspects)
-        if not suspects.empty():
-            self.walker.pieces.list_tokens(self.walker.pieces.join(suspects), doubtful)
+        cdef int32_t suspected = self.walker.pieces.join(suspects)
+        if suspected != NO_PIECE:
+            self.walker.pieces.list_tokens(suspected, doubtful)
             for token in doubtful:
                 if self.after_token(id, token) == NO_STATE:
                     vetoes.push_back(token)

@@ -16,7 +16,7 @@ cdef enum:  # An *exit* is an id times four, plus one of these.
     AT_FRONTIER
     AFTER_KEY  # At a frontier, with a key finished earlier in the token.
     KEY_BEGINS  # A report: a key begins at this frontier.
-    SECOND_KEY  # A report: the tokens of this piece reach from one key into another.
+    SECOND_KEY  # A report: the tokens of this piece end one key, and may end or use up another.
 
 
 cdef inline int32_t exit_of(int32_t id, int32_t kind) noexcept:
@@ -128,11 +128,11 @@ cdef class Summaries:
 
     cdef int read_terminal(self, int32_t exit, Position* symbol) except -1:
         cdef Split inside = self.walker.split(exit >> 2, symbol.a)
-        cdef int32_t kind = exit & AFTER_KEY, start
+        cdef int32_t kind = exit & AFTER_KEY, suspects
         self.pieces.push_back(inside.piece)
         if symbol.kind == KEY and kind == AFTER_KEY:
-            start = self.walker.rx.any_of(self.walker.rx.bytes.at(symbol.first)[0])
-            self.exits.push_back(exit_of(self.walker.tokens_below(exit >> 2, start), SECOND_KEY))
+            suspects = self.walker.tokens_near_end(exit >> 2, symbol.a)
+            self.exits.push_back(exit_of(suspects, SECOND_KEY))
         elif symbol.kind == KEY:
             self.exits.push_back(exit | KEY_BEGINS)
             kind = AFTER_KEY

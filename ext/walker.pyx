@@ -66,7 +66,7 @@ cdef class Walker:
             return Split(NO_PIECE, NO_IDS)
         if frontier == ROOT and self.rx.at(state).flags & COUNTED:
             result = split_counted(self, state)
-        if result.piece == UNKNOWN and state == terminal and self.rx.at(state).flags & WIDE:
+        if result.piece == UNKNOWN and state == terminal and self.rx.at(state).flags & INDIRECT:
             result = split_beside_neighbour(self, frontier, state)
         if result.piece == UNKNOWN:
             result = self.walk(frontier, state)
@@ -76,6 +76,29 @@ cdef class Walker:
     cdef inline int32_t tokens_below(self, int32_t frontier, int32_t start) except -1:
         """The tokens that go on from `frontier` with all of `start`, or end within it."""
         return self.split(frontier, self.rx.concat(start, ANYTHING)).piece
+
+    cdef int32_t tokens_near_end(self, int32_t id, int32_t state) except -1:
+        """The tokens that go on from a frontier with `state` until it has finitely many ends."""
+        cdef Frontier* frontier = self.frontiers.at(id)
+        cdef const ByteSet* first = self.rx.bytes.at(self.rx.at(state).first)
+        cdef int32_t* edge = self.next_edge(frontier, &frontier.edges[0], first)
+        cdef vector[Place] pending
+        cdef vector[int64_t] ranks
+        cdef int32_t node, child
+        while edge:
+            pending.push_back(Place(edge_node(edge[0]), state))
+            edge = self.next_edge(frontier, edge + 1, first)
+        while not pending.empty():
+            spend(1)
+            node = pending.back().node
+            state = step(self.rx, pending.back().state, self.trie.label[node])
+            pending.pop_back()
+            if is_surely_infinite(self.rx, state) and self.rx.at(state).guard == NOTHING:
+                for child in range(self.trie.nodes[node].first_child, self.trie.children_end(node)):
+                    pending.push_back(Place(child, state))
+            elif state != NOTHING:
+                ranks.push_back(pack(self.trie.nodes[node].start, self.trie.nodes[node].end))
+        return self.pieces.of_ranks(ranks)
 
     cdef inline int32_t* next_edge(
         self, Frontier* frontier, int32_t* edge, const ByteSet* bytes

@@ -9,7 +9,7 @@ from oracles.walks import check_against_judge, random_tokens
 from cfgdecode import Grammar, ir
 from cfgdecode.syntax.regex import read_regex
 
-KEYS = ["a", "a|b", "a+", "[ab]{1,2}", "b|ab|aa", "[a-z]+", "ab?"]
+KEYS = ["a", "a|b", "a+", "[ab]{1,2}", "b|ab|aa", "[a-z]+", "ab?", "a*b"]
 LISTED = ["1", "11", "1b"]
 
 
