@@ -111,9 +111,9 @@ def test_a_mistake_is_one_message_and_status_2(command, line, message):
 
 
 def test_the_examples_in_the_help_parse():
-    for module in cli._COMMANDS.values():
+    for name, module in cli._COMMANDS.items():
         for example in module.EXAMPLES:
-            assert cli._parse(shlex.split(example.partition(" < ")[0])[1:]).grammar
+            assert cli._parse(shlex.split(example.partition(" < ")[0])[1:]).command == name
 
 
 def test_as_a_module_with_a_reader_that_leaves():

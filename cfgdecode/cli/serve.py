@@ -16,7 +16,7 @@ from cfgdecode.tools import TOOL_FORMATS
 
 EXAMPLES = (
     f"cfgdecode serve {DEFAULT_MODEL}",
-    "CFGDECODE_API_KEY=secret cfgdecode serve ./my-model --port 8080 --name my-model",
+    "cfgdecode serve ./my-model --port 8080 --name my-model",
 )
 
 

@@ -26,13 +26,13 @@ class Spec:
     text: str = ""
     compact: bool = False
 
-    def grammar(self, tokens: TokenList) -> Grammar:
+    def grammar(self, vocabulary: Vocabulary) -> Grammar:
         """Equal specs give the same `Grammar`, and so share their compiled form."""
-        return _read(self, tokens)
+        return _read(self, vocabulary)
 
     def compile(self, tokens: TokenList, eos_token_ids: tuple[int, ...], size: int) -> Constraint:
         vocabulary = sized_vocabulary(tokens, eos_token_ids, size)
-        constraint = cached_constraint(self.grammar(tokens), vocabulary)
+        constraint = cached_constraint(self.grammar(vocabulary), vocabulary)
         assert constraint is not None
         return constraint
 
@@ -58,7 +58,7 @@ def check_json_options(whitespace_pattern: str | None, disable_additional_proper
 
 
 @lru_cache(MAX_GRAMMARS)
-def _read(spec: Spec, tokens: TokenList) -> Grammar:
+def _read(spec: Spec, vocabulary: Vocabulary) -> Grammar:
     whitespace = "compact" if spec.compact else "flexible"
     match spec.kind:
         case "json":
@@ -75,7 +75,7 @@ def _read(spec: Spec, tokens: TokenList) -> Grammar:
                 raise GrammarError('the choices must be a list, such as ["yes", "no"]')
             return Grammar.from_choices(choices)
         case "structural_tag":
-            return read_structural_tag(_parse_json(spec), tokens, whitespace)
+            return read_structural_tag(_parse_json(spec), vocabulary, whitespace)
 
 
 def _parse_json(spec: Spec) -> Any:

@@ -18,9 +18,10 @@ from cfgdecode import ir
 from cfgdecode.composition import repeat
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.grammar import Grammar
-from cfgdecode.token_list import TokenList
+from cfgdecode.vocabulary import Vocabulary
 
 _MAX_DEPTH = 100
+_MAX_WORK = 5_000_000  # Tokens listed and characters compared; a small tag can ask for many.
 _FORMATS = (
     *("const_string", "json_schema", "regex", "grammar", "any_text"),
     *("token", "exclude_token", "any_tokens"),
@@ -34,14 +35,14 @@ Array = list[Any]
 Branch = tuple[ir.Node, ir.Node]  # The free text that leads up to a part, and the part.
 
 
-def read_structural_tag(tag: Any, tokens: TokenList, whitespace: str) -> Grammar:
+def read_structural_tag(tag: Any, vocabulary: Vocabulary, whitespace: str) -> Grammar:
     """Either form: `{"format": ...}`, or the older `{"structures": ..., "triggers": ...}`."""
     if not isinstance(tag, dict) or ("format" in tag) == ("structures" in tag):
         raise GrammarError('a structural tag is an object with either "format" or "structures"')
     if "format" in tag and (others := sorted(tag.keys() - {"type", "format"})):
         raise GrammarError(f"{others[0]!r} beside 'format' in a structural tag cannot be enforced")
     root = tag["format"] if "format" in tag else _as_format(tag)
-    return Grammar._from_ir(_Reader(tokens, whitespace).read(root))
+    return Grammar._from_ir(_Reader(vocabulary, whitespace).read(root))
 
 
 def _as_format(tag: dict[str, Any]) -> dict[str, Any]:
@@ -88,14 +89,23 @@ def _fields_of(kind: str) -> tuple[dict[str, Any], list[str]]:
     return {p.name: types[p.name] for p in parameters}, required
 
 
+class _Work:
+    spent = 0
+
+    def spend(self, amount: int) -> None:
+        self.spent += amount
+        if self.spent > _MAX_WORK:
+            raise LimitExceeded("a structural tag has too many triggers, excludes or token sets")
+
+
 class _Reader:
-    def __init__(self, tokens: TokenList, whitespace: str) -> None:
-        self._tokens, self._whitespace = tokens, whitespace
-        specials = [
-            name
-            for name, index in tokens.names.items()
-            if index >= len(tokens.tokens) or not tokens.tokens[index]
-        ]
+    """Each format is read by a copy, so what a tag sets holds only inside it."""
+
+    def __init__(self, vocabulary: Vocabulary, whitespace: str) -> None:
+        self._vocabulary, self._whitespace = vocabulary, whitespace
+        self._work = _Work()
+        names = vocabulary.special_tokens
+        specials = [name for name, token in names.items() if not vocabulary.token_bytes(token)]
         longest_first = sorted(filter(None, specials), key=len, reverse=True)
         self._special_name = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
         self._depth = 0
@@ -127,7 +137,7 @@ class _Reader:
 
     def _const_string(self, value: str) -> ir.Node:
         pieces = enumerate(self._special_name.split(value))
-        return ir.sequence(ir.Tokens((p,)) if i % 2 else ir.Text(p) for i, p in pieces if p)
+        return ir.sequence(self._token(p) if i % 2 else ir.Text(p) for i, p in pieces if p)
 
     def _json_schema(
         self,
@@ -155,11 +165,14 @@ class _Reader:
         return self._free_text(_markers(excludes or [], "excludes"), max_chars=max_chars)
 
     def _token(self, token: int | str) -> ir.Node:
-        return ir.Tokens(tuple(self._ids([token])))
+        [token_id] = self._ids([token])
+        if token_id in self._vocabulary.eos_token_ids:  # The engine allows it where a text can end.
+            return ir.Terminal(ir.TEXT_END)
+        return ir.Tokens((token_id,))
 
     def _exclude_token(self, exclude_tokens: Array | None = None) -> ir.Node:
         excluded = {*self._ids(exclude_tokens or []), *self._end_tokens}
-        spellings = enumerate(self._tokens.tokens)
+        spellings = enumerate(self._spellings())
         return ir.Tokens(tuple([i for i, text in spellings if text and i not in excluded]))
 
     def _any_tokens(
@@ -217,6 +230,7 @@ class _Reader:
         excludes: Array | None = None,
     ) -> ir.Node:
         stops = [*_markers(triggers, "triggers"), *_markers(excludes or [], "excludes")]
+        self._work.spend(len(triggers) * len(tags))
         by_trigger: dict[str, list[ir.Node]] = {}
         for tag in _all_of(dict, tags, "tags"):
             begin = tag.get("begin")
@@ -257,21 +271,26 @@ class _Reader:
 
     def _ids(self, tokens: Iterable[Any]) -> list[int]:
         """A token is given by its id, its name, or its text."""
-        ids = []
+        names, ids = self._vocabulary.special_tokens, []
         for token in _all_of(int | str, tokens, "tokens"):
-            if isinstance(token, int) or token in self._tokens.names:
-                ids.append(self._tokens.names.get(token, token))
-            elif token.encode(errors="replace") in self._tokens.tokens:
-                ids.append(self._tokens.tokens.index(token.encode(errors="replace")))
+            if isinstance(token, int) or token in names:
+                ids.append(names.get(token, token))
+            elif (text := token.encode(errors="replace")) in (spellings := self._spellings()):
+                ids.append(spellings.index(text))
             else:
                 raise GrammarError(f"the vocabulary has no token {token!r}")
         return ids
+
+    def _spellings(self) -> list[bytes | None]:
+        self._work.spend(self._vocabulary.size)
+        return list(map(self._vocabulary.token_bytes, range(self._vocabulary.size)))
 
     def _free_text(
         self, stops: Sequence[str], trigger: str | None = None, max_chars: int | None = None
     ) -> ir.Node:
         """Text without any of `stops`, such that none appears before a `trigger` after it ends."""
         stops = [*stops, *self._ends]
+        self._work.spend(sum(map(len, stops)) * (len(trigger or "") + 10))
         endings = [ir.sequence([ir.choice(map(ir.Text, stops)), ir.ANY_TEXT])]
         if trigger is not None:
             endings += [

@@ -8,7 +8,7 @@ from functools import lru_cache
 from threading import Event
 from typing import Any
 
-from cfgdecode.cache import MAX_GRAMMARS, cached_token_list
+from cfgdecode.cache import MAX_GRAMMARS
 from cfgdecode.errors import Error, IncompleteOutput
 from cfgdecode.generation import Generation
 from cfgdecode.grammar import Grammar
@@ -33,7 +33,6 @@ class Service:
     def __init__(self, model: Any, tokenizer: Any, settings: Settings) -> None:
         self._model, self._tokenizer, self._settings = model, tokenizer, settings
         self.name: str = settings.name or model.name_or_path
-        self._tokens = cached_token_list(tokenizer)
         self._chat = ChatTemplate(tokenizer, settings.tool_format)
         config = model.config.get_text_config(decoder=True)
         self.context: int = (
@@ -42,7 +41,8 @@ class Service:
             or getattr(config, "n_positions", tokenizer.model_max_length)
         )
         # Builds the vocabulary now, and fails now if the model and the tokenizer do not match.
-        self._size = Generation(model, [], None, tokenizer).vocabulary.text_size
+        self._vocabulary = Generation(model, [], None, tokenizer).vocabulary
+        self._width: int = config.vocab_size
 
     def check_name(self, name: str | None) -> None:
         if name not in (None, self.name):
@@ -59,7 +59,7 @@ class Service:
         choices = []
         for index in range(len(prompts) * request.n):
             prompt, stopper = prompts[index // request.n], Stopper(client_left)
-            options = sampling_options(request, index % request.n, self._size)
+            options = sampling_options(request, index % request.n, self._width)
             budget = self._budget(request.token_limit, len(prompt))
             try:
                 generation = Generation(
@@ -88,7 +88,7 @@ class Service:
         try:
             if field == "tools":
                 return field, _tools_grammar(json.dumps(tool_fields), self._chat.tool_format)
-            return field, None if spec is None else spec.grammar(self._tokens)
+            return field, None if spec is None else spec.grammar(self._vocabulary)
         except Error as error:
             raise ApiError(str(error), field) from None
 

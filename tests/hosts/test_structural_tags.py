@@ -6,12 +6,14 @@ import json
 import pytest
 
 from cfgdecode import Error
-from cfgdecode.hosts.specs import Spec
+from cfgdecode.hosts.specs import Spec, sized_vocabulary
 from cfgdecode.token_list import TokenList
 
 ALPHABET = "<a>1"
 START, END = 256, 257
-TOKENS = TokenList((*(bytes([byte]) for byte in range(256)), None, None), {"<|s|>": START}, (END,))
+TOKENS = TokenList(
+    (*(bytes([byte]) for byte in range(256)), None, None), {"<|s|>": START, "<|e|>": END}, (END,)
+)
 
 
 def part(kind, **fields):
@@ -64,7 +66,7 @@ def test_the_same_texts_are_accepted_as_by_xgrammar(root):
     compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo([]), max_threads=1)
     compiled = compiler.compile_structural_tag(spec_of(root).text)
     judge = xgrammar.GrammarMatcher(compiled, terminate_without_stop_token=True)
-    grammar = spec_of(root).grammar(TOKENS)
+    grammar = spec_of(root).grammar(sized_vocabulary(TOKENS, (END,), 258))
     for length in range(7):
         for text in map("".join, itertools.product(ALPHABET, repeat=length)):
             judge.reset()
@@ -83,6 +85,17 @@ def test_a_special_tokens_name_in_a_string_stands_for_the_token():
     assert takes(root, "x", START, "go1>y")
     assert not takes(root, "x<|s|>go1>y")
     assert not takes(root, "x", START, "y")
+
+
+@pytest.mark.parametrize("separator", ["", "<|s|>"])
+def test_an_end_token_ends_the_text(separator):
+    tags = [tag("a", end="!"), tag("b", end="!<|e|>")]
+    root = part("tags_with_separator", tags=tags, separator=separator)
+    between = [START] if separator else []
+    assert takes(root, "a1!", *between, "b1!")
+    assert not takes(root, "b1!", *between, "a1!")
+    matcher = spec_of(root).compile(TOKENS, (END,), 258).matcher()
+    assert matcher.count_allowed([*b"b1!", START]) == 3
 
 
 def test_tokens_can_be_triggers():
@@ -115,6 +128,8 @@ def nested(depth):
         (part("token", token="<|x|>"), "no token"),
         (part("token", token=10**30), "outside"),
         (part("or", elements=[]), "no text"),
+        (part("sequence", elements=[part("any_tokens")] * 20_000), "too many"),
+        (part("dispatch", rules=[[f"<{n}>", A] for n in range(1000)]), "too many"),
         (nested(200), "nested"),
     ],
 )

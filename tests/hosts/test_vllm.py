@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import subprocess
 import sys
 import time
@@ -35,7 +34,7 @@ def client(mode):
     if mode == "speculative":
         command += ["--speculative-config", NGRAM]
     environment = os.environ | {"CFGDECODE_VLLM": "1", "VLLM_NO_USAGE_STATS": "1"}
-    with subprocess.Popen(command, env=environment, start_new_session=True) as server:
+    with subprocess.Popen(command, env=environment) as server:
         try:
             client = served.client_for(port)
             while not is_up(client):
@@ -43,8 +42,7 @@ def client(mode):
                 time.sleep(1)
             yield client
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(server.pid, signal.SIGKILL)
+            server.terminate()
 
 
 def is_up(client):
