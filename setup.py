@@ -27,6 +27,7 @@ core = Extension(
 directives = {
     "language_level": 3,
     "auto_pickle": False,
+    "autotestdict": False,
     "boundscheck": CHECKED,
     "cdivision": True,
     "wraparound": False,

@@ -1,11 +1,13 @@
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, final
+from typing import Any, Never, final
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from cfgdecode.errors import LimitExceeded
 
+@disjoint_base
 class TokenTable:
     size: int
     text_size: int
@@ -32,6 +34,7 @@ class Constraint:
 @final
 class Matcher:
     constraint: Constraint
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     @property
     def can_end(self) -> bool: ...
     @property
@@ -63,6 +66,7 @@ class Limits:
     nesting: int
     schema_length: int
     schema_work: int
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     def check(self, name: str, amount: int, what: str) -> None: ...
     def exceeded(self, name: str, what: str) -> LimitExceeded: ...
 

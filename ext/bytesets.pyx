@@ -66,6 +66,7 @@ cdef inline bint bytes_overlap(const ByteSet* first, const ByteSet* second) noex
 
 
 @cython.final
+@cython.internal
 cdef class ByteSets:
     cdef Interner sets
 

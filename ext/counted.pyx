@@ -14,6 +14,7 @@ cdef enum:
 
 
 @cython.final
+@cython.internal
 cdef class Counts:
     cdef vector[Ids] up_to  # By number of characters: a bitmap of the tokens with no more.
     cdef Ids escaped  # The tokens that hold ESCAPE.

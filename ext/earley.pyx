@@ -28,6 +28,7 @@ cdef struct Item:
 
 
 @cython.final
+@cython.internal
 cdef class Earley(Parser):
     cdef Positions ps
     cdef Summaries summaries

@@ -8,6 +8,7 @@ from libc.stdint cimport int32_t
 
 
 @cython.final
+@cython.internal
 cdef class FollowSets:
     cdef Positions ps
     cdef Ids follow  # By position.

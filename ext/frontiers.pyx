@@ -53,6 +53,7 @@ cdef int sort_edges(Ids& edges) except -1:
 
 
 @cython.final
+@cython.internal
 cdef class Frontiers:
     """The table of frontiers, and the edges gathered so far for the next few."""
 

@@ -28,6 +28,7 @@ cdef struct Frame:
 
 
 @cython.final
+@cython.internal
 cdef class Lalr(Parser):
     cdef LrTable table
     cdef Labels labels

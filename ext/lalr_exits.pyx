@@ -31,6 +31,7 @@ cdef inline bint share_bits(const int32_t* first, const int32_t* second, size_t 
 
 
 @cython.final
+@cython.internal
 cdef class Exits:
     """An *exit table* has a set of lookaheads for each kernel item of a state."""
 

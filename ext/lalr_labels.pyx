@@ -23,6 +23,7 @@ cdef struct Scanner:  # An IdList of pairs.
 
 
 @cython.final
+@cython.internal
 cdef class Labels:
     cdef LrTable table
     cdef Regexes rx

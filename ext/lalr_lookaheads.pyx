@@ -13,6 +13,7 @@ cdef struct Ending:
 
 
 @cython.final
+@cython.internal
 cdef class Lookaheads:
     cdef LrTable table
     cdef Regexes rx

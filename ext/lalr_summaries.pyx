@@ -15,6 +15,7 @@ cdef struct Pending:
 
 
 @cython.final
+@cython.internal
 cdef class LalrSummaries:
     """Each result is a piece and a set of `Pending`."""
 

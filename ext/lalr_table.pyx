@@ -23,6 +23,7 @@ cdef struct Scanned:
 
 
 @cython.final
+@cython.internal
 cdef class LrTable:
     cdef int32_t state_count, symbol_count, terminal_count
     cdef vector[Action] actions  # By state and symbol. A goto's `depth` is its index.

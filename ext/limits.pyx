@@ -26,7 +26,7 @@ cdef class Limits:
     cdef public int64_t schema_length, schema_work
 
     def __init__(self):
-        self.compile_work = 80_000_000
+        self.compile_work = 50_000_000
         self.step_work = 40_000_000
         self.cache_bytes = 64 << 20
         self.text_length = 4_000_000
@@ -97,6 +97,7 @@ cdef inline int check_nesting(int depth) except -1:
 
 
 @cython.final
+@cython.internal
 cdef class Meter:
     """The bytes held by a group of tables that are dropped together."""
 

@@ -34,7 +34,7 @@ cdef class Constraint:
             raise GrammarError(why_nothing_matches(root, vocabulary))
 
     def __reduce__(self):
-        return restore_constraint, (ir.flattened(self.root), self.vocabulary)
+        return _restore_constraint, (ir.flattened(self.root), self.vocabulary)
 
     def matcher(self):
         """A matcher at the start of a new text."""
@@ -51,7 +51,7 @@ cdef class Constraint:
         return parser
 
 
-def restore_constraint(graph, vocabulary):
+def _restore_constraint(graph, vocabulary):
     return Constraint(ir.restored(graph), vocabulary)
 
 

@@ -4,6 +4,7 @@
 # the parser's own record of what follows that terminal. So the parser itself runs only where a
 # terminal ends, and both steps and masks are remembered by state.
 
+cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libcpp.algorithm cimport binary_search, sort
 from libcpp.vector cimport vector
@@ -32,6 +33,7 @@ cdef bint thread_precedes(const Thread& a, const Thread& b) noexcept nogil:
     return a.frame < b.frame if a.frame != b.frame else a.note < b.note
 
 
+@cython.internal
 cdef class Parser:
     cdef Walker walker
     cdef Regexes rx

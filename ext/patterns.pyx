@@ -14,6 +14,7 @@ cdef type RULE_NODE = ir.Rule, MEMBERS_NODE = ir.Members, TOKENS_NODE = ir.Token
 
 
 @cython.final
+@cython.internal
 cdef class PatternLoader:
     cdef Regexes rx
     cdef object stamp

@@ -67,6 +67,7 @@ cdef inline void paint_over(int32_t* mask, const int32_t* bitmap, size_t words) 
 
 
 @cython.final
+@cython.internal
 cdef class Pieces:
     cdef Interner pieces
     cdef Trie trie

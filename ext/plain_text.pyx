@@ -72,6 +72,7 @@ cdef inline int widened(int plainness, int below, int byte) noexcept:
 
 
 @cython.final
+@cython.internal
 cdef class PlainText:
     cdef Regexes rx
     cdef Memo lengths  # By state and plainness: a length known to fit, and one not worth trying.

@@ -46,6 +46,7 @@ cdef struct Rule:
 
 
 @cython.final
+@cython.internal
 cdef class Positions:
     cdef Interner nodes, lists
     cdef Regexes rx
@@ -169,7 +170,7 @@ cdef class Positions:
             id, rest = high_of(pending.back()), low_of(pending.back())
             pending.pop_back()
             node = self.at(id)
-            spend(4)
+            spend(12)
             if node.shortest == INFINITE or self.at(rest).shortest == INFINITE:
                 continue
             if TERMINAL <= node.kind <= CALL:

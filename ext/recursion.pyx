@@ -82,7 +82,7 @@ cdef int rewrite_cycle(Positions ps, Ids& cycle) except -1:
         for _ in range(cycle.size()):
             ps.new_rule(FAIL, UNKNOWN)
         for member in range(<int32_t>cycle.size()):
-            spend(16 * old_moves[member].words)
+            spend(8 * old_moves[member].words)
             for move in old_moves[member].items[:old_moves[member].words // 2]:
                 grow = ps.then(move.next, ps.node(JUMP, first_grow + member))
                 if calls_rank(ps, move.symbol, rank):

@@ -58,6 +58,7 @@ cdef struct Regex:
 
 
 @cython.final
+@cython.internal
 cdef class Regexes:
     cdef Interner nodes, lists
     cdef ByteSets bytes
@@ -110,7 +111,7 @@ cdef class Regexes:
         cdef int32_t id = self.nodes.find(&made.kind, 4)
         if id != UNKNOWN:
             return id
-        spend(8)
+        spend(24)
         describe_regex(self, &made)
         check_nesting(made.depth)
         if made.guard > ANYTHING and self.at(made.guard).kind == BOTH:

@@ -7,6 +7,7 @@ from cfgdecode.errors import GrammarError, VocabularyError
 
 
 @cython.final
+@cython.internal
 cdef class RuleLoader:
     cdef Positions ps
     cdef Walker walker
@@ -111,11 +112,8 @@ cdef class RuleLoader:
                 raise GrammarError(f"token {token} has no text; compile for a vocabulary instead")
             elif id is None:
                 raise VocabularyError(f"the vocabulary has no special token {token!r}")
-            elif id in vocabulary.eos_token_ids:
-                raise GrammarError(
-                    f"token {token!r} ends the text, so a grammar cannot call for it; "
-                    "it is allowed wherever the grammar can end"
-                )
+            elif id in vocabulary.eos_token_ids:  # A model stops there, so nothing may follow.
+                ways.push_back(self.terminal(TERMINAL, self.walker.rx.ahead(EPSILON)))
             else:
                 ids.push_back(vocabulary.checked_id(id))
         cdef int32_t listed = self.ps.lists.intern_set(ids)

@@ -24,6 +24,7 @@ cdef inline int32_t exit_of(int32_t id, int32_t kind) noexcept:
 
 
 @cython.final
+@cython.internal
 cdef class Summaries:
     cdef Walker walker
     cdef Positions ps

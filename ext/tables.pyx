@@ -74,6 +74,7 @@ cdef inline bint set_has(IdList* ids, int32_t id) noexcept:
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Interner:
     """Lists by content. A record is `header` words for its owner, then an `IdList`.
 
@@ -222,6 +223,7 @@ cdef struct MemoSlot:
 
 @cython.final
 @cython.no_gc
+@cython.internal
 cdef class Memo:
     """A map from two ids to one or two. A missing entry reads as UNKNOWN."""
 

@@ -24,6 +24,7 @@ cdef struct Node:
 
 
 @cython.final
+@cython.internal
 cdef class Trie:
     cdef vector[uint8_t] label
     cdef vector[Node] nodes  # With one more at the end, where the last one's children end.

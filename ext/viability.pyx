@@ -14,6 +14,7 @@ cdef struct Entry:
 
 
 @cython.final
+@cython.internal
 cdef class GuardFlow:
     cdef Positions ps
     cdef vector[Entry] entries

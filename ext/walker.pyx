@@ -30,6 +30,7 @@ cdef struct Place:
 
 
 @cython.final
+@cython.internal
 cdef class Walker:
     """One generation of a vocabulary's tables."""
 

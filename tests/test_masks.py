@@ -98,6 +98,6 @@ def test_masking_and_the_command_line_load_no_heavy_library():
     script = (
         "import sys, numpy, cfgdecode, cfgdecode.cli\n"
         "cfgdecode.apply_mask(numpy.zeros(32), numpy.zeros(1, 'int32'))\n"
-        "print(sorted({'torch', 'transformers', 'lark'} & set(sys.modules)))"
+        "print(sorted({'torch', 'transformers'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -50,7 +50,8 @@ def test_first_mask(benchmark, engines, name, syntax):
 def test_first_mask_of_python(benchmark, engines):
     engine, text = engines("cfgdecode"), (BUILT_IN / "python.lark").read_text()
     assert benchmark.pedantic(
-        lambda: first_mask(engine, engine.compile("lark", text, parser="lalr", postlex={})), rounds=3
+        lambda: first_mask(engine, engine.compile("lark", text, parser="lalr", postlex={})),
+        rounds=3,
     )
 
 

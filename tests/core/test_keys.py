@@ -6,15 +6,17 @@ import re
 import pytest
 from oracles.walks import check_against_judge, random_tokens
 
-from cfgdecode import Grammar, ir
+from cfgdecode import Grammar, ir, limits
 from cfgdecode.syntax.regex import read_regex
 
 KEYS = ["a", "a|b", "a+", "[ab]{1,2}", "b|ab|aa", "[a-z]+", "ab?", "a*b"]
 LISTED = ["1", "11", "1b"]
 
 
-@pytest.mark.parametrize("seed", range(80))
-def test_members_agree_with_a_direct_check(seed, any_cache):
+@pytest.mark.parametrize("seed", range(120))
+def test_members_agree_with_a_direct_check(seed, monkeypatch):
+    if seed % 20 == 0:
+        monkeypatch.setattr(limits, "cache_bytes", 0)
     rng = random.Random(seed)
     key, rest = rng.choice(KEYS), rng.choice(["", "", "1"])
     listed = {entry: rng.random() < 0.3 for entry in rng.sample(LISTED, rng.randint(0, 2))}

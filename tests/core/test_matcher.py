@@ -135,8 +135,12 @@ def test_special_tokens():
     assert matcher.advance(TOOL) and allowed(matcher) == [1]
     with pytest.raises(VocabularyError, match="<other>"):
         matcher_for(Grammar('root ::= <other> "b"'))
-    with pytest.raises(GrammarError, match="ends the text"):
-        matcher_for(Grammar(f'root ::= <[{END}]> "b"'))
+
+
+def test_an_end_token_in_a_grammar_ends_the_text():
+    matcher = matcher_for(Grammar(f'root ::= "a" <[{END}]> "b" | "c" <[{END}]>'))
+    assert allowed(matcher) == [2]
+    assert matcher.advance(2) and allowed(matcher) == [END]
 
 
 def test_fill_masks_takes_rows_of_any_kind():
