@@ -135,7 +135,9 @@ def test_front_end(syntax):
                 assert matcher.advance(ids[-1])
             ids += matcher.shortest_completion()
             assert constraint.matcher().count_allowed([*ids, 257]) == len(ids) + 1
-            text = b"".join(TOKENS[i] or b"" for i in ids).decode()
+            if syntax == "gbnf" and "<[" in source:  # A token called by its id need not be text.
+                continue
+            text = b"".join(TOKENS[i] for i in ids).decode()
             if syntax == "json_schema":
                 json.loads(text)
             elif syntax == "regex" and not re.search(r"\\[pP]", source):
