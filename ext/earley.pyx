@@ -47,12 +47,16 @@ cdef class Earley(Parser):
         self.items, self.texts = new_interner(self.meter, 2), new_lists(self.meter)
         self.exit_sets, self.origins = new_memo(self.meter), new_memo(self.meter)
         cdef RuleLoader loader = RuleLoader(self.ps, walker, vocabulary)
+        cdef GuardFlow flow
         cdef int32_t start = loader.load_grammar(root)
         self.special_tokens = loader.special_tokens
         self.has_checks = loader.has_checks
         make_set(self.special_tokens)
         if self.ps.at(start).guarded and self.ps.at(start).shortest != INFINITE:
-            start = GuardFlow(self.ps, self.meter).prune(start)
+            flow = GuardFlow(self.ps, self.meter)
+            start = flow.prune(start)
+            if flow.is_rough:
+                self.unproved = {loader.names.get(id) or "a regex" for id in flow.far_terminals}
         if self.ps.at(start).shortest != INFINITE:
             self.origins.put(NO_IDS, 0, 0)
             self.waiting.push_back(self.item(DONE, NO_IDS, NOTHING))

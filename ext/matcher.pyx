@@ -11,8 +11,10 @@ from cpython.buffer cimport (
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset, strchr
 
+import warnings
+
 from cfgdecode import ir
-from cfgdecode.errors import DeadEnd, GrammarError, VocabularyError
+from cfgdecode.errors import DeadEnd, GrammarError, GrammarWarning, VocabularyError
 
 cdef enum:
     FINISHED = -1  # In place of a state, after an end token.
@@ -29,9 +31,15 @@ cdef class Constraint:
 
     def __init__(self, root, TokenTable vocabulary not None):
         self.root, self.vocabulary = root, vocabulary
-        if self.current_parser().start == NO_STATE:
+        cdef Parser parser = self.current_parser()
+        if parser.start == NO_STATE:
             from cfgdecode.diagnosis import why_nothing_matches
             raise GrammarError(why_nothing_matches(root, vocabulary))
+        if parser.unproved:
+            warnings.warn(GrammarWarning(
+                f"where {', '.join(sorted(parser.unproved))} can end depends on text far ahead, so "
+                "not every dead end could be ruled out; a finished text is valid all the same"
+            ), stacklevel=2)
 
     def __reduce__(self):
         return _restore_constraint, (ir.flattened(self.root), self.vocabulary)

@@ -43,6 +43,7 @@ cdef class Parser:
     cdef int32_t start  # NO_STATE if no text matches.
     cdef Ids special_tokens  # Those that the grammar names, sorted.
     cdef bint has_checks
+    cdef set unproved  # The names of terminals that may lead to a dead end, or None.
     cdef vector[Thread] threads
     cdef vector[Move] ended  # Guards, each with a frame.
     cdef Ids frames

@@ -14,6 +14,7 @@ cdef class RuleLoader:
     cdef TokenTable vocabulary
     cdef PatternLoader patterns
     cdef dict loaded
+    cdef dict names  # Of the terminals that look ahead, by regex.
     cdef list bodies  # By rule. They are loaded in turn, so a chain of rules needs no recursion.
     cdef Ids special_tokens
     cdef bint has_open_end, has_checks
@@ -21,7 +22,7 @@ cdef class RuleLoader:
     def __cinit__(self, Positions ps, Walker walker, TokenTable vocabulary):
         self.ps, self.walker, self.vocabulary = ps, walker, vocabulary
         self.patterns = PatternLoader(walker)
-        self.loaded, self.bodies = {}, []
+        self.loaded, self.names, self.bodies = {}, {}, []
 
     cdef int32_t load_grammar(self, root) except -1:
         """The start position, with every rule measured, ranked and free of left recursion."""
@@ -81,7 +82,10 @@ cdef class RuleLoader:
             return ps.node(CALL, self.add_rule(node))
         if kind is TOKENS_NODE:
             return self.load_tokens(node.tokens, node.or_text)
-        return self.terminal(TERMINAL, self.patterns.load(node, False, depth))
+        id = self.patterns.load(node, False, depth)
+        if kind is TERMINAL_NODE and self.walker.rx.at(id).flags & LOOKS_AHEAD:
+            self.names[id] = node.name
+        return self.terminal(TERMINAL, id)
 
     cdef int32_t terminal(self, int32_t kind, int32_t regex) except -1:
         cdef Regexes rx = self.walker.rx

@@ -3,10 +3,17 @@
 # A grammar has few guards, so for each position and the guard it is entered under, a fixpoint finds
 # the guards it can end under. If some entry has no outcome, the start position is wrapped in AVOID,
 # which hands each symbol the guards that the rest could not go on from.
+#
+# Guards that look arbitrarily far ahead outlive their terminal and pile up. Past a few of those, the
+# rest count as no guard: that prunes less, never too much, and the terminals are reported.
 
 cimport cython
 from libc.stdint cimport int32_t
+from libcpp.algorithm cimport find
 from libcpp.vector cimport vector
+
+cdef enum:
+    MAX_FAR_GUARDS = 12
 
 cdef struct Entry:
     int32_t position, guard
@@ -21,6 +28,8 @@ cdef class GuardFlow:
     cdef vector[Ids] readers  # By entry: the entries whose outcome uses its outcome.
     cdef Ids pending
     cdef Memo reads
+    cdef Ids far_guards, far_terminals
+    cdef bint is_rough  # Whether some guards were not followed.
 
     def __cinit__(self, Positions ps, Meter meter):
         self.ps, self.reads = ps, new_scratch()
@@ -38,6 +47,22 @@ cdef class GuardFlow:
         if self.reads.add(known.other, reader):
             self.readers[known.other].push_back(reader)
         return self.ps.rx.lists.at(known.value)
+
+    cdef int read_terminal(self, int32_t terminal, int32_t before, Ids& guards) except -1:
+        cdef Regexes rx = self.ps.rx
+        cdef IdList* ends = rx.lists.at(guards_after(rx, terminal, before))
+        cdef Ids* far = &self.far_guards
+        cdef int32_t guard
+        for guard in ends.items[:ends.count]:
+            if rx.at(guard).flags & WIDE and not rx.at(before).flags & WIDE:
+                self.far_terminals.push_back(terminal)
+            if rx.at(guard).flags & WIDE and find(far.begin(), far.end(), guard) == far.end():
+                if far.size() < MAX_FAR_GUARDS:
+                    far.push_back(guard)
+                else:
+                    guard, self.is_rough = ANYTHING, True
+            guards.push_back(guard)
+        return make_set(guards)
 
     cdef int32_t evaluate(self, int32_t id) except -1:
         cdef Positions ps = self.ps
@@ -62,7 +87,7 @@ cdef class GuardFlow:
                 if is_alive(ps.rx, guard, CAN_MATCH):
                     between.push_back(guard)
             elif symbol.kind != SPECIAL:
-                extend(between, ps.rx.lists.at(guards_after(ps.rx, symbol.a, entry.guard)))
+                self.read_terminal(symbol.a, entry.guard, between)
             elif ps.rx.matches_at_end(entry.guard):
                 between.push_back(ANYTHING)
             for guard in between:

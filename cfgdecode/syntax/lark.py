@@ -14,7 +14,7 @@ from cfgdecode.syntax.lark_lalr import lalr_table
 from cfgdecode.syntax.lark_lexer import IGNORED, Lexer
 from cfgdecode.syntax.lark_loader import LarkGrammar, load_lark
 from cfgdecode.syntax.lark_rules import lower_rules
-from cfgdecode.syntax.problems import grammar_error
+from cfgdecode.syntax.problems import grammar_error, warn
 
 _LEXERS = {"earley": ("dynamic", "dynamic_complete", "basic"), "lalr": ("contextual", "basic")}
 
@@ -45,7 +45,8 @@ def read_lark(
         raise GrammarError(f"with the {lexer} lexer, `define` takes only regexes, not grammars")
     grammar = load_lark(text, start, define, source_path, postlex, expand="dynamic" not in lexer)
     if parser == "lalr":
-        _finishing_rules(grammar, start, dict.fromkeys(grammar.used, ir.ANY_CHAR))
+        layout = [postlex.INDENT_type, postlex.DEDENT_type] if postlex else []
+        _finishing_rules(grammar, start, dict.fromkeys([*grammar.terminals, *layout], ir.ANY_CHAR))
         return lalr_table(grammar, start, lexer == "contextual", postlex)
     return _earley_rules(grammar, start, lexer)
 
@@ -71,15 +72,23 @@ def _earley_rules(grammar: LarkGrammar, start: str, lexer_name: str) -> ir.Node:
     skipped = ir.Repeat(ir.choice(ignored)) if ignored else ir.EMPTY
     terminals |= grammar.inserted
     never = ir.Terminal(ir.NOTHING)  # The basic lexer may give all of a terminal's texts to others.
-    symbols = {name: ir.sequence([terminals.get(name, never), skipped]) for name in grammar.used}
+    made = [*grammar.terminals, *grammar.inserted]
+    symbols = {name: ir.sequence([terminals.get(name, never), skipped]) for name in made}
     return ir.sequence([skipped, _finishing_rules(grammar, start, symbols)])
 
 
 def _finishing_rules(grammar: LarkGrammar, start: str, symbols: Mapping[str, ir.Node]) -> ir.Rule:
-    rules = lower_rules(grammar.trees, symbols)
+    unmade = sorted(grammar.used.difference(symbols))
+    hint = "is declared, but nothing makes it; pass define=, or postlex= for indentation"
+    problems = [grammar.problem(name, f"{name} {hint}") for name in unmade]
+    rules = lower_rules(grammar.trees, {**symbols, **dict.fromkeys(unmade, ir.NOTHING)})
     endless = unfinishable(rules.values())
     if rules[start] in endless:
         fault = "can never finish: each of its alternatives needs a rule that cannot"
-        problems = [grammar.problem(rule.name, f"rule {rule.name!r} {fault}") for rule in endless]
+        endings = [grammar.problem(rule.name, f"rule {rule.name!r} {fault}") for rule in endless]
+        raise grammar_error(grammar.text, problems or endings)
+    if problems and not grammar.rules:  # Lark's dynamic lexer fails where it expects one.
         raise grammar_error(grammar.text, problems)
+    for problem in problems:  # Its other lexers just never take those branches.
+        warn(grammar.text, problem)
     return rules[start]

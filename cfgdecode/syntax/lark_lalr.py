@@ -29,7 +29,8 @@ def lalr_table(
     lexer = Lexer(grammar)
     table = _parse_table(grammar, start)
     layout = [indenter.NL_type, indenter.INDENT_type, indenter.DEDENT_type] if indenter else []
-    terminals = list(dict.fromkeys([_END, *grammar.terminals, *layout]))
+    used = [symbol.name for rule in grammar.rules for symbol in rule.expansion if symbol.is_term]
+    terminals = list(dict.fromkeys([_END, *grammar.terminals, *layout, *used]))
     root = f"$root_{start}"
     names = dict.fromkeys([*terminals, root, *(rule.origin.name for rule in grammar.rules)])
     ids = {name: id for id, name in enumerate(names)}

@@ -91,11 +91,6 @@ def load_lark(
             grammar.terminals[_stand_in(name)] = TerminalDef(_stand_in(name), PatternRE(value))
         else:
             grammar.inserted[_stand_in(name)] = value
-    made = {*grammar.terminals, *grammar.inserted, *map(_stand_in, declared)}
-    if indenter:
-        made |= {indenter.INDENT_type, indenter.DEDENT_type}
-    hint = "is declared, but nothing makes it; pass define=, or postlex= for indentation"
-    problems += [grammar.problem(name, f"{name} {hint}") for name in grammar.used - made]
     if start not in grammar.trees:
         hint = did_you_mean(start, defined) or "; name the first rule with start="
         problems.append(Problem(f"there is no start rule {start!r}{hint}"))

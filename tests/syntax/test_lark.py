@@ -76,6 +76,25 @@ def test_define():
     assert lalr.accepts("a;b;") and not lalr.accepts("a;b")
 
 
+@pytest.mark.parametrize("options", MODES[1:])
+def test_a_declared_terminal_that_nothing_makes_is_never_taken(options):
+    with pytest.warns(GrammarWarning, match="LATER is declared, but nothing makes it"):
+        grammar = Grammar('start: "a" LATER | "b"\n%declare LATER', **options)
+    assert grammar.explain("a").startswith("line 1, column 1: found 'a', but expected 'b'")
+
+
+def test_terminals_whose_end_depends_on_far_text_are_warned_of_and_still_exact():
+    quotes = "'\"`|!"
+    text = "start: (WORD | " + " | ".join(f"Q{n}" for n in range(5)) + ")+\nWORD: /[a-z]/\n"
+    text += "".join(rf"Q{n}: /[{q}](\\[{q}]|.)*?[{q}]/" + "\n" for n, q in enumerate(quotes))
+    grammar, judge, rng = Grammar(text), lark.Lark(text, ambiguity="forest"), random.Random(0)
+    with pytest.warns(GrammarWarning, match="Q0, Q1.* can end depends on text far ahead"):
+        grammar.accepts("a")
+    samples = ["".join(rng.choices("'\"\\a", k=rng.randint(2, 8))) for _ in range(300)]
+    verdicts = [parses(judge, sample) for sample in samples]
+    assert any(verdicts) and list(map(grammar.accepts, samples)) == verdicts
+
+
 def test_many_optional_parts_are_not_expanded():
     text = "start: " + " ".join(f'"{n},"?' for n in range(40))
     assert Grammar(text).accepts("3,17,39,")
@@ -103,7 +122,7 @@ class Reordering(PythonIndenter):
         ("start: A\nA: /a*/", {}, ["line 2", "terminal A can match no text"]),
         (r"start: /(a)\1/", {}, ["column 8", "reference"]),
         (r'start: "a" /(?<=a)b/', {}, ["column 12", "looks behind"]),
-        ("start: A\n%declare A", {}, ["nothing makes it"]),
+        ("start: A?\n%declare A", {}, ["nothing makes it"]),
         ('start: "<" TEXT ">"\nTEXT: /.+/', {}, ["TEXT", 'swallows the ">"', "dynamic_complete"]),
         ('start: x | y\nx: "a"\ny: "a"', {"parser": "lalr"}, ["Reduce/Reduce", "earley"]),
         ('start: A "a"\nA: /a+/', {"parser": "lalr"}, ["no text matches"]),
