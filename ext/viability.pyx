@@ -4,8 +4,8 @@
 # the guards it can end under. If some entry has no outcome, the start position is wrapped in AVOID,
 # which hands each symbol the guards that the rest could not go on from.
 #
-# Guards that look arbitrarily far ahead outlive their terminal and pile up. Past a few of those, the
-# rest count as no guard: that prunes less, never too much, and the terminals are reported.
+# Guards that look arbitrarily far ahead outlive their terminal and pile up. Past a few of those,
+# the rest count as no guard: that prunes less, never too much, and the terminals are reported.
 
 cimport cython
 from libc.stdint cimport int32_t

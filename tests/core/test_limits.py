@@ -78,7 +78,9 @@ def test_a_compile_past_its_limit_leaves_the_vocabulary_whole(monkeypatch):
 
 
 ENDLESS_WORK = """
+import signal
 import cfgdecode
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 cfgdecode.limits.compile_work = 2**60
 # Two ways to say one thing; proving that takes 2**40 states.
 grammar = cfgdecode.Grammar.from_regex(r"(?![ab]*a[ab]{40}$)(a|b)*a[ab]{20}[ab]{20}")
