@@ -10,6 +10,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 from cfgdecode._core import Constraint
 from cfgdecode.grammar import Grammar, as_grammar
@@ -18,6 +19,8 @@ from cfgdecode.vocabulary import Vocabulary
 
 MAX_VOCABULARIES = 4
 MAX_GRAMMARS = 64
+
+_TOKEN_LISTS: WeakValueDictionary[Hashable, TokenList] = WeakValueDictionary()  # By content.
 
 
 @dataclass(frozen=True)
@@ -65,13 +68,7 @@ def _identity(source: Any) -> Hashable:
 @lru_cache(MAX_VOCABULARIES)
 def _read(tokenizer: _Keyed) -> TokenList:
     tokens = read_tokenizer(tokenizer.value)
-    return _intern(_Keyed(tokens.content(), tokens))
-
-
-@lru_cache(MAX_VOCABULARIES)
-def _intern(tokens: _Keyed) -> TokenList:
-    first: TokenList = tokens.value
-    return first
+    return _TOKEN_LISTS.setdefault(tokens.content(), tokens)
 
 
 @lru_cache(MAX_GRAMMARS)

@@ -58,6 +58,8 @@ def _swallowed_follower(items: tuple[ir.Node, ...], vocabulary: TokenTable) -> s
     end = next(end for end in range(len(items) + 1) if is_empty(0, end))
     start = next(start for start in reversed(range(end)) if is_empty(start, end))
     before, after = _edge_name(items[start], -1), _edge_name(items[end - 1], 0)
+    if not before or not after:
+        return "text must follow where an end token, EOF or a lookahead allows none"
     return (
         f"{before} takes as much text as it can, so it swallows the {after} that must follow it. "
         f"Change {before} so that it cannot match the start of {after}, "
@@ -66,15 +68,15 @@ def _swallowed_follower(items: tuple[ir.Node, ...], vocabulary: TokenTable) -> s
 
 
 def _edge_name(node: ir.Node, side: int) -> str:
-    """The name of a terminal at the start (0) or the end (-1) of `node`."""
+    """The name of a terminal at the start (0) or the end (-1) of `node`, if it has one."""
     pending, visited = [node], {node}
     while pending:
         node = pending.pop()
         if isinstance(node, ir.Terminal):
-            return node.name or "a terminal"
+            return node.name
         parts = [part for part in ir.children(node) if not isinstance(part, ir.Repeat)]
         for part in parts if side else reversed(parts):
             if part not in visited:
                 visited.add(part)
                 pending.append(part)
-    return "a terminal"
+    return ""

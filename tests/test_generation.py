@@ -79,7 +79,7 @@ def test_a_valid_text_at_the_budget_says_whether_it_could_have_gone_on(random_mo
 def test_a_grammar_may_name_the_end_token_only_at_its_end(random_model, tokenizer):
     grammar = YES_OR_NO + Grammar.token("<|im_end|>")
     assert generate(random_model, "Hi", grammar, tokenizer).text in ("yes", "no")
-    with pytest.raises(IncompleteOutput, match="stopped unfinished"):
+    with pytest.raises(cfgdecode.GrammarError, match="where an end token"):
         generate(random_model, "Hi", grammar + YES_OR_NO, tokenizer)
 
 
