@@ -28,7 +28,7 @@ cdef class Limits:
     def __init__(self):
         self.compile_work = 50_000_000
         self.step_work = 40_000_000
-        self.cache_bytes = 64 << 20
+        self.cache_bytes = 32 << 20
         self.text_length = 4_000_000
         self.schema_length = 20_000_000
         self.lark_text_length = 500_000
