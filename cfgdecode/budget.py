@@ -12,7 +12,7 @@ from collections import deque
 
 from cfgdecode._core import Matcher
 from cfgdecode.errors import IncompleteOutput
-from cfgdecode.masks import allocate_mask, allowed_ids
+from cfgdecode.masks import next_tokens
 
 Plan = list[int]
 
@@ -63,13 +63,11 @@ def tokens_that_fit(matcher: Matcher, candidates: list[int], plan: Plan, left: i
 def _search(matcher: Matcher, budget: int) -> Plan | None:
     """The fewest bytes need not be the fewest tokens, so try other openings, longest first."""
     vocabulary = matcher.constraint.vocabulary
-    mask = allocate_mask(1, vocabulary)
     queue: deque[tuple[Matcher, Plan]] = deque([(matcher, [])])
     searched = 0
     while queue:
         before, opening = queue.popleft()
-        before.fill_mask(mask)
-        tokens = allowed_ids(mask[0]).tolist()
+        tokens = next_tokens(before).tolist()
         tokens.sort(key=lambda token: -len(vocabulary.token_bytes(token) or b""))
         for token in tokens:
             after = before.fork()

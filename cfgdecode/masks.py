@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cfgdecode._core import mask_scores
+from cfgdecode._core import Matcher, mask_scores
 from cfgdecode.errors import VocabularyError
 from cfgdecode.vocabulary import Vocabulary
 
@@ -61,6 +61,13 @@ def masked_copy(scores: Tensor, mask: Mask) -> tuple[Tensor, list[int]]:
 def allowed_ids(words: Mask) -> NDArray[np.intp]:
     """The tokens that one row of a mask allows."""
     return np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
+
+
+def next_tokens(matcher: Matcher) -> NDArray[np.intp]:
+    """The tokens that `matcher` allows now."""
+    mask = allocate_mask(1, matcher.constraint.vocabulary)
+    matcher.fill_mask(mask)
+    return allowed_ids(mask[0])
 
 
 def allow_only(words: Mask, token_ids: Any) -> None:

@@ -7,9 +7,8 @@ from __future__ import annotations
 
 import random
 
-import numpy as np
-
 from cfgdecode._core import Constraint, Matcher
+from cfgdecode.masks import next_tokens
 
 MAX_EXPECTED = 12
 MAX_FREE_BYTES = 120  # A sample heads for the nearest end after at most this many.
@@ -42,12 +41,7 @@ def explain(on_bytes: Constraint, text: str) -> str | None:
 
 
 def _next_bytes(matcher: Matcher) -> list[int]:
-    mask = np.zeros(9, dtype="<i4")
-    matcher.fill_mask(mask)
-    allowed: list[int] = np.flatnonzero(
-        np.unpackbits(mask.view(np.uint8), count=256, bitorder="little")
-    ).tolist()
-    return allowed
+    return [token for token in next_tokens(matcher).tolist() if token < 256]
 
 
 def _expected(matcher: Matcher) -> str:

@@ -10,7 +10,7 @@ from cfgdecode._core import Matcher
 from cfgdecode.errors import IncompleteOutput
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.masker import Masker
-from cfgdecode.masks import allocate_mask, allowed_ids
+from cfgdecode.masks import next_tokens
 from cfgdecode.output import FinishReason, Output
 
 OnLimit = Literal["raise", "close", "truncate"]
@@ -62,7 +62,4 @@ def cut_off(output: Output, budget: int, which: str = "the text") -> IncompleteO
 
 
 def _can_only_end(matcher: Matcher) -> bool:
-    vocabulary = matcher.constraint.vocabulary
-    mask = allocate_mask(1, vocabulary)
-    matcher.fill_mask(mask)
-    return len(allowed_ids(mask[0])) == len(vocabulary.eos_token_ids)
+    return len(next_tokens(matcher)) == len(matcher.constraint.vocabulary.eos_token_ids)

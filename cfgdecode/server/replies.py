@@ -108,9 +108,8 @@ def _choice(index: int, content: Json, finish_reason: str | None = None) -> Json
 def _calls(ending: Ending) -> list[Json]:
     return [
         {
-            "id": secrets.token_hex(5)[
-                :9
-            ],  # Mistral's templates take back only ids of this length.
+            # Mistral's templates take back only ids of this length.
+            "id": secrets.token_hex(5)[:9],
             "type": "function",
             "function": {"name": call.name, "arguments": call.arguments_json},
         }
