@@ -10,33 +10,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
-from cfgdecode import ir, texts
-from cfgdecode._core import Constraint
-from cfgdecode.errors import GrammarError
-from cfgdecode.schema.spelling import NULL, canonical_chars, quote, quoted
+from cfgdecode import ir
+from cfgdecode.schema.probes import Probe
+from cfgdecode.schema.spelling import canonical_chars, quote, quoted
 from cfgdecode.syntax.regex import read_regex
-from cfgdecode.vocabulary import byte_vocabulary
 
 _START, _END = 0, -1
-
-
-class Probe:
-    """Asks the engine about a set of JSON strings, so that no second matcher is needed.
-
-    It keeps no constraint, which would keep the engine's tables alive for as long as it is cached.
-    """
-
-    def __init__(self, strings: ir.Node) -> None:
-        # The other branch keeps an empty set from being a compile error.
-        self._root = ir.Choice((ir.Terminal(strings), NULL))
-
-    def is_empty(self) -> bool:
-        return not Constraint(self._root, byte_vocabulary()).matcher().advance(ord('"'))
-
-    def has(self, text: str) -> bool:
-        if any("\ud800" <= char <= "\udfff" for char in ("" if text.isascii() else text)):
-            raise GrammarError(f"{text!a} has half a surrogate pair, which no pattern can test")
-        return texts.accepts(Constraint(self._root, byte_vocabulary()), quote(text))
 
 
 class Pattern:

@@ -13,7 +13,8 @@ from cfgdecode.schema import spelling
 from cfgdecode.schema.document import Document
 from cfgdecode.schema.formats import FORMATS, format_pattern
 from cfgdecode.schema.keywords import NOT_ENUM, NOT_FORMAT, NOT_PATTERN, Part, count_bounds
-from cfgdecode.schema.patterns import Pattern, Probe, search_pattern
+from cfgdecode.schema.patterns import Pattern, search_pattern
+from cfgdecode.schema.probes import Probe
 
 _NO_TEXTS: frozenset[str] = frozenset()
 
