@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 from cfgdecode import ir
-from cfgdecode._core import Constraint, TokenTable, matches_nothing
+from cfgdecode._core import Constraint, TokenTable, limits, matches_nothing
+from cfgdecode.errors import DeadEnd, LimitExceeded
 from cfgdecode.vocabulary import byte_vocabulary
 
 MAX_PARTS_TRIED = 200
 
 
 def why_nothing_matches(root: ir.Node, vocabulary: TokenTable) -> str:
+    try:
+        with limits.shared("compile_work", "the work of finding the cause"):
+            return _narrow_down(root, vocabulary)
+    except (LimitExceeded, DeadEnd) as error:
+        return f"no text matches the grammar, and the cause was not found: {error}"
+
+
+def _narrow_down(root: ir.Node, vocabulary: TokenTable) -> str:
     node, rule = root, ""
     visited = {root}
     for _ in range(MAX_PARTS_TRIED):

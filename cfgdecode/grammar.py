@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from importlib import resources
 from pathlib import Path
 from typing import Any, Self
@@ -32,6 +32,7 @@ class Grammar:
 
     _root: ir.Node
     _to_value: Callable[[str], Any]
+    _compiled_on_bytes: Constraint | None = None
 
     def __init__(self, text: str, **options: Any) -> None:
         read = getattr(Grammar, f"from_{detect_syntax(text)}")
@@ -87,10 +88,14 @@ class Grammar:
 
     @classmethod
     def from_json_schema(
-        cls, schema: Any, whitespace: str = "flexible", key_order: str = "declared"
+        cls,
+        schema: Any,
+        whitespace: str = "flexible",
+        key_order: str = "required",
+        extra_keys: bool = True,
     ) -> Self:
         """JSON that is valid under a schema: a dict, JSON text, or a type that Pydantic takes."""
-        return cls._from_ir(*read_schema(schema, whitespace, key_order))
+        return cls._from_ir(*read_schema(schema, whitespace, key_order, extra_keys))
 
     @classmethod
     def from_choices(cls, strings: Iterable[str]) -> Self:
@@ -212,9 +217,12 @@ class Grammar:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._root, self._to_value = ir.restored(state["graph"]), state["to_value"]
 
-    @cached_property
+    @property
     def _on_bytes(self) -> Constraint:
-        return self.compile(byte_vocabulary())
+        # `functools.cached_property` holds a lock, which a forked process would never get.
+        if self._compiled_on_bytes is None:
+            self._compiled_on_bytes = self.compile(byte_vocabulary())
+        return self._compiled_on_bytes
 
     def accepts(self, text: str) -> bool:
         """Whether `text` is in the language."""

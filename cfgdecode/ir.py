@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 MAX_CODE_POINT = 0x10FFFF
+KEY_ORDERS = ("declared", "required", "any")
 
 
 class Node:
@@ -158,8 +159,11 @@ class Members(Node):
 
     Each of `listed` is `(entry, required)` and comes at most once. Each of `unlisted` is
     `(key, rest)` and comes any number of times, but no key's text comes twice: so keys are
-    patterns without overlap that spell each value in one way. If `ordered`, listed entries keep
-    their order, and unlisted ones come last unless `interleaved`. No entry or key may be empty.
+    patterns without overlap that spell each value in one way. No entry or key may be empty.
+
+    In "declared" `order`, listed entries keep their order, and unlisted ones come last, or anywhere
+    if no entry is required. In "required" order, an entry may come once all the required entries
+    before it have come, and unlisted ones count as last. "any" order has no such rule.
     """
 
     listed: tuple[tuple[Node, bool], ...]
@@ -167,8 +171,7 @@ class Members(Node):
     separator: Node
     low: int = 0
     high: int | None = None
-    ordered: bool = True
-    interleaved: bool = False
+    order: str = "any"
 
 
 class LalrItem(NamedTuple):

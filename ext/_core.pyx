@@ -27,6 +27,7 @@ include "vocabulary.pyx"
 # Rules
 include "positions.pyx"
 include "members.pyx"
+include "lookahead_cycles.pyx"
 include "recursion.pyx"
 include "viability.pyx"
 include "follow.pyx"
@@ -48,5 +49,6 @@ include "lalr.pyx"
 
 # The public classes
 include "completion.pyx"
+include "history.pyx"
 include "matcher.pyx"
 include "scores.pyx"

@@ -84,10 +84,10 @@ cdef Split split_counted(Walker walker, int32_t state) except *:
         head, tail = rx.at(state).a, rx.at(state).b
     cdef Regex* loop = rx.at(head)
     cdef Regex* rest = rx.at(tail)
-    if loop.kind != REPEAT or not loop.flags & WIDE or rest.flags & LOOKS_BEHIND or (
-        loop.b <= 1 and loop.c == INFINITE
-    ):
+    if loop.kind != REPEAT or not loop.flags & WIDE or loop.b <= 1 and loop.c == INFINITE:
         return Split(UNKNOWN, UNKNOWN)
+    if loop.flags & (LOOKS_AHEAD | LOOKS_BEHIND) or rest.flags & LOOKS_BEHIND:
+        return Split(UNKNOWN, UNKNOWN)  # Lookaround can tell counts apart from any distance.
     # No token can tell a bound that lies further off than its length.
     cdef int32_t low = min(loop.b, walker.trie.longest + 1)
     cdef int32_t high = INFINITE if loop.c >= walker.trie.longest else loop.c

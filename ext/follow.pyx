@@ -45,10 +45,11 @@ cdef class FollowSets:
             after = ps.rx.bytes.join(after, node.first)
             after = ps.rx.bytes.join(after, ps.at(members.separator).first)
             self.add(members.separator, after)
-            for part in (members.listed, members.unlisted):
-                entries = ps.lists.at(part)
-                for i in range(0, entries.count, 2):
-                    self.add(entries.items[i], after)
+            for i in range(<int32_t>members.listed.size()):
+                self.add(members.listed[i].entry, after)
+            entries = ps.lists.at(members.unlisted)
+            for i in range(0, entries.count, 2):
+                self.add(entries.items[i], after)
         return 0
 
 

@@ -4,8 +4,11 @@
 # tables without locks, and lets one global count the work of the call in progress.
 
 cimport cython
+from cpython.contextvars cimport get_value
 from cpython.exc cimport PyErr_CheckSignals, PyErr_SetInterrupt
 from libc.stdint cimport int64_t
+
+from contextvars import ContextVar
 
 from cfgdecode.errors import LimitExceeded
 
@@ -14,6 +17,7 @@ cdef extern from "Python.h":
 
 cdef enum:
     WORK_BETWEEN_CHECKS = 1 << 18
+    WORK_OF_A_CALL = 16  # What even a call that finds everything cached takes from an allowance.
     MAX_NESTING = 1000  # Bounds every recursion here to a fraction of a thread's stack.
 
 
@@ -40,6 +44,10 @@ cdef class Limits:
         if amount > getattr(self, name):
             raise self.exceeded(name, what)
 
+    def shared(self, str name, str what):
+        """A `with` block in which all of this thread's calls together get the work limit `name`."""
+        return Allowance(name, what)
+
     def exceeded(self, str name, str what):
         return LimitExceeded(
             f"{what} is over the limit of {getattr(self, name):,}; "
@@ -53,14 +61,60 @@ limits = LIMITS
 cdef int64_t work_until_check = 0
 cdef int64_t work_after_check = 0
 cdef bint compiling = False
+cdef object CURRENT_ALLOWANCE = ContextVar("allowance", default=None)
+cdef int open_allowances = 0  # In all threads. Calls look for their own only if there is any.
+cdef Allowance charged = None  # The allowance that the counters above were taken from.
 
 
-cdef inline void start_work(bint compile) noexcept:
-    global work_until_check, work_after_check, compiling
-    cdef int64_t allowed = LIMITS.compile_work if compile else LIMITS.step_work
+@cython.final
+@cython.internal
+cdef class Allowance:
+    cdef str name, what
+    cdef int64_t left
+    cdef object outer
+
+    def __cinit__(self, str name, str what):
+        self.name, self.what, self.left = name, what, getattr(LIMITS, name)
+
+    def __enter__(self):
+        global open_allowances
+        self.outer = CURRENT_ALLOWANCE.set(self)
+        open_allowances += 1
+
+    def __exit__(self, *exception):
+        global open_allowances, charged
+        CURRENT_ALLOWANCE.reset(self.outer)
+        open_allowances -= 1
+        if charged is self:
+            charged = None
+
+
+cdef inline int start_work(bint compile) except -1:
+    global compiling
+    compiling = compile
+    if cython.unlikely(open_allowances):
+        return start_shared_work()
+    allow_work(LIMITS.compile_work if compile else LIMITS.step_work)
+    return 0
+
+
+cdef inline void allow_work(int64_t allowed) noexcept:
+    global work_until_check, work_after_check
     work_until_check = min(allowed, WORK_BETWEEN_CHECKS)
     work_after_check = allowed - work_until_check
-    compiling = compile
+
+
+cdef int start_shared_work() except -1:
+    """Settle the account of the call before, whichever thread made it, and open this call's."""
+    global charged
+    if charged is not None:
+        charged.left = work_after_check + work_until_check
+    charged = get_value(CURRENT_ALLOWANCE)
+    if charged is None:
+        allow_work(LIMITS.compile_work if compiling else LIMITS.step_work)
+        return 0
+    allow_work(charged.left)
+    return spend(WORK_OF_A_CALL)
 
 
 cdef inline int spend(int64_t work) except -1:
@@ -71,20 +125,20 @@ cdef inline int spend(int64_t work) except -1:
 
 
 cdef int check_work() except -1:
-    global work_until_check, work_after_check
     if PyOS_InterruptOccurred():
         # A Python handler may let another thread into these tables, so the call cannot resume.
         PyErr_SetInterrupt()
         PyErr_CheckSignals()
         raise LimitExceeded("the work was interrupted")
     cdef int64_t left = work_after_check + work_until_check
+    if left < 0 and charged is not None:
+        raise LIMITS.exceeded(charged.name, charged.what)
     if left < 0:
         start_work(compiling)  # A compile in another thread may be between two of its calls.
         if compiling:
             raise LIMITS.exceeded("compile_work", "the work of compiling")
         raise LIMITS.exceeded("step_work", "the work of one step")
-    work_until_check = min(left, WORK_BETWEEN_CHECKS)
-    work_after_check = left - work_until_check
+    allow_work(left)
     return 0
 
 

@@ -18,6 +18,7 @@ from cfgdecode.errors import DeadEnd, GrammarError, GrammarWarning, VocabularyEr
 
 cdef enum:
     FINISHED = -1  # In place of a state, after an end token.
+    WORK_OF_EMPTY_TABLES = 500
 
 
 @cython.final
@@ -29,7 +30,7 @@ cdef class Constraint:
     cdef Parser parser  # None when its tables have been dropped.
     cdef object __weakref__
 
-    def __init__(self, root, TokenTable vocabulary not None):
+    def __cinit__(self, root, TokenTable vocabulary not None):
         self.root, self.vocabulary = root, vocabulary
         cdef Parser parser = self.current_parser()
         if parser.start == NO_STATE:
@@ -44,12 +45,12 @@ cdef class Constraint:
     def __reduce__(self):
         return _restore_constraint, (ir.flattened(self.root), self.vocabulary)
 
-    def matcher(self):
-        """A matcher at the start of a new text."""
-        cdef Matcher matcher = Matcher.__new__(Matcher)
-        matcher.constraint, matcher.parser = self, self.current_parser()
-        matcher.states.push_back(matcher.parser.start)
-        return matcher
+    def matcher(self, bytes lead not None=b""):
+        """A matcher at the start of a new text, which must begin with `lead`, outside the grammar.
+
+        `lead` lets a model rewrite the last token of its prompt together with the text's start.
+        """
+        return Matcher.__new__(Matcher, self, lead)
 
     cdef Parser current_parser(self):
         cdef Parser parser = self.parser
@@ -65,6 +66,7 @@ def _restore_constraint(graph, vocabulary):
 
 cdef Parser new_parser(root, TokenTable vocabulary):
     start_work(True)
+    spend(WORK_OF_EMPTY_TABLES)
     cdef Walker walker = vocabulary.current_walker()
     cdef int64_t shared_before = walker.meter.bytes
     cdef Parser parser = (Lalr if type(root) is ir.LalrTable else Earley)(root, vocabulary, walker)
@@ -83,22 +85,36 @@ cdef class Matcher:
 
     cdef readonly Constraint constraint
     cdef Parser parser
-    cdef Ids states  # One for the start, and one after each token.
-    cdef Ids tokens
+    cdef History history
+    cdef bytes lead
 
-    def __init__(self):
-        raise TypeError("get a matcher from Constraint.matcher()")
+    def __cinit__(self, source=None, bytes lead not None=b""):
+        """All the work is done here, so that no matcher can exist half made."""
+        cdef Matcher twin
+        if type(source) is Matcher:
+            twin = source
+            self.constraint, self.parser, self.lead = twin.constraint, twin.parser, twin.lead
+            self.history = twin.history.fork()
+        elif type(source) is Constraint:
+            self.constraint, self.lead = source, lead
+            self.parser = self.constraint.current_parser()
+            start_work(False)
+            self.history = new_history(self.parser.start_after(lead) if lead else self.parser.start)
+            if self.history.start == NO_STATE:
+                raise VocabularyError(f"this vocabulary cannot spell {lead!r}")
+        else:
+            raise TypeError("get a matcher from Constraint.matcher()")
 
     @property
     def can_end(self):
         """Whether an end token is allowed."""
         start_work(False)
-        return self.states.back() == FINISHED or self.parser.can_end(self.states.back())
+        return self.history.state == FINISHED or self.parser.can_end(self.history.state)
 
     @property
     def is_finished(self):
         """Whether an end token was taken."""
-        return self.states.back() == FINISHED
+        return self.history.state == FINISHED
 
     def fill_mask(self, mask, Py_ssize_t row=0):
         """Overwrite a row of `mask` with one bit a token, set if the token is allowed."""
@@ -113,11 +129,10 @@ cdef class Matcher:
         """Take a token if it is allowed, and say whether it was."""
         cdef int32_t token = self.constraint.vocabulary.checked_id(token_id)
         self.prepare()
-        cdef int32_t state = self.after_token(self.states.back(), token)
+        cdef int32_t state = self.after_token(self.history.state, token)
         if state == NO_STATE:
             return False
-        self.tokens.push_back(token)
-        self.states.push_back(state)
+        self.history.append(token, state)
         return True
 
     def count_allowed(self, token_ids):
@@ -125,7 +140,7 @@ cdef class Matcher:
         cdef Ids tokens = [self.constraint.vocabulary.checked_id(token) for token in token_ids]
         cdef size_t count
         self.prepare()
-        cdef int32_t state = self.states.back()
+        cdef int32_t state = self.history.state
         for count in range(tokens.size()):
             start_work(False)
             state = self.after_token(state, tokens[count])
@@ -135,39 +150,43 @@ cdef class Matcher:
 
     def rollback(self, Py_ssize_t n):
         """Undo the last `n` tokens."""
-        if not 0 <= n <= <Py_ssize_t>self.tokens.size():
-            raise ValueError(f"cannot roll back {n} tokens: {self.tokens.size()} were taken")
-        self.tokens.resize(self.tokens.size() - n)
-        self.states.resize(self.tokens.size() + 1)
+        if not 0 <= n <= <Py_ssize_t>self.history.length():
+            raise ValueError(f"cannot roll back {n} tokens: {self.history.length()} were taken")
+        self.history.truncate(self.history.length() - n)
 
     def reset(self):
         """Go back to the start."""
-        self.rollback(self.tokens.size())
+        self.rollback(self.history.length())
 
     def fork(self):
         """An independent matcher at the same place, with the same history."""
-        cdef Matcher twin = Matcher.__new__(Matcher)
-        twin.constraint, twin.parser = self.constraint, self.parser
-        twin.states, twin.tokens = self.states, self.tokens
-        return twin
+        return Matcher.__new__(Matcher, self)
 
     def forced_bytes(self):
         """The bytes that every way on begins with."""
         cdef Ids forced
         self.prepare()
-        if self.states.back() != FINISHED:
-            find_forced_bytes(self.parser, self.states.back(), forced)
+        if self.history.state != FINISHED:
+            find_forced_bytes(self.parser, self.history.state, forced)
         return bytes(<list>forced)
 
     def forced_tokens(self):
         """Tokens for the forced bytes, but for a tail that could merge with what follows."""
         self.prepare()
-        return [] if self.is_finished else find_forced_tokens(self.parser, self.states.back())
+        return [] if self.is_finished else find_forced_tokens(self.parser, self.history.state)
 
     def shortest_completion(self):
         """Tokens after which the text can end, in as few bytes as possible."""
         self.prepare()
-        return [] if self.is_finished else find_completion(self.parser, self.states.back())
+        return [] if self.is_finished else find_completion(self.parser, self.history.state)
+
+    def fewest_tokens_left(self):
+        """A quick lower bound on the number of tokens that the text still needs."""
+        self.prepare()
+        cdef int64_t longest = max(self.parser.walker.trie.longest, 1)
+        if self.is_finished or self.parser.has_checks:  # A CHECK counts as a byte, but reads none.
+            return 0
+        return (self.parser.shortest(self.history.state) + longest - 1) // longest
 
     cdef inline int32_t after_token(self, int32_t state, int32_t token) except -2:
         if self.constraint.vocabulary.is_end_token(token):
@@ -178,7 +197,7 @@ cdef class Matcher:
     cdef int paint(self, int32_t* mask) except -1:
         cdef int32_t token, i, words = self.constraint.vocabulary.mask_words
         self.prepare()
-        cdef int32_t state = self.states.back()
+        cdef int32_t state = self.history.state
         if state == FINISHED:
             memset(mask, 0, 4 * words)
         else:
@@ -195,9 +214,9 @@ cdef class Matcher:
         return 0
 
     cdef dead_end(self):
-        wanted = bytes([b for b in range(256) if self.parser.scan(self.states.back(), b)])
+        wanted = bytes([b for b in range(256) if self.parser.scan(self.history.state, b)])
         return DeadEnd(
-            f"after {self.tokens.size()} tokens the text must go on with one of the bytes "
+            f"after {self.history.length()} tokens the text must go on with one of the bytes "
             f"{wanted!r}, but no token of this vocabulary fits there"
         )
 
@@ -208,15 +227,16 @@ cdef class Matcher:
         return 0
 
     cdef int move_to_fresh_tables(self) except -1:
-        cdef Matcher fresh = self.constraint.matcher()
+        cdef Matcher fresh = self.constraint.matcher(self.lead)
         cdef int64_t own = fresh.parser.meter.bytes, shared = fresh.parser.walker.meter.bytes
         cdef int32_t token
-        for token in self.tokens:
+        cdef Ids tokens
+        self.history.list_tokens(tokens)
+        for token in tokens:
             start_work(False)
-            fresh.states.push_back(fresh.after_token(fresh.states.back(), token))
+            fresh.history.append(token, fresh.after_token(fresh.history.state, token))
         fresh.parser.make_room(own, shared)
-        self.parser = fresh.parser
-        self.states.swap(fresh.states)
+        self.parser, self.history = fresh.parser, fresh.history
         return 0
 
 

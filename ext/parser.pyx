@@ -41,6 +41,8 @@ cdef class Parser:
     cdef Interner states, lists
     cdef Memo steps
     cdef int32_t start  # NO_STATE if no text matches.
+    cdef int32_t start_frame
+    cdef bint drops_leading_space
     cdef Ids special_tokens  # Those that the grammar names, sorted.
     cdef bint has_checks
     cdef set unproved  # The names of terminals that may lead to a dead end, or None.
@@ -102,16 +104,22 @@ cdef class Parser:
         shared.least_budget = max(shared.least_budget, 2 * (shared.bytes - shared_before))
 
     cdef int set_start(self, int32_t frame, bint drops_leading_space) except -1:
-        cdef int32_t space = self.rx.single_byte[c" "]
-        self.threads.clear()
-        if drops_leading_space and space != NOTHING:
-            self.threads.push_back(Thread(space, frame, 0))
-            space = self.rx.ahead(self.rx.negate(self.rx.starts_with(space)))
-            self.threads.push_back(Thread(space, frame, 0))
-        else:
-            self.threads.push_back(Thread(EPSILON, frame, 0))
-        self.start = self.intern_threads()
+        self.start_frame, self.drops_leading_space = frame, drops_leading_space
+        self.start = self.start_after(b"")
         return 0
+
+    cdef int32_t start_after(self, bytes lead) except -1:
+        """The state that reads `lead` and then a text of the grammar."""
+        cdef Regexes rx = self.rx
+        cdef int32_t literal = rx.literal(lead, len(lead)), space = rx.single_byte[c" "]
+        if literal == NOTHING:
+            return NO_STATE
+        self.threads.clear()
+        if self.drops_leading_space and space != NOTHING and not lead.endswith(b" "):
+            self.threads.push_back(Thread(rx.concat(literal, space), self.start_frame, 0))
+            literal = rx.concat(literal, rx.ahead(rx.negate(rx.starts_with(space))))
+        self.threads.push_back(Thread(literal, self.start_frame, 0))
+        return self.intern_threads()
 
     cdef int32_t intern_threads(self) except -1:
         cdef size_t i, kept = min(self.threads.size(), <size_t>1)

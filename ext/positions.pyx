@@ -23,6 +23,8 @@ cdef enum:  # Kinds. The first two have one position each, whose id is the kind.
     LOOP  # a, from b to c times.
     MEMBERS  # Of collection a, after c entries, of which b tells the listed and d the unlisted.
     NEXT_MEMBER  # The same, after the separator.
+    IN_LISTED_KEY  # After position a and d bytes that the sorted keys from b to c share.
+    AFTER_LISTED_KEY  # After position a and the key of listed entry b.
     AVOID  # a, where what follows cannot go on under any guard of set b.
 
 cdef struct Position:
@@ -102,6 +104,8 @@ cdef class Positions:
         cdef Position made = Position(INFINITE, NO_BYTES, False, 0, 0, 0, 0, 0, 0, 0)
         cdef int32_t kind = node.kind, item
         cdef Position* part
+        if kind == IN_LISTED_KEY or kind == AFTER_LISTED_KEY:
+            return False  # See `describe`.
         if kind == DONE:
             made.shortest = 0
         elif kind == TERMINAL or kind == KEY:
@@ -135,6 +139,13 @@ cdef class Positions:
             return False
         node.shortest, node.first, node.guarded = made.shortest, made.first, made.guarded
         return True
+
+    cdef inline void describe(
+        self, int32_t id, int32_t shortest, int32_t first, int32_t parent
+    ) noexcept:
+        """Set the attributes of a position whose maker knows them already."""
+        cdef Position* node = self.at(id)
+        node.shortest, node.first, node.guarded = shortest, first, self.at(parent).guarded
 
     cdef inline int absorb(self, Position* whole, int32_t id) except -1:
         cdef Position* part = self.at(id)
@@ -194,7 +205,7 @@ cdef class Positions:
                 if jumped.add(id, rest):
                     pending.push_back(pack(self.rules[node.a].body, rest))
             elif node.kind != DONE:
-                expand_members(self, node, rest, pending)
+                expand_members(self, id, rest, pending)
         return self.join_moves(found)
 
     cdef int32_t join_moves(self, vector[int64_t]& found) except -1:

@@ -2,7 +2,10 @@
 
 cimport cython
 from libc.stdint cimport int32_t
+from libcpp.algorithm cimport sort
+from libcpp.utility cimport move
 
+from cfgdecode import ir
 from cfgdecode.errors import GrammarError, VocabularyError
 
 
@@ -18,6 +21,7 @@ cdef class RuleLoader:
     cdef list bodies  # By rule. They are loaded in turn, so a chain of rules needs no recursion.
     cdef Ids special_tokens
     cdef bint has_open_end, has_checks
+    cdef bint checks_text  # Whether some CHECK asks for more than the end of the text.
 
     def __cinit__(self, Positions ps, Walker walker, TokenTable vocabulary):
         self.ps, self.walker, self.vocabulary = ps, walker, vocabulary
@@ -44,6 +48,8 @@ cdef class RuleLoader:
                 changed |= ps.measure_range(starts[rule], starts[rule + 1])
         if self.has_open_end and not ps.at(ps.rules[0].body).guarded:
             narrow_open_ends(ps)
+        if self.checks_text:
+            LookaheadCycles(ps).rewrite()
         remove_left_recursion(ps)
         return ps.rules[0].body
 
@@ -96,6 +102,7 @@ cdef class RuleLoader:
         if rx.at(regex).shortest == 0 and guard != ANYTHING:
             if is_alive(rx, guard, CAN_MATCH):
                 empty, self.has_checks = self.ps.node(CHECK, guard), True
+                self.checks_text |= rx.at(guard).first != NO_BYTES
             ways = two_ids(empty, self.terminal(kind, rx.without(regex, EPSILON)))
             return self.ps.one_of(ways)
         self.has_open_end |= rx.at(regex).flags & OPEN_ENDED
@@ -128,18 +135,28 @@ cdef class RuleLoader:
 
     cdef int32_t load_members(self, node) except -1:
         cdef Positions ps = self.ps
-        cdef Ids listed, unlisted
-        cdef int32_t key
+        cdef Collection members
+        cdef Ids unlisted
+        cdef int32_t key, id
         for entry, is_required in node.listed:
-            listed.push_back(self.load(entry, 1))
-            listed.push_back(bool(is_required))
+            id = self.load(entry, 1)
+            members.keys.push_back(ListedKey(self.key_of(entry, id), members.listed.size()))
+            members.listed.push_back(Listed(id, is_required))
+        sort(members.keys.begin(), members.keys.end())
         for pattern, rest in node.unlisted:
             key = self.patterns.load(pattern, False, 1)
             unlisted.push_back(ps.then(self.terminal(KEY, key), self.load(rest, 1)))
             unlisted.push_back(count_texts(self.walker.rx, key))
-        ps.collections.push_back(Collection(
-            ps.lists.intern_list(listed), ps.lists.intern_list(unlisted),
-            self.load(node.separator, 1), repeat_bound(node.low), repeat_bound(node.high),
-            node.ordered, node.interleaved,
-        ))
+        members.unlisted = ps.lists.intern_list(unlisted)
+        members.separator = self.load(node.separator, 1)
+        members.low, members.high = repeat_bound(node.low), repeat_bound(node.high)
+        members.order = ir.KEY_ORDERS.index(node.order)
+        ps.collections.push_back(move(members))
         return ps.node(MEMBERS, ps.collections.size() - 1)
+
+    cdef bytes key_of(self, entry, int32_t position):
+        """The literal text that an entry begins with, if more follows it."""
+        if type(entry) is not SEQUENCE_NODE or self.ps.at(position).kind != THEN:
+            return b""
+        first = entry.items[0]
+        return first.text.encode() if type(first) is TEXT_NODE else b""

@@ -14,6 +14,7 @@ from libcpp.vector cimport vector
 
 cdef enum:
     MAX_FAR_GUARDS = 12
+    AFTER_CHECK = 1 << 30  # Marks a guard that comes from a CHECK: no special token can meet it.
 
 cdef struct Entry:
     int32_t position, guard
@@ -83,12 +84,12 @@ cdef class GuardFlow:
             if symbol.kind == CALL:
                 extend(between, self.read(ps.rules[symbol.a].body, entry.guard, id))
             elif symbol.kind == CHECK:
-                guard = ps.rx.both(entry.guard, symbol.a)
+                guard = ps.rx.both(entry.guard & ~AFTER_CHECK, symbol.a)
                 if is_alive(ps.rx, guard, CAN_MATCH):
-                    between.push_back(guard)
+                    between.push_back(guard | AFTER_CHECK)
             elif symbol.kind != SPECIAL:
-                self.read_terminal(symbol.a, entry.guard, between)
-            elif ps.rx.matches_at_end(entry.guard):
+                self.read_terminal(symbol.a, entry.guard & ~AFTER_CHECK, between)
+            elif not entry.guard & AFTER_CHECK and ps.rx.matches_at_end(entry.guard):
                 between.push_back(ANYTHING)
             for guard in between:
                 extend(outcome, self.read(move.next, guard, id))
@@ -119,7 +120,7 @@ cdef class GuardFlow:
                         self.pending.push_back(reader)
         cdef IdList* last_guards = self.read(start, ANYTHING, 0)
         for guard in last_guards.items[:last_guards.count]:
-            if not ps.rx.matches_at_end(guard):
+            if not ps.rx.matches_at_end(guard & ~AFTER_CHECK):
                 dead.push_back(guard)
         if <int32_t>dead.size() == last_guards.count:
             return FAIL

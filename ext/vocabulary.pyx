@@ -28,12 +28,15 @@ cdef class TokenTable:
     cdef object users  # The constraints whose tables rest on `walker`.
 
     def __init__(self, tokens, tuple eos_token_ids, size, special_tokens, drops_leading_space):
+        if self.trie is not None:
+            raise VocabularyError("a vocabulary cannot be initialised twice; make a new one")
         if not 0 < size <= MAX_VOCABULARY:
             raise VocabularyError(f"size is {size}; it must be from 1 to {MAX_VOCABULARY:,}")
         self.size, self.mask_words = size, (size + 31) // 32
         self.eos_token_ids, self.special_tokens = eos_token_ids, dict(special_tokens)
         self.drops_leading_space = drops_leading_space
         cdef list spellings = list(tokens)
+        self.end_tokens.clear()
         for token in eos_token_ids:
             self.end_tokens.push_back(self.checked_id(token))
             if token < len(spellings):
@@ -47,8 +50,30 @@ cdef class TokenTable:
 
     def token_bytes(self, token_id):
         """What a token adds to the text, or None if it is never text."""
+        self.check_initialised()
         cdef int32_t token = self.checked_id(token_id), length = self.trie.length(token)
         return self.trie.spelling(token)[:length] if length else None
+
+    def tokens_short_of(self, bytes text not None):
+        """The tokens that spell a beginning of `text`, but not all of it."""
+        self.check_initialised()
+        cdef int32_t node = 0, rank
+        cdef list tokens = []
+        for byte in text[:len(text) - 1]:
+            node = self.trie.child(node, byte)
+            if not node:
+                break
+            for rank in range(self.trie.nodes[node].start, self.trie.own_end(node)):
+                tokens.append(self.trie.by_rank[rank])
+        return tokens
+
+    cdef inline int check_initialised(self) except -1:
+        if self.trie is None:
+            raise VocabularyError(
+                f"this {type(self).__name__} has no tokens: its __init__ must call "
+                "super().__init__(tokens, eos_token_ids)"
+            )
+        return 0
 
     cdef inline int32_t checked_id(self, token_id) except -1:
         cdef int overflow = 0
@@ -61,6 +86,7 @@ cdef class TokenTable:
         return find(self.end_tokens.begin(), self.end_tokens.end(), token) != self.end_tokens.end()
 
     cdef Walker current_walker(self):
+        self.check_initialised()
         if self.walker is None or self.walker.meter.is_over_budget():
             self.start_generation()
         return self.walker

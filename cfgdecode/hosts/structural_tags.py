@@ -152,7 +152,7 @@ class _Reader:
         if excludes:
             raise GrammarError("'excludes' in a json_schema format cannot be enforced")
         whitespace = self._whitespace if max_whitespace_cnt is None else "compact"
-        order = "any" if any_order else "declared"
+        order = "any" if any_order else "required"
         return Grammar.from_json_schema(json_schema, whitespace, order)._root
 
     def _regex(self, pattern: str) -> ir.Node:

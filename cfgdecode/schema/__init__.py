@@ -18,30 +18,43 @@ from cfgdecode.schema.diagnosis import no_instance
 from cfgdecode.schema.document import Document
 from cfgdecode.schema.keywords import Schema
 from cfgdecode.schema.lowering import Lowering
+from cfgdecode.schema.mistakes import schema_in
+from cfgdecode.schema.references import MayShareSubschemas, copy_for_each_resource
 
 __all__ = ["read_schema"]
 
 
 def read_schema(
-    schema: Any, whitespace: str, key_order: str
+    schema: Any, whitespace: str = "flexible", key_order: str = "required", extra_keys: bool = True
 ) -> tuple[ir.Node, Callable[[str], Any]]:
     """The JSON texts that are valid under `schema`, and how to turn one into its value."""
     if whitespace not in ("flexible", "compact"):
         raise GrammarError(f'whitespace must be "flexible" or "compact", not {whitespace!r}')
-    if key_order not in ("declared", "any"):
-        raise GrammarError(f'key_order must be "declared" or "any", not {key_order!r}')
-    try:
-        root, to_value = _load(schema)
-        lowering = Lowering(Document(root), whitespace, ordered=key_order == "declared")
+    if key_order not in ir.KEY_ORDERS:
+        raise GrammarError(f'key_order must be "required", "declared" or "any", not {key_order!r}')
+    if not isinstance(extra_keys, bool):
+        raise GrammarError(f"extra_keys must be True or False, not {extra_keys!r}")
+
+    def lower(root: Schema, may_share: bool) -> ir.Node:
+        lowering = Lowering(Document(root, may_share), whitespace, key_order, extra_keys)
         node = lowering.lower_root(root)
         if node is ir.NOTHING:
             raise no_instance(lowering, root)
+        return node
+
+    try:
+        loaded, to_value = _load(schema)
+        root = schema_in(loaded)
+        with limits.shared("compile_work", "the work of testing the schema's patterns"):
+            try:
+                return lower(root, may_share=not isinstance(schema, str)), to_value
+            except MayShareSubschemas:
+                return lower(copy_for_each_resource(root), may_share=False), to_value
     except RecursionError:
         raise LimitExceeded(
             "the schema is nested too deeply for Python's recursion limit; move inner schemas "
             'to "$defs", or raise the limit with sys.setrecursionlimit'
         ) from None
-    return node, to_value
 
 
 def _load(schema: Any) -> tuple[Schema, Callable[[str], Any]]:

@@ -16,16 +16,17 @@ def no_instance(lowering: Lowering, root: Schema) -> GrammarError:
     """The error for a `root` that was lowered to nothing."""
     document = lowering.document
     reason = "it is false" if root is False else "its keywords contradict each other"
-    schema, seen = root, set()
+    schema, seen, core = root, set(), None
     # A weaker schema may be refused, or too costly: then the last reason found has to do.
     with suppress(Error):
         while isinstance(schema, dict) and id(schema) not in seen:
             seen.add(id(schema))
             core = _core(lowering, lowering.logic.read(schema)[0])
-            keywords = " together with ".join(f'"{keyword}"' for keyword in core)
-            reason = f"nothing fits {keywords} at {document.pointer(core)}"
             inner = (child for child in _needed(lowering, core) if _is_void(lowering, child))
             schema = next(inner, False)
+    if core is not None:
+        keywords = " together with ".join(f'"{keyword}"' for keyword in core)
+        reason = f"nothing fits {keywords} at {document.pointer(core)}"
     return GrammarError(f"the schema has no valid instance: {reason}")
 
 

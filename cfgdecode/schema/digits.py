@@ -19,6 +19,10 @@ PLUS = ir.optional(ir.Text("+"))
 ANY_FRACTION = ir.Sequence((POINT, ir.Repeat(DIGIT, 1, MAX_DIGITS)))
 _SCALE: int = 10**MAX_DIGITS
 
+Range = tuple[Fraction, Fraction]
+ANY_MANTISSA: Range = (Fraction(1), 10 - Fraction(1, _SCALE))
+PLAIN_RANGE: Range = (Fraction(1, _SCALE), Fraction(_SCALE - 1))  # What needs no exponent.
+
 
 @cache
 def digit(first: int, last: int) -> ir.Node:
@@ -108,19 +112,20 @@ def decimals(low: Fraction, high: Fraction) -> ir.Node:
     return ir.choice([ir.sequence((integers(first, last), ANY_FRACTION)), *edges])
 
 
-def scientific(low: Fraction, high: Fraction) -> ir.Node:
+def scientific(low: Fraction, high: Fraction, mantissas: Range = ANY_MANTISSA) -> ir.Node:
     """Numbers such as `2.5e-07`, with one digit from 1 to 9 before the point. `low` is not 0."""
     if low > high:
         return ir.NOTHING
     (first, least), (last, most) = _normalise(low), _normalise(high)
+    bottom, top = max(mantissas[0], ANY_MANTISSA[0]), min(mantissas[1], ANY_MANTISSA[1])
+    least, most = max(least, bottom), min(most, top)
     if first == last:
         return _scaled(least, most, first, last)
-    one, under_ten = Fraction(1), 10 - Fraction(1, _SCALE)
     return ir.choice(
         (
-            _scaled(least, under_ten, first, first),
-            _scaled(one, under_ten, first + 1, last - 1),
-            _scaled(one, most, last, last),
+            _scaled(least, top, first, first),
+            _scaled(bottom, top, first + 1, last - 1),
+            _scaled(bottom, most, last, last),
         )
     )
 

@@ -26,6 +26,7 @@ from cfgdecode.schema.keywords import (
     Schema,
     near_miss,
 )
+from cfgdecode.schema.mistakes import TEXT_ANNOTATIONS, looks_like_field
 from cfgdecode.schema.references import References
 
 _DRAFT = re.compile(r"json-schema\.org/draft[-/](\d+)")
@@ -40,10 +41,11 @@ _EXCLUSIVE = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 
 
 class Document:
-    def __init__(self, root: Schema) -> None:
+    def __init__(self, root: Schema, may_share: bool = False) -> None:
         self.root = root
         self.draft = _draft_of(root)
-        self.references = References(root, self.draft)
+        self.references = References(root, self.draft, may_share)
+        self._reads_nullable = isinstance(root, dict) and "$schema" not in root
         self.applying: list[Part] = []  # Parts whose combinators are being expanded, for blame.
         self._checks = _CHECKS[self.draft]
         self._origins: dict[int, tuple[Part, Schema]] = {}  # Holding a schema keeps its id valid.
@@ -58,7 +60,7 @@ class Document:
             if name == "type" and type(value) is str and value in TYPES:
                 types = TYPES[value]
                 continue
-            if name in ANNOTATIONS:
+            if name in ANNOTATIONS and (type(value) is str or name not in TEXT_ANNOTATIONS):
                 continue
             check = self._checks.get(name)
             if check is None and id(schema) in self._origins:  # Ours are of the latest draft.
@@ -66,7 +68,9 @@ class Document:
             if check is None:
                 if name in KEYWORDS:
                     return self.read(self._modernise(schema))
-                self._note_unknown(schema, name)
+                if name == "nullable" and value is True and self._reads_nullable:
+                    return self.read(self._or_null(schema))
+                self._note_unknown(schema, name, value)
             elif not check[1](value):
                 return self.read(self._modernise(schema, name))
             elif name == "type":
@@ -153,13 +157,24 @@ class Document:
             self._noted.add(topic)
             warnings.warn(f"{self.place(schema, keyword)}: {problem}", GrammarWarning, stacklevel=2)
 
-    def _note_unknown(self, schema: Part, name: Any) -> None:
+    def _note_unknown(self, schema: Part, name: Any, value: Any) -> None:
         if not isinstance(name, str):
             raise self.refuse(schema, "", f"a key must be a string, not {_show(name)}")
-        if name == self.references.id_keyword:
+        if name == self.references.id_keyword and isinstance(value, str):
             self.references.notice(schema)
         elif meant := near_miss(name):
             self._warn_once(name, schema, name, f'not a keyword; did you mean "{meant}"?')
+        elif looks_like_field(name, value):
+            problem = 'not a keyword, so it is ignored; a field belongs under "properties"'
+            self._warn_once("field", schema, name, problem)
+
+    def _or_null(self, schema: Part) -> Part:
+        """OpenAPI's `nullable`: null passes, whatever else the schema says."""
+        self.references.notice(schema)
+        rest = {name: value for name, value in schema.items() if name != "nullable"}
+        rest.pop(self.references.id_keyword, None)
+        branches = [self.derive(schema, rest), self.derive(schema, {"type": "null"})]
+        return self.derive(schema, {"anyOf": branches})
 
     def _drop_siblings(self, schema: Part, warn: bool) -> Part:
         if warn:

@@ -33,11 +33,11 @@ _MAX_DEPTH = 20  # Deeper subschemas wait in a queue, so that nesting does not u
 
 
 class Lowering:
-    def __init__(self, document: Document, whitespace: str, ordered: bool) -> None:
+    def __init__(self, document: Document, whitespace: str, key_order: str, extra_keys: bool) -> None:
         self.document = document
         self.logic = Logic(document)
         self.punctuation = punctuation(whitespace)
-        self.ordered = ordered
+        self.key_order, self.extra_keys = key_order, extra_keys
         self._bare = _bare_types(whitespace)
         self._nodes: dict[int, ir.Node] = {id(True): self._bare[ANY], id(False): ir.NOTHING}
         self._case_nodes: dict[tuple[int, frozenset[int]], ir.Node] = {}
@@ -85,24 +85,21 @@ class Lowering:
         unlisted: Sequence[tuple[ir.Node, ir.Node]],
         low: int,
         high: int | None,
-        ordered: bool,
+        order: str,
     ) -> ir.Node:
         """At least one entry. Those that are `ir.NOTHING` are left out, if they may be."""
         kept = []
-        interleaved = True
         for entry in listed:
             if entry[0] is not ir.NOTHING:
                 kept.append(entry)
             elif entry[1]:
                 return ir.NOTHING
-            if entry[1]:  # Extra keys wait, so that a model cannot put required ones off for ever.
-                interleaved = False
         classes = tuple([entry for entry in unlisted if ir.NOTHING not in entry])
         low = low if low > 0 else 1
         if (not classes and low > len(kept)) or (high is not None and low > high):
             return ir.NOTHING
         comma = self.punctuation.comma
-        return ir.Members(tuple(kept), classes, comma, low, high, ordered, interleaved)
+        return ir.Members(tuple(kept), classes, comma, low, high, order)
 
     def _follow(self, schema: Part, part: Part) -> ir.Node:
         """Goes along a chain of bare references without recursion."""

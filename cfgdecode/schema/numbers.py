@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
@@ -137,20 +137,40 @@ def number_terminal(numbers: Numbers, types: int, canonical: bool) -> ir.Node:
     def spell_floats(low: Fraction, high: Fraction | None) -> ir.Node:
         plain = digits.decimals(low, min(_cap(low, high), _LARGEST_FLOAT))
         if is_plain:
-            most = _LARGEST_FLOAT if high is None else min(high, _LARGEST_FLOAT)
-            return ir.choice((plain, digits.scientific(max(low, _SMALLEST_FLOAT), most)))
+            return plain
         shapes = [_PRECISE, _NO_TRAILING_ZERO] if canonical else [_PRECISE]
         return _meet(plain, [*shapes, *checks], avoided)
 
     forms = []
     for low, high in _intervals(numbers):
         if types & INTEGER:
-            forms += _signed(spell_integers, _first_integer(low), _first_integer(high), Fraction(1))
+            for sign, least, most in _magnitudes(_first_integer(low), _first_integer(high), 1):
+                forms.append(ir.sequence((sign, spell_integers(least, most))))
         if types & FRACTION:
-            forms += _signed(spell_floats, _first_float(low), _first_float(high), Fraction(0))
+            for sign, least, most in _magnitudes(_first_float(low), _first_float(high), 0):
+                forms.append(ir.sequence((sign, spell_floats(least, most))))
+                if is_plain:
+                    forms.append(ir.sequence((sign, _with_exponent(numbers, sign, least, most))))
     pattern = ir.choice(forms)
     name = "integer" if types == INTEGER else "number"
     return pattern if pattern is ir.NOTHING else ir.Terminal(pattern, name)
+
+
+def _with_exponent(
+    numbers: Numbers, sign: ir.Node, low: Fraction, high: Fraction | None
+) -> ir.Node:
+    """The magnitudes from `low` to `high`, where the part before the exponent is in range too.
+
+    Otherwise a model that wants 8.5 where the maximum is 1 would be led on to `8.5e-100`.
+    """
+    high = _LARGEST_FLOAT if high is None else min(high, _LARGEST_FLOAT)
+    least, most = low, high
+    if numbers.excluded:  # They cut the range into pieces, and this is only one of them.
+        whole = _magnitudes(_first_float(numbers.low), _first_float(numbers.high), 0)
+        least, most = next((a, b or _LARGEST_FLOAT) for s, a, b in whole if s is sign)
+    needs_exponent = most < digits.PLAIN_RANGE[0] or least > digits.PLAIN_RANGE[1]
+    mantissas = digits.ANY_MANTISSA if needs_exponent else (least, most)
+    return digits.scientific(max(low, _SMALLEST_FLOAT), high, mantissas)
 
 
 def spell_number(number: float, types: int, canonical: bool) -> list[str]:
@@ -252,18 +272,13 @@ def _cap(low: Fraction, high: Fraction | None) -> Fraction:
     return Fraction(10**places) - Fraction(1, 10**MAX_DIGITS)
 
 
-def _signed(
-    spell: Callable[[Fraction, Fraction | None], ir.Node],
-    low: Fraction | None,
-    negated_high: Fraction | None,
-    least_negative: Fraction,
-) -> list[ir.Node]:
-    """Both signs of a range, given how to `spell` a range of magnitudes."""
-    forms = []
+def _magnitudes(
+    low: Fraction | None, negated_high: Fraction | None, least_negative: int
+) -> Iterator[tuple[ir.Node, Fraction, Fraction | None]]:
+    """A range cut at zero: each part's sign, and its least and greatest magnitude."""
     if negated_high is None or negated_high <= 0:
         high = None if negated_high is None else -negated_high
-        forms.append(spell(max(low or Fraction(0), Fraction(0)), high))
+        yield ir.EMPTY, max(low or Fraction(0), Fraction(0)), high
     if low is None or low < 0:
-        least = max(negated_high or least_negative, least_negative)
-        forms.append(ir.sequence((MINUS, spell(least, None if low is None else -low))))
-    return forms
+        least = max(negated_high or Fraction(0), Fraction(least_negative))
+        yield MINUS, least, None if low is None else -low

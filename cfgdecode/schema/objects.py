@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Unlisted = tuple[ir.Node, ir.Node]
 
 _VARIANT_COST = 30
+_ABOUT_OTHER_KEYS = ("additionalProperties", "unevaluatedProperties", "propertyNames")
 
 
 def lower_object(lowering: Lowering, parts: Sequence[Part]) -> ir.Node:
@@ -29,26 +30,51 @@ def lower_object(lowering: Lowering, parts: Sequence[Part]) -> ir.Node:
 
 
 class _Object:
-    __slots__ = ("_keys", "_lowering", "_named", "_ordered", "_shape")
+    __slots__ = ("_keys", "_lowering", "_named", "_order", "_shape")
 
     def __init__(self, lowering: Lowering, shape: ObjectShape) -> None:
         self._lowering, self._shape = lowering, shape
         self._named = shape.named()
         lowering.document.spend(2 * len(self._named), shape.parts[-1])
         self._keys = tuple(map(spelling.key, self._named))
-        self._ordered = lowering.ordered and self._has_one_order()
+        self._order = lowering.key_order if self._has_one_order() else "any"
 
     def lower(self) -> ir.Node:
         shape, lowering = self._shape, self._lowering
-        classes = [] if shape.high == len(shape.required) else key_classes(lowering.logic, shape)
+        classes = [] if shape.high == len(shape.required) else self._key_classes()
         unlisted = [self._unlisted(key_class) for key_class in classes]
         if shape.witnesses:
             entries = ir.choice(self._witnessed(classes, unlisted))
         else:
             listed = self._listed(self._named, shape.required)
-            entries = lowering.members(listed, unlisted, shape.low, shape.high, self._ordered)
+            entries = lowering.members(listed, unlisted, shape.low, shape.high, self._order)
         may_be_empty = not (shape.low or shape.required or shape.witnesses)
         return lowering.punctuation.object.around(entries, may_be_empty)
+
+    def _key_classes(self) -> list[KeyClass]:
+        logic, shape = self._lowering.logic, self._shape
+        if self._lowering.extra_keys or not self._can_go_without_extra_keys():
+            return key_classes(logic, shape)
+        if not shape.has_patterns:
+            return []
+        patterns = {key: True for part in shape.parts for key in part.get("patternProperties", ())}
+        closing = {"patternProperties": patterns, "additionalProperties": False}
+        parts = (*shape.parts, logic.document.derive(shape.parts[-1], closing))
+        return key_classes(logic, ObjectShape(logic, parts))
+
+    def _can_go_without_extra_keys(self) -> bool:
+        """Whether the author declared properties, and neither spoke of other keys nor needs any."""
+        shape, origin = self._shape, self._lowering.document.origin
+        if shape.witnesses or shape.low > sum(v is not False for v in self._named.values()):
+            return False
+        declares = False
+        for part in shape.parts:
+            written = origin(part)
+            if any(keyword in part for keyword in _ABOUT_OTHER_KEYS):
+                return False
+            if "properties" in part and isinstance(written, dict):  # Negation makes some up too.
+                declares |= part["properties"] is written.get("properties")
+        return declares
 
     def _has_one_order(self) -> bool:
         """False if parts declare different runs of keys, so that no author chose one order."""
@@ -133,14 +159,14 @@ class _Object:
         """Entries that end with a run of at least one from each class of `last`."""
         lowering = self._lowering
         if not last:
-            return lowering.members(listed, free, low, high, self._ordered)
+            return lowering.members(listed, free, low, high, self._order)
         alone = len(last) == 1 and not any(required for _, required in listed)
         lengths = range(1, (max(low, 1) if high is None else high) + 1)
         lowering.document.spend(_VARIANT_COST * len(lengths), self._shape.witnesses[0])
         ways = []
         for length in lengths:
             is_open = high is None and length == lengths[-1]
-            run = lowering.members([], last[-1:], length, None if is_open else length, False)
+            run = lowering.members([], last[-1:], length, None if is_open else length, "any")
             head = self._ending_with(listed, free, last[:-1], low - length, high and high - length)
             ways.append(ir.sequence((head, lowering.punctuation.comma, run)))
             if alone and length >= low:

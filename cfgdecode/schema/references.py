@@ -10,17 +10,59 @@ from collections import deque
 from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin
 
+from cfgdecode._core import limits
 from cfgdecode.schema.keywords import KEYWORDS, Part, Schema
 
 _DEFAULT_BASE = "https://schema.invalid/"  # Only so that relative URIs have something to join.
 _MAPS = {"properties", "patternProperties", "dependencies", "dependentSchemas"}
 _MAPS |= {"$defs", "definitions"}
 _DATA = {"enum", "const", "default", "examples"}
+_ID_KEYWORDS = ("$id", "id")
 _RECURSIVE_ANCHOR = ""  # `$recursiveAnchor` is a dynamic anchor without a name.
 
 
+class MayShareSubschemas(Exception):
+    """The schema must be read again, after `copy_for_each_resource`."""
+
+
+def copy_for_each_resource(root: Schema) -> Schema:
+    """A copy in which no Python object lies under two different ids.
+
+    Subschemas are known by identity, but what a `$ref` means depends on the ids around it.
+    """
+    copies: dict[tuple[int, tuple[str, ...]], Any] = {}
+    pending: list[tuple[Any, Any, tuple[str, ...]]] = []
+    work = 0
+
+    def copy_of(value: Any, bases: tuple[str, ...]) -> Any:
+        nonlocal work
+        if not isinstance(value, dict | list | tuple):
+            return value
+        if isinstance(value, dict):
+            pairs = zip(bases, map(value.get, _ID_KEYWORDS), strict=True)
+            bases = tuple(_join(base, uri) if isinstance(uri, str) else base for base, uri in pairs)
+        if (id(value), bases) not in copies:
+            work += 1 + sum(map(len, bases)) // 100  # Relative ids in a cycle grow for ever.
+            limits.check("schema_work", work, "the work of copying shared subschemas")
+            copies[id(value), bases] = {} if isinstance(value, dict) else []
+            pending.append((value, copies[id(value), bases], bases))
+        return copies[id(value), bases]
+
+    copied: Schema = copy_of(root, (_DEFAULT_BASE,) * len(_ID_KEYWORDS))
+    while pending:
+        original, copy, bases = pending.pop()
+        if isinstance(original, dict):
+            copy.update({name: copy_of(value, bases) for name, value in original.items()})
+        else:
+            copy.extend([copy_of(value, bases) for value in original])
+    return copied
+
+
 class References:
-    def __init__(self, root: Schema, draft: int) -> None:
+    """`may_share` says that one Python object may stand in several places of the document."""
+
+    def __init__(self, root: Schema, draft: int, may_share: bool) -> None:
+        self._may_share = may_share
         self.id_keyword = "id" if draft == 4 else "$id"
         self._root = root
         self._draft = draft
@@ -34,6 +76,8 @@ class References:
     def notice(self, schema: Part) -> None:
         """Must see every subschema with an id before any reference inside it is resolved."""
         if schema is not self._root and self._own_uri(schema):
+            if self._may_share:
+                raise MayShareSubschemas
             self._has_inner_ids = True
 
     def resolve(self, holder: Schema, keyword: str, reference: str) -> Schema:
@@ -128,6 +172,7 @@ class References:
         if schema is not self._root and (uri := self._own_uri(schema)):
             joined = _join(base, uri)
             if joined != base:
+                self.notice(schema)
                 base, resource = joined, schema
                 self._resources.setdefault(base, schema)
         for keyword in ("$anchor", "$dynamicAnchor", "$id", "id"):

@@ -90,7 +90,7 @@ class _Set:
             listed += [(self._just(item, value), False) for value in self._compounds(item)]
             key = scalar_key(self._logic, self._logic.cases(item))
             unlisted = () if key is ir.NOTHING else ((key, ir.EMPTY),)
-        return self._lowering.members(listed, unlisted, shape.low - index, high, ordered=False)
+        return self._lowering.members(listed, unlisted, shape.low - index, high, order="any")
 
     def _compounds(self, item: Schema) -> list[Any]:
         cases = [case.only(COMPOUND) for case in self._logic.cases(item) if case.types & COMPOUND]

@@ -111,7 +111,7 @@ def compare(seed):
     oracle = Draft202012Validator(json.loads(json.dumps(schema).replace('$"', r'\\Z"')))
     values = [random_value(rng) for _ in range(60)] + STRINGS + NUMBERS
     try:
-        grammar = Grammar.from_json_schema(schema, key_order=rng.choice(["any", "declared"]))
+        grammar = Grammar.from_json_schema(schema, key_order=rng.choice(["any", "declared", "required"]))
         samples = [grammar.sample(seed=n) for n in range(6)]
     except GrammarError as error:
         if "cannot be enforced" in str(error):
