@@ -163,7 +163,8 @@ class Members(Node):
 
     In "declared" `order`, listed entries keep their order, and unlisted ones come last, or anywhere
     if no entry is required. In "required" order, an entry may come once all the required entries
-    before it have come, and unlisted ones count as last. "any" order has no such rule.
+    before it have come, other than those whose index is in `passable`; unlisted entries wait for
+    all the required ones. "any" order has no such rule.
     """
 
     listed: tuple[tuple[Node, bool], ...]
@@ -172,6 +173,7 @@ class Members(Node):
     low: int = 0
     high: int | None = None
     order: str = "any"
+    passable: frozenset[int] = frozenset()
 
 
 class LalrItem(NamedTuple):

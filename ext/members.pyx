@@ -22,6 +22,7 @@ cdef enum:  # The orders of `ir.Members`.
 cdef struct Listed:
     int32_t entry
     bint is_required
+    bint holds_back  # Whether later entries must wait for this one.
 
 ctypedef pair[string, int32_t] ListedKey  # The literal text that begins an entry, and its index.
 
@@ -110,7 +111,7 @@ cdef Progress progress_at(Positions ps, int32_t id) noexcept:
     cdef int32_t i
     for i in range(<int32_t>members.listed.size()):
         if members.listed[i].is_required and not is_used_up(ps, node, i):
-            if members.order != ANY_ORDER:
+            if members.listed[i].holds_back:
                 progress.last_allowed = min(progress.last_allowed, i)
             progress.required_count += 1
             progress.required_length += ps.at(members.listed[i].entry).shortest
@@ -263,7 +264,7 @@ cdef int offer_unlisted(
     cdef IdList* unlisted = ps.lists.at(members.unlisted)
     cdef int32_t shortest, used = node.b, i
     cdef int32_t spares = unlisted_left(ps, node, &shortest)
-    if spares == 0 or progress.last_allowed < <int32_t>members.listed.size():
+    if spares == 0 or progress.required_count and members.order != ANY_ORDER:
         return 0
     if members.order == DECLARED_ORDER:
         for i in range(<int32_t>members.listed.size()):

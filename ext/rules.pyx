@@ -138,10 +138,12 @@ cdef class RuleLoader:
         cdef Collection members
         cdef Ids unlisted
         cdef int32_t key, id
-        for entry, is_required in node.listed:
+        members.order, passable = ir.KEY_ORDERS.index(node.order), node.passable
+        for index, (entry, is_required) in enumerate(node.listed):
             id = self.load(entry, 1)
-            members.keys.push_back(ListedKey(self.key_of(entry, id), members.listed.size()))
-            members.listed.push_back(Listed(id, is_required))
+            holds_back = is_required and members.order != ANY_ORDER and index not in passable
+            members.keys.push_back(ListedKey(self.key_of(entry, id), index))
+            members.listed.push_back(Listed(id, is_required, holds_back))
         sort(members.keys.begin(), members.keys.end())
         for pattern, rest in node.unlisted:
             key = self.patterns.load(pattern, False, 1)
@@ -150,7 +152,6 @@ cdef class RuleLoader:
         members.unlisted = ps.lists.intern_list(unlisted)
         members.separator = self.load(node.separator, 1)
         members.low, members.high = repeat_bound(node.low), repeat_bound(node.high)
-        members.order = ir.KEY_ORDERS.index(node.order)
         ps.collections.push_back(move(members))
         return ps.node(MEMBERS, ps.collections.size() - 1)
 

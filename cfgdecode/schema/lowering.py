@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cache
 
 from cfgdecode import ir
 from cfgdecode.schema.arrays import lower_array
 from cfgdecode.schema.case import Case
 from cfgdecode.schema.document import Document
+from cfgdecode.schema.key_order import always_required
 from cfgdecode.schema.keywords import (
     ANY,
     ANY_OF,
@@ -28,6 +29,8 @@ from cfgdecode.schema.overlap import finite_values
 from cfgdecode.schema.scalars import either, lower_scalars
 from cfgdecode.schema.spelling import CANONICAL_STRING, punctuation
 
+Firm = frozenset[str] | None  # The required keys that keep their order, if not all do.
+
 _SUBSCHEMA_COST = 8
 _MAX_DEPTH = 20  # Deeper subschemas wait in a queue, so that nesting does not use up the stack.
 
@@ -40,7 +43,7 @@ class Lowering:
         self.key_order, self.extra_keys = key_order, extra_keys
         self._bare = _bare_types(whitespace)
         self._nodes: dict[int, ir.Node] = {id(True): self._bare[ANY], id(False): ir.NOTHING}
-        self._case_nodes: dict[tuple[int, frozenset[int]], ir.Node] = {}
+        self._case_nodes: dict[tuple[int, frozenset[int], Firm], ir.Node] = {}
         self._waiting: list[tuple[ir.Rule, Part, int, int]] = []
         self._depth = 0
 
@@ -86,11 +89,15 @@ class Lowering:
         low: int,
         high: int | None,
         order: str,
+        passable: Container[int] = (),
     ) -> ir.Node:
         """At least one entry. Those that are `ir.NOTHING` are left out, if they may be."""
-        kept = []
-        for entry in listed:
+        kept: list[tuple[ir.Node, bool]] = []
+        kept_passable = []
+        for index, entry in enumerate(listed):
             if entry[0] is not ir.NOTHING:
+                if index in passable:
+                    kept_passable.append(len(kept))
                 kept.append(entry)
             elif entry[1]:
                 return ir.NOTHING
@@ -99,7 +106,7 @@ class Lowering:
         if (not classes and low > len(kept)) or (high is not None and low > high):
             return ir.NOTHING
         comma = self.punctuation.comma
-        return ir.Members(tuple(kept), classes, comma, low, high, order)
+        return ir.Members(tuple(kept), classes, comma, low, high, order, frozenset(kept_passable))
 
     def _follow(self, schema: Part, part: Part) -> ir.Node:
         """Goes along a chain of bare references without recursion."""
@@ -123,21 +130,25 @@ class Lowering:
             return self._plain((part,), types, groups)
         if groups == ANY_OF and types == ANY:
             return either([self.lower(branch) for branch in part["anyOf"]])
-        return either([self._case(case) for case in self.logic.cases(part)])
+        cases = self.logic.cases(part)
+        firm = always_required(cases) if self.key_order == "required" else None
+        return either([self._case(case, firm) for case in cases])
 
-    def _case(self, case: Case) -> ir.Node:
-        key = case.types, case.ids
+    def _case(self, case: Case, firm: Firm) -> ir.Node:
+        key = case.types, case.ids, firm
         node = self._case_nodes.get(key)
         if node is None:
-            node = self._plain(case.parts, case.types, case.groups)
+            node = self._plain(case.parts, case.types, case.groups, firm)
             if case.types & COMPOUND and not isinstance(node, (ir.Terminal, ir.Rule)):
                 node = node if node is ir.NOTHING else ir.Rule("value", node)
             self._case_nodes[key] = node
         return node
 
-    def _plain(self, parts: tuple[Part, ...], types: int, groups: int) -> ir.Node:
+    def _plain(
+        self, parts: tuple[Part, ...], types: int, groups: int, firm: Firm = None
+    ) -> ir.Node:
         if types == OBJECT == groups:
-            return lower_object(self, parts)
+            return lower_object(self, parts, firm)
         if types == ARRAY == groups:
             return lower_array(self, parts)
         nodes = lower_scalars(self.logic, parts, types, groups) if types & ~COMPOUND else []
@@ -152,7 +163,8 @@ class Lowering:
             if types & ARRAY:
                 nodes.append(lower_array(self, parts) if groups & ARRAY else self._bare[ARRAY])
             if types & OBJECT:
-                nodes.append(lower_object(self, parts) if groups & OBJECT else self._bare[OBJECT])
+                is_bare = not groups & OBJECT
+                nodes.append(self._bare[OBJECT] if is_bare else lower_object(self, parts, firm))
         return ir.choice(nodes)
 
 

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 from cfgdecode import ir
 from cfgdecode.schema import spelling
+from cfgdecode.schema.key_order import has_one_order
 from cfgdecode.schema.keys import ALL_KEYS, KeyClass, key_classes
 from cfgdecode.schema.keywords import SOME_PROPERTY, Part, Schema
 from cfgdecode.schema.scalars import scalar_key
 from cfgdecode.schema.shapes import ObjectShape
 
 if TYPE_CHECKING:
-    from cfgdecode.schema.lowering import Lowering
+    from cfgdecode.schema.lowering import Firm, Lowering
 
 Unlisted = tuple[ir.Node, ir.Node]
 
@@ -22,22 +23,25 @@ _VARIANT_COST = 30
 _ABOUT_OTHER_KEYS = ("additionalProperties", "unevaluatedProperties", "propertyNames")
 
 
-def lower_object(lowering: Lowering, parts: Sequence[Part]) -> ir.Node:
+def lower_object(lowering: Lowering, parts: Sequence[Part], firm: Firm = None) -> ir.Node:
     shape = ObjectShape(lowering.logic, parts)
     if shape.is_miscounted():
         return ir.NOTHING
-    return _Object(lowering, shape).lower()
+    return _Object(lowering, shape, firm).lower()
 
 
 class _Object:
-    __slots__ = ("_keys", "_lowering", "_named", "_order", "_shape")
+    __slots__ = ("_keys", "_lowering", "_named", "_order", "_passable", "_shape")
 
-    def __init__(self, lowering: Lowering, shape: ObjectShape) -> None:
+    def __init__(self, lowering: Lowering, shape: ObjectShape, firm: Firm) -> None:
         self._lowering, self._shape = lowering, shape
         self._named = shape.named()
         lowering.document.spend(2 * len(self._named), shape.parts[-1])
+        self._order = lowering.key_order if has_one_order(shape.parts, self._named) else "any"
+        self._passable: Container[int] = ()
+        if firm is not None:
+            self._passable = {i for i, name in enumerate(self._named) if name not in firm}
         self._keys = tuple(map(spelling.key, self._named))
-        self._order = lowering.key_order if self._has_one_order() else "any"
 
     def lower(self) -> ir.Node:
         shape, lowering = self._shape, self._lowering
@@ -47,7 +51,7 @@ class _Object:
             entries = ir.choice(self._witnessed(classes, unlisted))
         else:
             listed = self._listed(self._named, shape.required)
-            entries = lowering.members(listed, unlisted, shape.low, shape.high, self._order)
+            entries = self._ending_with(listed, unlisted, [], shape.low, shape.high)
         may_be_empty = not (shape.low or shape.required or shape.witnesses)
         return lowering.punctuation.object.around(entries, may_be_empty)
 
@@ -75,16 +79,6 @@ class _Object:
             if "properties" in part and isinstance(written, dict):  # Negation makes some up too.
                 declares |= part["properties"] is written.get("properties")
         return declares
-
-    def _has_one_order(self) -> bool:
-        """False if parts declare different runs of keys, so that no author chose one order."""
-        if len(self._shape.parts) == 1:
-            return True
-        runs = [
-            list(run) for part in self._shape.parts if len(run := part.get("properties", ())) > 1
-        ]
-        declared = set().union(*runs)
-        return not runs or [name for name in self._named if name in declared] in runs
 
     def _listed(
         self, named: dict[str, Schema], required: Container[str]
@@ -159,7 +153,7 @@ class _Object:
         """Entries that end with a run of at least one from each class of `last`."""
         lowering = self._lowering
         if not last:
-            return lowering.members(listed, free, low, high, self._order)
+            return lowering.members(listed, free, low, high, self._order, self._passable)
         alone = len(last) == 1 and not any(required for _, required in listed)
         lengths = range(1, (max(low, 1) if high is None else high) + 1)
         lowering.document.spend(_VARIANT_COST * len(lengths), self._shape.witnesses[0])
