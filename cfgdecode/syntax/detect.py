@@ -18,7 +18,7 @@ _FIRST_RULE = re.compile(
     )""",
     re.VERBOSE | re.MULTILINE,
 )
-_ROOT = re.compile(r"^[^\S\n]*+root\s*+::=|::=.*<\[[0-9]+\]>", re.MULTILINE)
+_ROOT = re.compile(r"^[^\S\n]*+root\s*+::=|^(?>.*?::=).*<\[[0-9]++\]>", re.MULTILINE)
 # Only what GBNF has, and nothing that is valid there but plainly meant as EBNF: `#x20`,
 # `"a".."z"`, `a - b`, `3 * a`, `? words ?` and `(* words *)`.
 _ALL_GBNF = re.compile(
@@ -28,7 +28,7 @@ _ALL_GBNF = re.compile(
     )*)""",
     re.VERBOSE,
 )
-_CLASSES = re.compile(rf"{gbnf.STRING}|\#.*+|({gbnf.CLASS})")
+_CLASSES = re.compile(rf"{gbnf.STRING}|\#.*+|{gbnf.TOKEN_NAME}|({gbnf.CLASS})")
 _LIKE_AN_OPTION = re.compile(
     r"""\[(?>(?:[\s|()]*+(?:"[^"\\]++"|'[^'\\]++'|[^\W\d][\w-]*+))+)[\s)]*+\]"""
 )

@@ -46,7 +46,7 @@ def read_ebnf(
     if not all(isinstance(name, str) for name in (*define, start or "")):
         raise GrammarError("start= and the keys of define= must be names, given as str")
     table = RuleTable(clean_text(text), {_key(name): node for name, node in define.items()})
-    dialect = Dialect(table.text, table.given)
+    dialect = Dialect(table.text, table.given, table.work)
     tokens = scan_classic(table) if dialect.has_bare_terminals else scan(table, dialect)
     statements = _split_rules(table, tokens)
     _strip_terminators(table, statements)

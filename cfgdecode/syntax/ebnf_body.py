@@ -206,7 +206,7 @@ class BodyReader:
         if kind == "string":
             return nodes.text(read_string(source, self._verbatim))
         if kind == "class":
-            return read_class(source, self._verbatim)
+            return read_class(source, self._verbatim, self._table.work)
         if kind == "name":
             return self._named(plain_name(source), offset, len(source))
         if kind == "special":

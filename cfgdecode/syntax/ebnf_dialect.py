@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache
 
+from cfgdecode.syntax.limits import Work
 from cfgdecode.syntax.problems import did_you_mean
 
 DEFINES = r"::==?|:=|=>?|--?>|→|⟶|⩴|≔|:"
 RULE_NUMBER = r"\[[ ]*[0-9]+[a-z]*[ ]*\]|\([0-9]+\)|[0-9]+[a-z]?[.)]?(?=[ \t])"
 ANGLE_NAME = r"[<⟨][^\W\d][^<>⟨⟩\n]{0,200}+[>⟩]"
-HEAD = rf"({ANGLE_NAME}|[^\W\d](?>(?:[\w \t']++|-(?!-?>)){{0,20}}))\s*+({DEFINES})"
+HEAD = rf"({ANGLE_NAME}|[^\W\d](?>(?:[\w \t']{{1,50}}+|-(?!-?>)){{0,20}}))\s*+({DEFINES})"
 _HEADS = re.compile(rf"(?:^|[;.])[ \t]*+(?:(?:{RULE_NUMBER})[ \t]*+)?{HEAD}", re.MULTILINE)
 # What must not be taken for a string or a comment; then strings; then comments.
 _NOISE = re.compile(
@@ -54,34 +55,33 @@ def plain_name(name: str) -> str:
 
 
 class Dialect:
-    def __init__(self, text: str, given_names: Iterable[str]) -> None:
-        self._text = text
+    def __init__(self, text: str, given_names: Iterable[str], work: Work) -> None:
+        self._text, self._work = text, work
         self.is_rex = "<?TOKENS?>" in text  # The REx parser generator's, which has more operators.
         self._heads = _HEADS.findall(text)
         # Comments can add to these, so they only ever serve as a hint.
         self.names = {plain_name(name) for name, _ in self._heads} | set(given_names)
+        # Most grammars need neither of these, so they are computed on demand.
+        self._style = cache(lambda: _style_of(text))
+        self._near_misses: dict[str, bool] = {}
 
-    @cached_property
-    def _skeleton(self) -> str:
-        return skeleton(self._text)
-
-    @cached_property
+    @property
     def uses_options(self) -> bool:
-        return bool(_OPTION_STYLE.search(self._skeleton))
+        return self._style()[0]
 
-    @cached_property
+    @property
     def uses_classes(self) -> bool:
-        looks_like_w3c = "::=" in self._skeleton and not self.uses_options
-        return looks_like_w3c or bool(_CLASS_STYLE.search(self._skeleton))
+        return self._style()[1]
 
-    @cached_property
+    @property
     def has_bare_terminals(self) -> bool:
         """Whether this is classic BNF, where all that is not in angle brackets is a terminal."""
         if not any(name[0] in "<⟨" for name, _ in self._heads):
             return False
-        if not all(name[0] in "<⟨" for name, _ in _HEADS.findall(self._skeleton)):
+        bare = skeleton(self._text)
+        if not all(name[0] in "<⟨" for name, _ in _HEADS.findall(bare)):
             return False
-        rest = _NOTATION.sub("<>", self._skeleton)
+        rest = _NOTATION.sub("<>", bare)
         words = [word for word in re.findall(r"\w+", rest) if word not in self.names]
         marks = re.findall(r"[!%&/:=^~]|(?<=\s)[*+](?=\s)", rest)
         if quoted := rest.count('""'):  # A bare number is a terminal in every dialect.
@@ -110,7 +110,7 @@ class Dialect:
         if _RANGES_ONLY.fullmatch(inside):
             return True
         # An angle name, a special sequence or an inner option.
-        if re.search(r"<\w.*>|\?.*\w.*\?|\[\s*[\w<({\[]", inside[:200]):
+        if re.search(r"<\w.*>|\?[^\w\n]*+\w.*\?|\[\s*[\w<({\[]", inside[:200]):
             return False
         words = re.findall(r"\w+(?:-\w+)*", inside)
         is_wordy = self.uses_options or " " in inside or max(map(len, words)) > 2
@@ -130,7 +130,22 @@ class Dialect:
         if self.uses_options and any(len(word) > 2 and word in self.names for word in words):
             return True
         long_words = [word for word in words[:3] if len(word) > 3 and not re.search(_RANGE, word)]
-        return any(did_you_mean(word, self.names) for word in long_words)
+        return any(map(self._is_near_miss, long_words))
+
+    def _is_near_miss(self, word: str) -> bool:
+        if word not in self._near_misses:
+            steps = (len(self.names) + 10 * len(word[:80])) * len(word[:80])
+            self._work.spend(steps, "telling classes from options with misspelt names")
+            self._near_misses[word] = bool(did_you_mean(word, self.names))
+        return self._near_misses[word]
+
+
+def _style_of(text: str) -> tuple[bool, bool]:
+    """Whether the text seems to use options, and whether it seems to use classes."""
+    bare = skeleton(text)
+    uses_options = bool(_OPTION_STYLE.search(bare))
+    looks_like_w3c = "::=" in bare and not uses_options
+    return uses_options, looks_like_w3c or bool(_CLASS_STYLE.search(bare))
 
 
 def is_quoted_ranges(inside: str) -> bool:

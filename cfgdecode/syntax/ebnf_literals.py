@@ -12,6 +12,7 @@ import re
 from cfgdecode import ir
 from cfgdecode.syntax import nodes
 from cfgdecode.syntax.ebnf_dialect import is_quoted_ranges
+from cfgdecode.syntax.limits import Work
 from cfgdecode.syntax.problems import Problem
 from cfgdecode.syntax.regex_chars import ASCII, code_point, read_escape
 
@@ -37,14 +38,15 @@ _ESCAPED_LINE = re.compile(rf"(?>(?:{_BETWEEN_STRINGS}|{_ESCAPED})*)")
 _VERBATIM = re.compile(r"\\(?:$|[bfv][a-z]|(?![nrtux])[a-z]{2})")
 # `\]` closes the class unless another `]` soon does. At most two `[` inside keep this linear.
 _MEMBER = r"(?>(?:[^\[\]\\\n]++|\\[^\]\n]|\\\](?=(?>(?:[^\s\[\]\\]|\\.| (?=[\]\\])){0,200})\]))*)"
-BRACKETS = re.compile(rf"\[({_MEMBER}(?:\[{_MEMBER}){{0,2}}\\?|\^[^\]]{{1,12}}|\s{{1,6}})\]")
+_INSIDE = rf"{_MEMBER}(?:\[{_MEMBER}){{0,2}}"
+BRACKETS = re.compile(rf"\[({_INSIDE}\\?|\^[^\]]{{1,12}}|\s{{1,6}})\]|(?P<unclosed>\[{_INSIDE})")
 
 
 class StringFinder:
     """Finds where the strings of a text end. Ask from left to right."""
 
-    def __init__(self, text: str) -> None:
-        self._text = text
+    def __init__(self, text: str, work: Work) -> None:
+        self._text, self._work = text, work
         self._line_end = -1
         # By kind of quote, whether a backslash escapes it on this line; None if either way fits.
         self._line_escapes: dict[str, bool | None] = {}
@@ -62,6 +64,7 @@ class StringFinder:
         if not (escaped := _ESCAPED_STRING.match(text, start)):
             self._line_escapes[quote] = False
             return raw.end()
+        self._work.spend(len(escaped[0]) / 8, "finding where strings end")
         if quote not in self._line_escapes:
             fits_raw = bool(_RAW_LINE.fullmatch(text, raw.end(), self._line_end))
             fits_escaped = bool(_ESCAPED_LINE.fullmatch(text, escaped.end(), self._line_end))
@@ -100,7 +103,7 @@ def read_string(source: str, verbatim: bool) -> str:
     return _ESCAPES.sub(meaning, source[:-1])[1:]
 
 
-def read_class(source: str, verbatim: bool) -> ir.Chars:
+def read_class(source: str, verbatim: bool, work: Work) -> ir.Chars:
     if is_quoted_ranges(source[1:-1]):
         parts = re.finditer(r"""(["'])(.)\1|-""", source)
         return _checked_class([part[2] for part in parts], False, source)
@@ -115,7 +118,8 @@ def read_class(source: str, verbatim: bool) -> ir.Chars:
         elif member["dash"]:
             members.append(None)
         elif member["named"] or (char and char in "dswDSW" and not verbatim):
-            members.append(read_escape(source, start, ASCII)[0])
+            members.append(named := read_escape(source, start, ASCII)[0])
+            work.spend(len(named.ranges) if isinstance(named, ir.Chars) else 1, "reading classes")
         elif len(member[0]) == 1:
             members.append(member[0])
         elif meaning := _unescape(member, verbatim):

@@ -28,7 +28,8 @@ OPERANDS = {"word", "name", "number", "string", "bare", "class", "code", "specia
 _ENDS_OPERAND = OPERANDS | {")", "]", "}", "*", "+", "?", ".", "count"}
 _SPELLINGS = {"!": "|", "∣": "|", "│": "|", "¦": "|", "｜": "|"} | dict.fromkeys("−–—‐‑", "-")
 _TOKEN = re.compile(
-    rf"""(?>(?:[\s\u200b\ufeff]++ | \\\n | \[\s*+(?i:wfc|vc):[^\]\n]*+\] | <\?ENCORE\?>[\s\S]*+
+    rf"""(?>(?:[\s\u200b\ufeff]++ | \\\n | \[\s*+(?i:wfc|vc):[^\]\n]{{0,300}}+\]
+          | <\?ENCORE\?>[\s\S]*+
           | (?:```|//|--(?!>)|\#(?!x[0-9]|x[0-9a-fA-F]++\b|["']))[^\r\n]*+)*)
     (?: (?P<plain>[|,;*+])
       | (?P<comment>\(\*|/\*|<\?(?!TOKENS\?>))
@@ -51,8 +52,10 @@ _TOKEN = re.compile(
 )
 _COMMENT_MARKS = re.compile(r"\(\*|\*\)")
 _COMMENT_ENDS = {"(*": "*)", "/*": "*/", "<?": "?>"}
-_SLASHED_REGEX = re.compile(r"/(?>(?:[^/\\\n\[]++|\\.|\[(?:[^\]\\\n]|\\.){0,500}\])+)/")
-_SPECIAL = re.compile(r"""\?(?>(?:"\?"|'\?'|[^?])*)\?""")
+_SLASHED_REGEX = re.compile(
+    r"/(?>(?:[^/\\\n\[]++|\\.|\[(?:[^\]\\\n]|\\.){0,500}\])+)(?:/|(?P<unclosed>))"
+)
+_SPECIAL = re.compile(r"""\?(?>(?:"\?"|'\?'|[^?])*)(?:\?|(?P<unclosed>))""")
 _PRIMES = re.compile("'*")
 
 
@@ -68,7 +71,7 @@ class _Scanner:
     def __init__(self, table: RuleTable, dialect: Dialect) -> None:
         self.table, self.text, self.dialect = table, table.text, dialect
         self.tokens: list[Token] = []
-        self.strings = StringFinder(table.text)
+        self.strings = StringFinder(table.text, table.work)
         self.comments_nest = True
         self.open_brackets: list[str] = []
 
@@ -97,7 +100,9 @@ class _Scanner:
         if kind == "label":
             if not self.tokens or self.tokens[-1].kind in (";", ".") or self._starts_line(start):
                 return "", end
-            return self._symbol(source[0], start) if source[0] in "[(" else ("number", start + 1)
+            if source[0] in "[(":
+                return self._symbol(source[0], start)
+            return "number", end - len(source.lstrip("0123456789"))
         if kind == "word":
             primes = _PRIMES.match(text, end)
             assert primes
@@ -113,7 +118,7 @@ class _Scanner:
     def _symbol(self, source: str, start: int) -> tuple[str, int]:
         text, kind, end = self.text, source, start + len(source)
         if source == "[":
-            brackets = BRACKETS.match(text, start)
+            brackets = self._look_ahead(BRACKETS, start)
             if brackets and self.dialect.is_class(
                 brackets[1], text[brackets.end() : brackets.end() + 80]
             ):
@@ -121,14 +126,12 @@ class _Scanner:
                     message = f"this is read as a character class; an option is {brackets[1]}?"
                     self.table.caution(message, start, len(brackets[0]))
                 return "class", brackets.end()
-        elif (
-            source == "?" and (special := _SPECIAL.match(text, start)) and self._is_special(special)
-        ):
-            return "special", special.end()
+        elif source == "?" and (special_end := self._special_end(start)):
+            return "special", special_end
         elif source == "/" and self.open_brackets[-1:] == ["(/"] and text.startswith(")", end):
             kind, end = "]", end + 1
         elif source == "/":
-            regex = _SLASHED_REGEX.match(text, start)
+            regex = self._look_ahead(_SLASHED_REGEX, start)
             return ("regex", regex.end()) if regex and self._is_regex(regex) else ("|", end)
         elif source == "^" and self._follows_operand() and self.dialect.is_rex:
             context = re.compile(r"[\w-]*").match(text, end)  # It only steers REx's lexer.
@@ -159,13 +162,24 @@ class _Scanner:
         mode = re.fullmatch(r"\s*ws\s*:\s*(explicit|definition)\s*", self.text[start + 2 : end])
         return mode[1] if mode else "", end + 2
 
-    def _is_special(self, special: re.Match[str]) -> bool:
-        """Whether a `?` opens a special sequence rather than making the last item optional."""
-        if not self._follows_operand() or (
-            self.tokens[-1].kind == "*" and [each.kind for each in self.tokens[-2:-1]] == ["number"]
-        ):
-            return True
-        if self.tokens[-1].end == special.start() or "\n" in special[0]:
+    def _look_ahead(self, pattern: re.Pattern[str], start: int) -> re.Match[str] | None:
+        """Match a token that may turn out to be none, so that its text is read again."""
+        match = pattern.match(self.text, start)
+        self.table.work.spend(len(match[0]) / 8 if match else 0, "finding where tokens end")
+        return match if match and match["unclosed"] is None else None
+
+    def _special_end(self, start: int) -> int | None:
+        """Where a special sequence ends, unless this `?` makes the last item optional."""
+        is_suffix = self._follows_operand() and (
+            self.tokens[-1].kind != "*" or [each.kind for each in self.tokens[-2:-1]] != ["number"]
+        )
+        if is_suffix and self.tokens[-1].end == start:
+            return None
+        special = self._look_ahead(_SPECIAL, start)
+        return special.end() if special and (not is_suffix or self._is_prose(special)) else None
+
+    def _is_prose(self, special: re.Match[str]) -> bool:
+        if "\n" in special[0]:
             return False
         words = plain_name(special[0][1:-1])
         if f"? {words} ?" in self.table.given:

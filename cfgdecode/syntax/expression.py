@@ -52,7 +52,7 @@ class Expression:
             self._table.report(f"this {bracket!r} closes nothing", offset)
             return
         self.bar()
-        body = nodes.either(self._branches)
+        body = self._either(self._branches)
         opener, _, self._branches, self.items = self._groups.pop()
         if _CLOSERS[opener] != bracket:
             self._table.report(f"expected {_CLOSERS[opener]!r}, not {bracket!r}", offset)
@@ -88,6 +88,12 @@ class Expression:
             self._groups, self._branches, self.items = [], [], []
         self.bar()
         branches, self._branches, self._has_operators = self._branches, [], False
+        return self._either(branches)
+
+    def _either(self, branches: list[ir.Node]) -> ir.Node:
+        if len(branches) > 1:  # Each level of brackets merges the classes in it again.
+            ranges = sum([len(each.ranges) for each in branches if type(each) is ir.Chars])
+            self._table.work.spend(ranges / 2, "merging character classes")
         return nodes.either(branches)
 
     def _counts(self, low: str, high: str, offset: int, width: int) -> tuple[int, int | None]:

@@ -36,6 +36,7 @@ _STRING, _NAME, _HEAD, _SYMBOL, _QUANTIFIER, _CLASS, _TOKEN, _STRAY = range(1, 9
 _ESCAPE = r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[\s\S])"
 _ESCAPES = re.compile(_ESCAPE)
 _MEMBERS = re.compile(rf"{_ESCAPE}|[\s\S]")
+_WANTED_ID = re.compile(r"(?<!!)<\[[0-9]++\]>")
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 _STRAY_MESSAGES = {
     '"': "this string has no closing quote",
@@ -51,6 +52,7 @@ def read_gbnf(text: str, start: str | None, define: Mapping[str, ir.Node]) -> ir
     table = RuleTable(clean_text(text), define)
     expression = Expression(table)
     head: re.Match[str] | None = None
+    token_ids = set(_WANTED_ID.findall(table.text) if "!<[" in table.text else ())
     for part in _PARTS.finditer(table.text):
         kind = part.lastindex
         if kind is None or kind == _HEAD:
@@ -68,7 +70,7 @@ def read_gbnf(text: str, start: str | None, define: Mapping[str, ir.Node]) -> ir
             expression.repeat(source, offset)
         elif kind != _SYMBOL:
             try:
-                expression.items.append(_read_operand(table, kind, source, offset))
+                expression.items.append(_read_operand(table, kind, source, offset, token_ids))
             except Problem as problem:
                 table.report(problem.message, offset + (problem.offset or 0), problem.width)
                 expression.items.append(ir.EMPTY)
@@ -85,12 +87,14 @@ def read_gbnf(text: str, start: str | None, define: Mapping[str, ir.Node]) -> ir
 
 def _add_rule(table: RuleTable, head: re.Match[str], body: ir.Node) -> None:
     name, offset = head[_NAME], head.start(_NAME)
-    if (earlier := table.add(name, offset, body)) is not None:
+    if (earlier := table.add(name, offset, body)) is not None and table.takes_cautions:
         message = f"this replaces the rule {name!r} of line {line_of(table.text, earlier)}"
         table.caution(message, offset, len(name))
 
 
-def _read_operand(table: RuleTable, kind: int, source: str, offset: int) -> ir.Node:
+def _read_operand(
+    table: RuleTable, kind: int, source: str, offset: int, token_ids: set[str]
+) -> ir.Node:
     """A `Problem` from here is placed within `source`."""
     if kind == _STRING:
         return nodes.text((_ESCAPES.sub(_unescape, source) if "\\" in source else source)[1:-1])
@@ -101,8 +105,8 @@ def _read_operand(table: RuleTable, kind: int, source: str, offset: int) -> ir.N
             table.caution(message, offset, len(source))
         return members
     if kind == _TOKEN:
-        return _read_negated_token(table.text, source) if source[0] == "!" else _read_token(source)
-    if source[0] == '"':
+        return _read_negated_token(source, token_ids) if source[0] == "!" else _read_token(source)
+    if source[0] == '"' and all(each.message != _STRAY_MESSAGES['"'] for each in table.problems):
         _blame_runaway_string(table.text)
     raise Problem(_STRAY_MESSAGES.get(source[0], f"unexpected {source!r}"), 0)
 
@@ -112,6 +116,8 @@ def _blame_runaway_string(text: str) -> None:
     for part in _PARTS.finditer(text):
         if "\n" in (part[_STRING] or ""):
             raise grammar_error(text, [Problem(_STRAY_MESSAGES['"'], part.start(_STRING))])
+        if (part[_STRAY] or "").startswith('"'):  # No string closes after one that does not.
+            return
 
 
 def _unescape(escape: re.Match[str]) -> str:
@@ -144,7 +150,7 @@ def _read_token(source: str) -> ir.Tokens:
     return ir.Tokens((int(source[2:-2]),))
 
 
-def _read_negated_token(text: str, source: str) -> ir.Node:
+def _read_negated_token(source: str, token_ids: set[str]) -> ir.Node:
     """`!<token>*`: free text up to a token. The IR cannot count tokens of text."""
     spelling, quantifier = source[1 : source.index(">") + 1], source[-1]
     if quantifier not in "*+":
@@ -154,7 +160,7 @@ def _read_negated_token(text: str, source: str) -> ir.Node:
     if isinstance(_read_token(spelling).tokens[0], str):
         return ir.Intersection((free_text, text_without(spelling)))
     # Only a token that the grammar also asks for is known not to be text.
-    if text.count(spelling) == text.count("!" + spelling):
+    if spelling not in token_ids:
         message = f"'!' is supported only for a token that the grammar also uses; add {spelling}"
         raise Problem(message, 0, len(source))
     return free_text

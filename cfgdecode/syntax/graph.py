@@ -21,11 +21,13 @@ def reachable(*roots: ir.Node) -> set[ir.Node]:
 def rules_used(body: ir.Node) -> list[ir.Rule]:
     """The rules that `body` names itself."""
     found, pending = [], [body]
+    seen: set[ir.Node] = set()  # A grammar from `define` may use one part very many times.
     while pending:
         node = pending.pop()
         if isinstance(node, ir.Rule):
             found.append(node)
-        else:
+        elif node not in seen:
+            seen.add(node)
             pending += ir.children(node)
     return found
 

@@ -1,4 +1,4 @@
-"""How large a grammar's text may be."""
+"""How large a grammar's text may be, and how much work reading it may take."""
 
 from cfgdecode._core import limits
 from cfgdecode.errors import GrammarError
@@ -14,3 +14,16 @@ def check_text(text: object, kind: str = "grammar") -> None:
 def check_nesting(depth: int) -> None:
     if depth > limits.nesting:
         raise limits.exceeded("nesting", "the depth to which brackets nest")
+
+
+class Work:
+    """Counts the work that can outgrow a grammar's length, in steps of about a microsecond."""
+
+    def __init__(self, limit_name: str, steps_per_unit: int = 1) -> None:
+        self._limit_name = limit_name
+        self._left: float = getattr(limits, limit_name) * steps_per_unit
+
+    def spend(self, steps: float, task: str) -> None:
+        self._left -= steps
+        if self._left < 0:
+            raise limits.exceeded(self._limit_name, f"the work of {task}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import heapq
 import unicodedata
 import warnings
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from cfgdecode.errors import GrammarError, GrammarWarning
 MAX_SHOWN = 40
 _EXCERPT_REACH = 60  # Characters on each side of the caret: generated grammars have huge lines.
 _MAX_CANDIDATES = 2000  # Comparing two names takes about 10 µs.
+_MAX_ALIGNED = 10  # Aligning two long, repetitive names takes milliseconds.
 
 
 class Problem(Exception):
@@ -51,7 +53,15 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     """`"; did you mean 'x'?"` for the known name nearest to `name`, or `""` if none is near."""
     alike = (other for other in known if other != name and abs(len(other) - len(name)) <= 8)
     by_lowercase = {other.lower()[:80]: other for other in islice(alike, _MAX_CANDIDATES)}
-    nearest = difflib.get_close_matches(name.lower()[:80], by_lowercase, n=1, cutoff=0.7)
+    name = name.lower()[:80]
+    matcher = difflib.SequenceMatcher(None, "", name)
+
+    def shared_letters(other: str) -> float:
+        matcher.set_seq1(other)
+        return matcher.quick_ratio()
+
+    likeliest = heapq.nlargest(_MAX_ALIGNED, by_lowercase, key=shared_letters)
+    nearest = difflib.get_close_matches(name, likeliest, n=1, cutoff=0.7)
     return f"; did you mean {by_lowercase[nearest[0]]!r}?" if nearest else ""
 
 

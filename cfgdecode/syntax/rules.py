@@ -27,6 +27,7 @@ class RuleTable:
     def __init__(self, text: str, define: Mapping[str, ir.Node]) -> None:
         self.text = text
         self.given = define
+        self.work = limits.Work("text_length")
         self.problems: list[Problem] = []
         self.rules: dict[str, ir.Rule] = {}
         self.defined_at: dict[str, int] = {}
@@ -39,9 +40,15 @@ class RuleTable:
         if len(self.problems) >= _MAX_PROBLEMS:
             raise grammar_error(self.text, self.problems)
 
+    @property
+    def takes_cautions(self) -> bool:
+        """Whether another warning would be shown, and so is worth writing."""
+        return len(self._warnings) < MAX_SHOWN
+
     def caution(self, message: str, offset: int | None = None, width: int = 1) -> None:
         """A warning, given only if the grammar turns out to have no problem."""
-        self._warnings.append(Problem(message, offset, width))
+        if self.takes_cautions:
+            self._warnings.append(Problem(message, offset, width))
 
     def use(self, name: str, offset: int, width: int) -> ir.Rule:
         if name not in self._first_use:
@@ -96,10 +103,10 @@ class RuleTable:
         if self.problems:
             raise grammar_error(self.text, self.problems)
         for name in self.given:
-            if name not in self.rules:
+            if name not in self.rules and self.takes_cautions:
                 hint = did_you_mean(name, self.rules)
                 self.caution(f"define= has {name!r}, which the grammar never uses{hint}")
-        for problem in self._warnings[:MAX_SHOWN]:
+        for problem in self._warnings:
             warn(self.text, problem)
         return root
 
