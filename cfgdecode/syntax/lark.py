@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from lark.indenter import Indenter
 
 from cfgdecode import ir
-from cfgdecode.errors import GrammarError
+from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.syntax.graph import unfinishable
 from cfgdecode.syntax.lark_lalr import lalr_table
 from cfgdecode.syntax.lark_lexer import IGNORED, Lexer
 from cfgdecode.syntax.lark_loader import LarkGrammar, load_lark
 from cfgdecode.syntax.lark_rules import lower_rules
-from cfgdecode.syntax.problems import grammar_error, warn
+from cfgdecode.syntax.problems import MAX_SHOWN, grammar_error, warn
 
 _LEXERS = {"earley": ("dynamic", "dynamic_complete", "basic"), "lalr": ("contextual", "basic")}
 
@@ -43,12 +43,19 @@ def read_lark(
         raise GrammarError('an Indenter needs parser="lalr"')
     if "dynamic" not in lexer and not all(isinstance(value, str) for value in define.values()):
         raise GrammarError(f"with the {lexer} lexer, `define` takes only regexes, not grammars")
-    grammar = load_lark(text, start, define, source_path, postlex, expand="dynamic" not in lexer)
-    if parser == "lalr":
+    if not all(isinstance(name, str) for name in (*define, start)):
+        raise GrammarError("start= and the keys of define= must be names, given as str")
+    try:
+        grammar = load_lark(text, start, define, source_path, postlex, "dynamic" not in lexer)
+        if parser == "earley":
+            return _earley_rules(grammar, start, lexer)
         layout = [postlex.INDENT_type, postlex.DEDENT_type] if postlex else []
         _finishing_rules(grammar, start, dict.fromkeys([*grammar.terminals, *layout], ir.ANY_CHAR))
         return lalr_table(grammar, start, lexer == "contextual", postlex)
-    return _earley_rules(grammar, start, lexer)
+    except RecursionError:
+        raise LimitExceeded(
+            "the grammar's imports, terminals or rules nest too deeply for Python's recursion limit"
+        ) from None
 
 
 def _is_plain_indenter(postlex: object) -> bool:
@@ -89,6 +96,6 @@ def _finishing_rules(grammar: LarkGrammar, start: str, symbols: Mapping[str, ir.
         raise grammar_error(grammar.text, problems or endings)
     if problems and not grammar.rules:  # Lark's dynamic lexer fails where it expects one.
         raise grammar_error(grammar.text, problems)
-    for problem in problems:  # Its other lexers just never take those branches.
+    for problem in problems[:MAX_SHOWN]:  # Its other lexers just never take those branches.
         warn(grammar.text, problem)
     return rules[start]

@@ -7,26 +7,20 @@ in a fixed order and take the first that matches, then retype a match that spell
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from functools import cache
-from typing import NamedTuple
 
 from lark.lexer import PatternStr
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.syntax.lark_loader import LarkGrammar
+from cfgdecode.syntax.lark_patterns import Reach, match_ends, reach_of
 from cfgdecode.syntax.problems import Problem, grammar_error
 from cfgdecode.syntax.regex import read_regex
 
 IGNORED = "%ignore"  # In place of a terminal's name.
-
-
-class _Reach(NamedTuple):
-    """What a pattern can do at its start."""
-
-    first: int  # A bit for each ASCII character that it can start with, and one for all others.
-    shortest: int
-    looks_back: int  # By how many characters it can look behind its start.
+_TASK = "setting up the lexer"
 
 
 class Lexer:
@@ -34,10 +28,11 @@ class Lexer:
         self.grammar = grammar
         self.words = set(re.findall(r"\w+", grammar.text))
         self.patterns: dict[str, ir.Node] = {}
-        self.reach: dict[str, _Reach] = {}
+        self.reach: dict[str, Reach] = {}
         problems = [problem for name in grammar.terminals if (problem := self._read(name))]
         if problems:
             raise grammar_error(grammar.text, problems)
+        self._related = cache(self._find_related)
         self.alone = cache(self._alone)
         self.scanner = cache(self._scanner)
         self._keywords = cache(self._find_keywords)
@@ -57,7 +52,7 @@ class Lexer:
         except GrammarError as error:
             fault = "is not a regex that can be enforced: " + str(error).replace("\n", "\n    ")
         else:
-            self.patterns[name], self.reach[name] = node, _reach(node)
+            self.patterns[name], self.reach[name] = node, reach_of(node)
             if self.reach[name].shortest == 0:
                 fault = "can match no text, which Lark does not allow; make it optional in the rule"
             elif self.reach[name].looks_back > 0:
@@ -72,34 +67,38 @@ class Lexer:
     def _scanner(self, names: frozenset[str]) -> list[tuple[str, ir.Node]]:
         """The terminals that a lexer for `names` gives, ignored ones under the name IGNORED."""
         terminals = self.grammar.terminals
+        ignored_names = set(self.grammar.ignored)
         order = sorted(
-            names.intersection(terminals).union(self.grammar.ignored),
+            names | ignored_names,
             key=lambda name: (
                 -terminals[name].priority,
-                -terminals[name].pattern.max_width,
+                -self.reach[name].longest,
                 -len(terminals[name].pattern.value),
                 name,
             ),
         )
-        keywords = {name: [k for k in order if k in self._keywords(name)] for name in order}
+        self.grammar.work.spend(10 * len(order), _TASK)
+        ranks = _ranks(order)
+        keywords = {name: self._earlier(self._keywords(name), ranks, len(order)) for name in order}
         embedded = {
             keyword
             for name in order
             for keyword in keywords[name]
             if set(terminals[keyword].pattern.flags) <= set(terminals[name].pattern.flags)
         }
-        tried = [name for name in order if name not in embedded]
+        tried = _ranks([name for name in order if name not in embedded])
         ways: dict[str, list[ir.Node]] = {}
         ignored = []
-        for index, name in enumerate(tried):
-            rivals = tuple(filter(self._rivals(name).__contains__, tried[:index]))
-            if name in self.grammar.ignored:
+        for name, rank in tried.items():
+            rivals = self._earlier(self._rivals(name), tried, rank)
+            if name in ignored_names:
                 ignored.append((IGNORED, self._winner(name, rivals, (), None)))
                 continue
-            own = tuple(keywords[name])
-            ways.setdefault(name, []).append(self._winner(name, rivals, own, None))
-            for count, keyword in enumerate(own):
-                earlier = tuple(filter(self._rivals(keyword).__contains__, own[:count]))
+            own = _ranks(keywords[name])
+            ways.setdefault(name, []).append(self._winner(name, rivals, keywords[name], None))
+            for keyword, count in own.items():
+                earlier = self._earlier(self._rivals(keyword), own, count)
+                self.grammar.work.spend(10 + len(rivals) / 4, _TASK)
                 ways.setdefault(keyword, []).append(self._winner(name, rivals, earlier, keyword))
         return ignored + [
             (
@@ -109,34 +108,48 @@ class Lexer:
             for name, nodes in ways.items()
         ]
 
+    def _earlier(self, names: frozenset[str], ranks: dict[str, int], rank: int) -> tuple[str, ...]:
+        """Those of `names` that come before `rank`, in order."""
+        fewer, more = (names, ranks) if len(names) < len(ranks) else (ranks, names)
+        self.grammar.work.spend(len(fewer) / 3, _TASK)
+        found = [name for name in fewer if name in more and ranks[name] < rank]
+        return tuple(sorted(found, key=ranks.__getitem__))
+
     def _find_keywords(self, name: str) -> frozenset[str]:
         """The string terminals that a match of regex terminal `name` may be retyped as."""
-        terminal = self.grammar.terminals[name]
-        if isinstance(terminal.pattern, PatternStr):
+        terminals, work = self.grammar.terminals, self.grammar.work
+        if isinstance(terminals[name].pattern, PatternStr):
             return frozenset()
-        try:
-            match = re.compile(terminal.pattern.to_regexp()).match
-        except re.error as error:
-            fault = f"terminal {self._label(name)} is not a regex that Lark can use: {error}"
-            raise grammar_error(self.grammar.text, [self.grammar.problem(name, fault)]) from None
         return frozenset(
-            keyword
-            for keyword, other in self.grammar.terminals.items()
-            if isinstance(other.pattern, PatternStr)
-            and other.priority == terminal.priority
-            and (found := match(other.pattern.value))
-            and found[0] == other.pattern.value
+            other
+            for other in self._rivals(name)
+            if isinstance(terminals[other].pattern, PatternStr)
+            and terminals[other].priority == terminals[name].priority
+            and len(text := terminals[other].pattern.value) >= self.reach[name].shortest
+            and match_ends(self.patterns[name], text, work)[:1] == [len(text)]
         )
 
     def _find_rivals(self, name: str) -> frozenset[str]:
         """The terminals that might match where `name` does."""
-        spelling = self._ascii_spelling(name)
-        return frozenset(
-            other
-            for other, reach in self.reach.items()
-            if reach.first & self.reach[name].first
-            and all(a == b for a, b in zip(spelling, self._ascii_spelling(other), strict=False))
-        )
+        others = self._related()[name] if self._ascii_spelling(name) else self.reach
+        self.grammar.work.spend(len(others), _TASK)
+        first = self.reach[name].first
+        return frozenset(other for other in others if self.reach[other].first & first)
+
+    def _find_related(self) -> dict[str, list[str]]:
+        """For each spelt terminal, those whose spelling starts its own or starts with its own."""
+        related: dict[str, list[str]] = {}
+        prefixes: list[tuple[str, str]] = []
+        for spelling, name in sorted((self._ascii_spelling(name), name) for name in self.reach):
+            while prefixes and not spelling.startswith(prefixes[-1][0]):
+                prefixes.pop()
+            if spelling:
+                self.grammar.work.spend(len(prefixes) / 3, _TASK)
+            related[name] = [other for _, other in prefixes] if spelling else []
+            for other in related[name]:
+                related[other].append(name)
+            prefixes.append((spelling, name))
+        return related
 
     def _ascii_spelling(self, name: str) -> str:
         pattern = self.grammar.terminals[name].pattern
@@ -158,33 +171,5 @@ class Lexer:
         return ir.Terminal(node, self._label(keyword or name))
 
 
-def _reach(node: ir.Node) -> _Reach:
-    match node:
-        case ir.Text(text):
-            return _Reach(1 << min(ord(text[0]), 128) if text else 0, len(text), 0)
-        case ir.Chars(ranges):
-            first = 0
-            for low, high in ranges:
-                first |= (2 << min(high, 128)) - (1 << min(low, 128))
-            return _Reach(first, 1, 0)
-        case ir.Sequence(items):
-            first = shortest = looks_back = 0
-            for part in map(_reach, items):
-                first |= 0 if shortest else part.first
-                looks_back = max(looks_back, part.looks_back - shortest)
-                shortest += part.shortest
-            return _Reach(first, shortest, looks_back)
-        case ir.Choice(items):
-            first, parts = 0, [_reach(item) for item in items] or [_Reach(0, 1, 0)]
-            for part in parts:
-                first |= part.first
-            return _Reach(first, min(p.shortest for p in parts), max(p.looks_back for p in parts))
-        case ir.Repeat(item, low):
-            part = _reach(item)
-            return part._replace(shortest=part.shortest * low)
-        case ir.Lookahead(item):
-            return _Reach(0, 0, _reach(item).looks_back)
-        case ir.Lookbehind(item):
-            part = _reach(item)  # Its width is fixed. With none, it asks whether the text starts.
-            return _Reach(0, 0, max(part.shortest, 1) + part.looks_back)
-    return _reach(ir.children(node)[0])
+def _ranks(names: Collection[str]) -> dict[str, int]:
+    return {name: rank for rank, name in enumerate(names)}

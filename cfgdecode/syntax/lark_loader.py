@@ -4,30 +4,48 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from lark import Tree
-from lark.exceptions import LarkError, VisitError
+from lark.exceptions import LarkError, UnexpectedToken, VisitError
 from lark.grammar import Rule
 from lark.indenter import Indenter
 from lark.lexer import PatternRE, TerminalDef
-from lark.load_grammar import load_grammar, stdlib_loader
 
 from cfgdecode import ir
 from cfgdecode._core import limits
-from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.syntax.lark_rules import check_expansions, symbols_in, written_rules
-from cfgdecode.syntax.limits import check_text
+from cfgdecode.errors import Error, LimitExceeded
+from cfgdecode.syntax.lark_builder import LEXEME, read_definitions
+from cfgdecode.syntax.lark_expansion import expanded_rules
+from cfgdecode.syntax.lark_rules import reached_trees, symbols_in, written_rules
+from cfgdecode.syntax.limits import Work, check_text
 from cfgdecode.syntax.problems import MAX_SHOWN, Problem, did_you_mean, grammar_error, offset_of
 
-_MAX_NESTING = 100  # Lark's loader recurses.
+_STEPS_PER_ALTERNATIVE = 150  # A programming language takes about a sixth of the default.
 
-_UNDEFINED = re.compile(r"'?(\w+)'?}? (?:used but not defined|were marked to ignore)")
-_PLACE = re.compile(r",? at line (\d+),? column (\d+)")
-_DEFINITION = re.compile(r"^[ \t]*[?!]*(\w+)(?:\{[^}]*\})?(?:\.-?\d+)?[ \t]*:", re.MULTILINE)
-_LEXEME = re.compile(r'"(?:[^"\\\n]|\\.)*"|//.*|#.*|/(?:[^/\\]|\\.)+/|\w+|[()\[\]]')
+_UNDEFINED = re.compile(r"\b(\w++)'?}? (?:used but not defined|were marked to ignore)")
+_PLACE = re.compile(r",? at line (\d{1,9}),? column (\d{1,9})")
+_DEFINITION = re.compile(r"^[ \t]*[?!]*(\w+)(?:\{[^{}]*\})?(?:\.-?\d+)?[ \t]*:", re.MULTILINE)
+
+
+class _Places:
+    """Where each name of a text is defined, or else where it is first written."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._offsets: dict[str, int] = {}
+
+    def problem(self, name: str, message: str, raw: str | None = None) -> Problem:
+        if not self._offsets:
+            for definition in _DEFINITION.finditer(self._text):
+                self._offsets.setdefault(definition[1], definition.start(1))
+            for lexeme in LEXEME.finditer(self._text):
+                self._offsets.setdefault(lexeme[0], lexeme.start())
+        written = name if name in self._offsets else (raw or "").rstrip("imslux")
+        return Problem(message, self._offsets.get(written), len(written))
 
 
 @dataclass
@@ -39,11 +57,13 @@ class LarkGrammar:
     rules: list[Rule]  # As Lark expands them, if that was asked for.
     ignored: list[str]
     inserted: dict[str, ir.Node]  # Other grammars, by the terminal that stands for each.
+    places: _Places
+    work: Work  # What is left for the lexer and the parser's table.
 
     def problem(self, name: str, message: str) -> Problem:
         """A problem at the definition of `name`, or else where it is written."""
         raw = self.terminals[name].pattern.raw if name in self.terminals else None
-        return _problem_at(self.text, name, message, raw)
+        return self.places.problem(name, message, raw)
 
 
 def load_lark(
@@ -56,26 +76,36 @@ def load_lark(
 ) -> LarkGrammar:
     check_text(text)
     text = text.removeprefix("\ufeff")
-    _check_size(text)
+    limits.check("lark_text_length", len(text), "the length of a Lark grammar")
+    places, work = _Places(text), Work("lark_alternatives", _STEPS_PER_ALTERNATIVE)
     defined = set(_DEFINITION.findall(text))
     if clash := sorted(defined.intersection(define)):
         message = f"{clash[0]!r} is in `define`, but the grammar defines it too; use %override"
-        raise grammar_error(text, [_problem_at(text, clash[0], message)])
+        raise grammar_error(text, [places.problem(clash[0], message)])
     problems: list[Problem] = []
     declared, lines = list(define), text.split("\n")
-    always_lexed = indenter.always_accept if indenter else ()
+    own = set(re.findall(r"\w+", " ".join(re.findall(r"%declare\b(.*)", text))))
     while True:  # Lark stops at the first fault. Patch over each, to hear of the others too.
         try:
-            source = "\n".join([*lines, *(_declaration(text, name) for name in declared)])
-            grammar = _load(source, start, source_path, always_lexed, expand)
+            source = "\n".join([*lines, *(_declaration(name, own) for name in declared)])
+            work.spend(30 * len(source) if problems else 0, "looking for more faults")
+            with _as_lark_errors():
+                loaded = read_definitions(source, source_path, work)
+                terminals, written = written_rules(loaded, work)
+                trees = reached_trees(written, start)
+                rules = expanded_rules(written, start, work) if expand else []
             break
+        except LimitExceeded:
+            if problems:
+                raise grammar_error(text, problems) from None
+            raise
         except LarkError as error:
             message = str(error).strip().partition("\n")[0]
             undefined, place = _UNDEFINED.search(message), _PLACE.search(message)
             if len(problems) < MAX_SHOWN and undefined and undefined[1] not in declared:
                 declared.append(undefined[1])
                 fault = f"{undefined[1]!r} is not defined{did_you_mean(undefined[1], defined)}"
-                problems.append(_problem_at(text, undefined[1], fault))
+                problems.append(places.problem(undefined[1], fault))
             elif len(problems) < MAX_SHOWN and place and _blank_line(lines, int(place[1]) - 1):
                 offset = offset_of(text, int(place[1]), int(place[2]))
                 problems.append(Problem(_PLACE.split(message)[0], offset))
@@ -83,9 +113,14 @@ def load_lark(
                 # A syntax error that no patch removes is in an imported file.
                 if not problems or (place and len(problems) < MAX_SHOWN):
                     named = re.search(r"'(\w+)'|\((\w+)\)", message)
-                    problems = [_problem_at(text, named[1] or named[2] if named else "", message)]
+                    problems = [places.problem(named[1] or named[2] if named else "", message)]
                 raise grammar_error(text, problems) from None
-    grammar.text = text
+    used = {s.name for tree in trees.values() for s in symbols_in(tree) if s.is_term}
+    lexed = {s.name for rule in rules for s in rule.expansion} if expand else set(used)
+    lexed.update(loaded.ignore, indenter.always_accept if indenter else ())
+    by_name = {str(terminal.name): terminal for terminal in terminals if terminal.name in lexed}
+    ignored = list(dict.fromkeys(loaded.ignore))
+    grammar = LarkGrammar(text, by_name, used, trees, rules, ignored, {}, places, work)
     for name, value in define.items():
         if isinstance(value, str):
             grammar.terminals[_stand_in(name)] = TerminalDef(_stand_in(name), PatternRE(value))
@@ -94,6 +129,9 @@ def load_lark(
     if start not in grammar.trees:
         hint = did_you_mean(start, defined) or "; name the first rule with start="
         problems.append(Problem(f"there is no start rule {start!r}{hint}"))
+    if not problems:
+        fault = "is in %ignore, so it needs a pattern, in the grammar or as a regex in `define`"
+        problems = [places.problem(n, f"{n} {fault}") for n in ignored if n not in by_name]
     if problems:
         raise grammar_error(text, problems)
     return grammar
@@ -101,7 +139,7 @@ def load_lark(
 
 def _blank_line(lines: list[str], index: int) -> bool:
     """Put something harmless in place of a line, and say whether that changed it."""
-    if index >= len(lines):
+    if not 0 <= index < len(lines):
         return False
     definition = _DEFINITION.match(lines[index])
     before, lines[index] = lines[index], f'{definition[0]} "{index}"' if definition else ""
@@ -112,68 +150,28 @@ def _stand_in(name: str) -> str:
     return name if name.isupper() else f"DEFINED_{name.upper()}"
 
 
-def _declaration(text: str, name: str) -> str:
+def _declaration(name: str, declared: Collection[str]) -> str:
     if not name.isupper():
         return f"{name}: {_stand_in(name)}\n%declare {_stand_in(name)}"
-    is_declared = re.search(rf"%declare\b.*\b{re.escape(name)}\b", text)
-    return "" if is_declared else f"%declare {name}"
+    return "" if name in declared else f"%declare {name}"
 
 
-def _check_size(text: str) -> None:
-    limits.check("lark_text_length", len(text), "the length of a Lark grammar")
-    depth = 0
-    for lexeme in _LEXEME.findall(text):
-        depth += (lexeme in "([") - (lexeme in ")]")
-        if depth > _MAX_NESTING:
-            raise LimitExceeded(f"brackets nest more than {_MAX_NESTING} deep; split the rule")
-
-
-def _bundled_only(base_path: Any, name: str) -> Any:
+@contextmanager
+def _as_lark_errors() -> Iterator[None]:
+    """Lark meets some faults with an assertion or a stray exception, and wraps ours in its own."""
     try:
-        return stdlib_loader(base_path, name)
-    except OSError:
-        raise GrammarError(
-            f"%import cannot find {name!r}: a grammar given as text imports only those that "
-            "come with Lark; load it with Grammar.from_file, or pass source_path="
-        ) from None
-
-
-def _load(
-    text: str,
-    start: str,
-    source_path: str | os.PathLike[str] | None,
-    always_lexed: Collection[str],
-    expand: bool,
-) -> LarkGrammar:
-    importers = [_bundled_only] if source_path is None else []
-    try:
-        loaded, _ = load_grammar(text, os.fspath(source_path or "<string>"), importers, False)
-        if expand:
-            check_expansions(loaded)
-            lexed, rules, _ = loaded.compile([start], set(always_lexed))
-        terminals, trees = written_rules(loaded, start)
-    except OSError as error:
-        raise GrammarError(f"%import cannot read {error.filename!r}: {error.strerror}") from None
-    except VisitError as error:
-        raise LarkError(str(error.orig_exc)) from None
-    except RecursionError:
-        raise LimitExceeded("the grammar nests or imports too deeply for Lark's loader") from None
-    except GrammarError:
+        try:
+            yield
+        except VisitError as error:
+            raise error.orig_exc from None
+    except (Error, LarkError, RecursionError, MemoryError):
         raise
-    except (AssertionError, AttributeError, TypeError, ValueError, re.error) as error:
-        raise LarkError(f"Lark cannot load this grammar ({error!r})") from None
-    used = {s.name for tree in trees.values() for s in symbols_in(tree) if s.is_term}
-    if not expand:
-        lexed, rules = [t for t in terminals if t.name in used or t.name in loaded.ignore], []
-    by_name = {str(terminal.name): terminal for terminal in lexed}
-    return LarkGrammar(text, by_name, used, trees, rules, list(loaded.ignore), {})
-
-
-def _problem_at(text: str, name: str, message: str, raw: str | None = None) -> Problem:
-    for definition in _DEFINITION.finditer(text):
-        if definition[1] == name:
-            return Problem(message, definition.start(1), len(name))
-    for lexeme in _LEXEME.finditer(text):
-        if lexeme[0] == name or (raw and raw.rstrip("imslux") == lexeme[0]):
-            return Problem(message, lexeme.start(), len(lexeme[0]))
-    return Problem(message)
+    except Exception as error:
+        # Lark can fail while it compares a syntax error with the error of one of its examples.
+        earlier = error.__context__
+        if isinstance(earlier, UnexpectedToken):  # This is the example's; the text's came before.
+            while earlier := earlier.__context__:
+                if isinstance(earlier, UnexpectedToken):
+                    raise earlier from None
+        cause = f"{type(error).__name__}: {error}"
+        raise LarkError(f"Lark cannot load this grammar ({cause})") from None
