@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from cfgdecode._core import Constraint, Matcher, fill_masks, limits
+from cfgdecode.decoding.output import Output
 from cfgdecode.errors import (
     DeadEnd,
     Error,
@@ -15,21 +16,20 @@ from cfgdecode.errors import (
 )
 from cfgdecode.grammar import Grammar
 from cfgdecode.masks import allocate_mask, apply_mask
-from cfgdecode.output import Output
 from cfgdecode.tools import Reply, ToolCall
 from cfgdecode.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from cfgdecode.generation import generate
-    from cfgdecode.hosts.transformers import LogitsProcessor
-    from cfgdecode.streaming import Stream, stream
+    from cfgdecode.hosts.transformers.generation import generate
+    from cfgdecode.hosts.transformers.processor import LogitsProcessor
+    from cfgdecode.hosts.transformers.streaming import Stream, stream
 
 # These import torch and transformers, which takes seconds, so they load on first use.
 _LAZY_MODULES = {
-    "LogitsProcessor": "cfgdecode.hosts.transformers",
-    "Stream": "cfgdecode.streaming",
-    "generate": "cfgdecode.generation",
-    "stream": "cfgdecode.streaming",
+    "LogitsProcessor": "cfgdecode.hosts.transformers.processor",
+    "Stream": "cfgdecode.hosts.transformers.streaming",
+    "generate": "cfgdecode.hosts.transformers.generation",
+    "stream": "cfgdecode.hosts.transformers.streaming",
 }
 
 __all__ = [

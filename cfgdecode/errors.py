@@ -1,5 +1,8 @@
 """Everything that cfgdecode raises or warns of."""
 
+from collections.abc import Iterable
+from typing import Any
+
 
 class Error(Exception):
     """The root of cfgdecode's exceptions."""
@@ -22,11 +25,14 @@ class DeadEnd(Error):
 
 
 class IncompleteOutput(Error):
-    """The token budget ran out before the text was finished. `text` is what was written."""
+    """The token budget ran out before the text was finished.
 
-    def __init__(self, message: str, text: str = "") -> None:
+    `text` is what was written. `outputs` has every `Output` of the call, the complete ones too.
+    """
+
+    def __init__(self, message: str, text: str = "", outputs: Iterable[Any] = ()) -> None:
         super().__init__(message)
-        self.text = text
+        self.text, self.outputs = text, list(outputs)
 
 
 class GrammarWarning(UserWarning):

@@ -6,7 +6,7 @@ import operator
 import sys
 from collections.abc import Iterable
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,6 @@ from numpy.typing import NDArray
 from cfgdecode._core import Matcher, mask_scores
 from cfgdecode.errors import VocabularyError
 from cfgdecode.vocabulary import Vocabulary
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 Mask = NDArray[np.int32]
 
@@ -45,17 +42,33 @@ def apply_mask(logits: Any, mask: Any, rows: Iterable[int] | None = None) -> Non
     _apply(scores, words, chosen)
 
 
-def masked_copy(scores: Tensor, mask: Mask) -> tuple[Tensor, list[int]]:
-    """A masked copy of a torch tensor's rows, and the rows in which no score is left."""
+def masked_copy(scores: Any, mask: Mask) -> tuple[Any, list[int]]:
+    """A masked copy of a tensor or a float32 array, and the rows in which no score is left."""
     view = _as_scores(scores)
-    if not _suits_core(view):
+    if isinstance(scores, np.ndarray):
+        view = np.ascontiguousarray(scores, dtype=np.float32)
+    elif not _suits_core(view):
         masked = scores.clone()
         _apply(_as_scores(masked), mask, None)
         best = masked.amax(dim=1).tolist()
         return masked, [row for row, score in enumerate(best) if not score > -np.inf]
     target = np.empty(view.shape, dtype=np.float32)
     emptied = mask_scores(view, target, mask)
-    return sys.modules["torch"].from_numpy(target), emptied
+    return sys.modules["torch"].from_numpy(target) if _is_tensor(scores) else target, emptied
+
+
+def best_tokens(scores: Any, count: int) -> list[list[int]]:
+    """For each row, up to `count` tokens that have a score, the best first."""
+    count = min(count, scores.shape[1])
+    if _is_tensor(scores):
+        values, tokens = scores.topk(count)
+    else:
+        tokens = np.argpartition(-scores, count - 1, axis=1)[:, :count]
+        order = np.argsort(-np.take_along_axis(scores, tokens, axis=1), axis=1)
+        tokens = np.take_along_axis(tokens, order, axis=1)
+        values = np.take_along_axis(scores, tokens, axis=1)
+    usable = (values > -np.inf).sum(1).tolist()
+    return [row[:length] for row, length in zip(tokens.tolist(), usable, strict=True)]
 
 
 def allowed_ids(words: Mask) -> NDArray[np.intp]:
@@ -76,6 +89,13 @@ def allow_only(words: Mask, token_ids: Any) -> None:
     unsigned = words.view(np.uint32)
     for token in token_ids:
         unsigned[token // 32] |= 1 << token % 32
+
+
+def forbid(words: Mask, token_ids: Iterable[int]) -> None:
+    """Take `token_ids` out of one row of a mask."""
+    unsigned = words.view(np.uint32)
+    for token in token_ids:
+        unsigned[token // 32] &= ~np.uint32(1 << token % 32)
 
 
 def words_for(size: int) -> int:

@@ -79,12 +79,19 @@ class Vocabulary(TokenTable):
 
 
 class TextDecoder:
-    """Turns tokens into whole characters as they come. A special token gives its name."""
+    """Turns tokens into whole characters as they come. A special token gives its name.
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
+    The first token begins with `lead`, which is not part of the text. With `keeps_space`, a space
+    that opens the text stays, whatever the tokenizer.
+    """
+
+    def __init__(
+        self, vocabulary: Vocabulary, lead: bytes = b"", keeps_space: bool = False
+    ) -> None:
+        self._vocabulary, self._lead = vocabulary, lead
         self._utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._drops_space = vocabulary.drops_leading_space
+        drops_space = vocabulary.drops_leading_space and not keeps_space
+        self._drops_space = drops_space and not lead.endswith(b" ")
 
     def feed(self, token_ids: Iterable[int]) -> str:
         vocabulary = self._vocabulary
@@ -93,8 +100,9 @@ class TextDecoder:
             if token in vocabulary.eos_token_ids or token >= vocabulary.size:
                 continue
             piece = vocabulary.token_bytes(token) or vocabulary.token_names.get(token, "").encode()
+            piece, self._lead = piece.removeprefix(self._lead), b""
             pieces.append(piece.removeprefix(b" ") if self._drops_space else piece)
-            self._drops_space = False
+            self._drops_space &= not piece
         return self._utf8.decode(b"".join(pieces))
 
 

@@ -129,7 +129,8 @@ cdef bint search_completion(
 ) except -1:
     """A* on the parser's lower bound. Where that is exact, the search never leaves the way."""
     cdef int64_t steps = EXACT_SEARCH_SLACK + 2 * <int64_t>parser.shortest(state)
-    cdef int found = search_best_first(parser, state, symbols, by_tokens, 1, steps, path)
+    cdef int weight = 0 if parser.checks_text else 1  # The bound counts a lookahead as a byte.
+    cdef int found = search_best_first(parser, state, symbols, by_tokens, weight, steps, path)
     if found == UNDECIDED:  # Trusting the bound more gives a short completion quickly.
         found = search_best_first(parser, state, symbols, by_tokens, 4, -1, path)
     return found == ALIVE

@@ -50,7 +50,7 @@ cdef class Earley(Parser):
         cdef GuardFlow flow
         cdef int32_t start = loader.load_grammar(root)
         self.special_tokens = loader.special_tokens
-        self.has_checks = loader.has_checks
+        self.has_checks, self.checks_text = loader.has_checks, loader.checks_text
         make_set(self.special_tokens)
         if self.ps.at(start).guarded and self.ps.at(start).shortest != INFINITE:
             flow = GuardFlow(self.ps, self.meter)

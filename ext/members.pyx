@@ -193,7 +193,9 @@ cdef int offer_keys(
     spend(members.listed.size() // 8)
     while start < end:
         shortest, last, other = shortest_through(ps, progress, keys[start].second), start, start + 1
-        while shortest != INFINITE and other < end and share_byte(keys + start, keys + other, depth):
+        while (
+            shortest != INFINITE and other < end and share_byte(keys + start, keys + other, depth)
+        ):
             length = shortest_through(ps, progress, keys[other].second)
             if length != INFINITE:
                 shortest, last = min(shortest, length), other
@@ -258,7 +260,7 @@ cdef int offer_entry(
 cdef int offer_unlisted(
     Positions ps, Progress* progress, int32_t rest, vector[int64_t]& ways
 ) except -1:
-    """Unlisted entries wait for the required ones, so that a model cannot put those off for ever."""
+    """Unlisted entries wait for the required ones, so a model cannot put those off for ever."""
     cdef Position* node = ps.at(progress.position)
     cdef Collection* members = &ps.collections[node.a]
     cdef IdList* unlisted = ps.lists.at(members.unlisted)

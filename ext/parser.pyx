@@ -44,7 +44,7 @@ cdef class Parser:
     cdef int32_t start_frame
     cdef bint drops_leading_space
     cdef Ids special_tokens  # Those that the grammar names, sorted.
-    cdef bint has_checks
+    cdef bint has_checks, checks_text
     cdef set unproved  # The names of terminals that may lead to a dead end, or None.
     cdef vector[Thread] threads
     cdef vector[Move] ended  # Guards, each with a frame.

@@ -65,7 +65,7 @@ def tokenizer(load_tokenizer):
 
 @pytest.fixture(scope="session")
 def model():
-    from cfgdecode.hosts.models import load_model
+    from cfgdecode.hosts.transformers.models import load_model
 
     return load_model(SMOLLM)
 

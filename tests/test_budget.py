@@ -10,7 +10,7 @@ import torch
 
 import cfgdecode
 from cfgdecode import Grammar, IncompleteOutput, LogitsProcessor, Vocabulary
-from cfgdecode.budget import first_plan
+from cfgdecode.decoding.budget import first_plan
 
 
 class Tree(pydantic.BaseModel, extra="forbid"):
@@ -94,7 +94,7 @@ def test_too_small_a_budget_fails_before_the_model_runs(make_random_model, token
 def test_a_longer_text_in_fewer_tokens_is_found():
     vocabulary = Vocabulary([b"a", b"b", b"long", b"word"], eos_token_ids=4)
     matcher = Grammar.from_choices(["aba", "longword"]).compile(vocabulary).matcher()
-    assert first_plan(matcher, 2) == [2, 3]
+    assert first_plan(matcher, 2).tolist() == [2, 3]
 
 
 @pytest.mark.parametrize("own_budget", [None, 13])
@@ -114,3 +114,13 @@ def test_the_processor_closes_too(random_model, tokenizer, own_budget, options):
     for ids in sequences[:, 1:]:
         assert (ids != tokenizer.eos_token_id).sum() <= (own_budget or 20)
         judged.check(tokenizer.decode(ids, skip_special_tokens=True))
+
+
+@pytest.mark.parametrize("pattern", ["~|[^~].{100000}", "~|[^~](.{300}~|[a-z]{200}!)"])
+def test_a_step_does_not_plan_for_every_candidate(random_model, tokenizer, pattern):
+    options = {"temperature": 1.0, "top_k": 50_000, "seed": 0}
+    grammar = Grammar.from_regex(pattern)
+    assert (
+        cfgdecode.generate(random_model, "Hi", grammar, tokenizer, 4, "close", **options).text
+        == "~"
+    )

@@ -194,3 +194,38 @@ def test_a_second_call_compiles_nothing(random_model, tokenizer, monkeypatch):
     monkeypatch.setattr(Grammar, "compile", None)
     monkeypatch.setattr(cfgdecode.Vocabulary, "from_tokenizer", None)
     assert generate(random_model, "Hi", {"enum": [1, 2]}, tokenizer).value in (1, 2)
+
+
+def test_a_row_over_its_budget_does_not_lose_the_others(random_model, tokenizer):
+    with pytest.raises(IncompleteOutput, match="prompt 1") as caught:
+        generate(random_model, ["a", "b", "c"], [YES_OR_NO, FIVE_DIGITS, YES_OR_NO], tokenizer, 4)
+    first, second, third = caught.value.outputs
+    assert {first.value, third.value} <= {"yes", "no"}
+    assert (second.is_complete, second.text) == (False, caught.value.text)
+
+
+@pytest.mark.parametrize("mode", ["plain", "beams", "lookup", "assistant"])
+def test_a_seed_leaves_the_global_generator_alone(make_random_model, tokenizer, mode):
+    model = make_random_model()
+    options = {
+        "beams": {"num_beams": 2},
+        "lookup": {"prompt_lookup_num_tokens": 2},
+        "assistant": {"assistant_model": make_random_model()},
+    }.get(mode, {})
+    texts = []
+    for global_seed, seed in [(0, 1), (5, 1), (0, 2)]:
+        before = torch.manual_seed(global_seed).get_state()
+        output = generate(model, "1 2", FIVE_DIGITS, tokenizer, temperature=9, seed=seed, **options)
+        assert torch.equal(torch.get_rng_state(), before)
+        texts.append(output.text)
+    assert texts[0] == texts[1] != texts[2]
+
+
+def test_drawing_while_a_seeded_stream_runs_disturbs_neither(random_model, tokenizer):
+    arguments = random_model, "Hi", Grammar.from_regex("[0-9]{30}"), tokenizer
+    wanted = generate(*arguments, temperature=9.0, seed=1).text
+    torch.manual_seed(0)
+    drawn = [(p, torch.rand(1)) for p in cfgdecode.stream(*arguments, temperature=9.0, seed=1)]
+    torch.manual_seed(0)
+    assert all(number == torch.rand(1) for _, number in drawn)
+    assert "".join(piece for piece, _ in drawn) == wanted

@@ -31,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     grammar = load_grammar(arguments)
-    from cfgdecode.hosts.models import load_tokenizer  # Slow, so only once the grammar is good.
+    from cfgdecode.hosts.transformers.models import (
+        load_tokenizer,  # Slow, so only once the grammar is good.
+    )
 
     vocabulary = Vocabulary.from_tokenizer(load_tokenizer(arguments.tokenizer))
     matcher = _after_text(grammar.compile(vocabulary), arguments.prefix)

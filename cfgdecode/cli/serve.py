@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     with listen(arguments.host, arguments.port) as listener:
         import uvicorn
 
-        from cfgdecode.hosts.models import load_model, load_tokenizer
+        from cfgdecode.hosts.transformers.models import load_model, load_tokenizer
         from cfgdecode.server.app import create_app
 
         tokenizer = load_tokenizer(arguments.tokenizer or arguments.model)

@@ -5,22 +5,22 @@ from __future__ import annotations
 import ctypes
 import logging
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any, Self
 
 import llama_cpp
 import numpy as np
-import torch
-from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 from numpy.typing import NDArray
 
 from cfgdecode.cache import cached_constraint, cached_grammar
+from cfgdecode.decoding.budget import check_budget
+from cfgdecode.decoding.masker import Masker, Search
+from cfgdecode.decoding.output import Output
+from cfgdecode.decoding.prompts import encode_prompt, split_prompts
+from cfgdecode.decoding.request import ON_LIMIT, OnLimit, Request
+from cfgdecode.decoding.sequence import Sequence
 from cfgdecode.errors import Error, LimitExceeded, VocabularyError
-from cfgdecode.hosts.masker import MIN_CANDIDATES, Masker, Search
-from cfgdecode.hosts.outputs import ON_LIMIT, OnLimit, check_budget, cut_off, read_output
-from cfgdecode.hosts.prompts import split_prompts
-from cfgdecode.output import Output
 from cfgdecode.vocabulary import Vocabulary
 
 _NEVER_TEXT = (
@@ -59,33 +59,33 @@ def generate(
     """`cfgdecode.generate` for one prompt. `sampling` goes to `Llama.generate`, as `top_k` does."""
     check_budget(max_new_tokens, on_limit, ON_LIMIT)
     vocabulary, grammar = vocabulary_of(llama), cached_grammar(grammar)
-    prompt_ids = _encode(llama, prompt, chat, template_options or {})
-    budget = min(max_new_tokens, llama.n_ctx() - len(prompt_ids))
+    if split_prompts(prompt)[1]:
+        raise ValueError("llama-cpp-python takes one prompt at a time")
+    encoded = encode_prompt(prompt, _Encoder(llama), chat, template_options or {})
+    if not all(0 <= token < llama.n_vocab() for token in encoded.ids):
+        raise VocabularyError(f"the prompt has a token outside the model's {llama.n_vocab()}")
+    budget = min(max_new_tokens, llama.n_ctx() - len(encoded.ids))
     if budget < 1:
         raise LimitExceeded(
-            f"the prompt has {len(prompt_ids)} tokens, and n_ctx is {llama.n_ctx()}"
+            f"the prompt has {len(encoded.ids)} tokens, and n_ctx is {llama.n_ctx()}"
         )
-    search = Search(temperature != 0, candidates=max(MIN_CANDIDATES, sampling.get("top_k", 0)))
-    constraints = [cached_constraint(grammar, vocabulary)]
-    masker = Masker(
-        constraints, vocabulary, search, budget if on_limit == "close" else None, "close"
-    )
-    step = _Step(llama, masker)
-    processors = [*(sampling.pop("logits_processor", None) or ()), step]
+    search = Search(samples=temperature != 0, width=sampling.get("top_k", 0))
+    request = Request([encoded], [grammar], vocabulary, budget, on_limit, search)
+    step = _Step(llama, lambda: request.masker)
+    sampling["logits_processor"] = [*(sampling.get("logits_processor") or ()), step]
     if seed is not None:
         llama.set_seed(seed)
-    row = []
-    tokens = llama.generate(prompt_ids, temp=temperature, logits_processor=processors, **sampling)
-    with closing(tokens):
+    row, transcript = [], request.transcript(0)
+    with closing(llama.generate(request.prompt_ids[0], temp=temperature, **sampling)) as tokens:
         for token in tokens:
             step.raise_failure()
             row.append(token)
-            if token in vocabulary.eos_token_ids or len(row) == budget:
+            transcript.add(token)
+            if transcript.is_over:
                 break
     step.raise_failure()
-    output = read_output(row, grammar, masker, 0, len(prompt_ids))
-    if not output.is_complete and on_limit != "truncate":
-        raise cut_off(output, budget)
+    output = request.output(0, row)
+    request.check_complete([output])
     return output
 
 
@@ -98,7 +98,8 @@ class LogitsProcessor(llama_cpp.LogitsProcessorList):
     def __init__(self, grammar: Any, llama: llama_cpp.Llama) -> None:
         vocabulary = vocabulary_of(llama)
         constraint = cached_constraint(cached_grammar(grammar), vocabulary)
-        self._step = _Step(llama, Masker([constraint], vocabulary, Search()))
+        start = Sequence(constraint)
+        self._step = _Step(llama, lambda: Masker([start], vocabulary, Search(), "cut"))
         super().__init__([self._step])
 
     def extend(self, processors: Any) -> None:
@@ -115,7 +116,7 @@ class LogitsProcessor(llama_cpp.LogitsProcessorList):
     def __exit__(self, kind: object, *_: object) -> None:
         if kind is None:
             self._step.raise_failure()
-            if self._step.seen is None:
+            if self._step.masker is None:
                 raise Error(
                     "the processor was never called, so the text is not constrained; pass it as "
                     "logits_processor, without logit_bias, and read any stream inside the block"
@@ -125,18 +126,17 @@ class LogitsProcessor(llama_cpp.LogitsProcessorList):
 class _Step:
     """What the host calls for each token. It lets no exception out."""
 
-    def __init__(self, llama: llama_cpp.Llama, masker: Masker) -> None:
+    def __init__(self, llama: llama_cpp.Llama, new_masker: Callable[[], Masker]) -> None:
         if llama.draft_model is not None:
             raise ValueError(
                 "a draft_model cannot be constrained: llama-cpp-python shows a processor its "
                 "unverified drafts as if they were text"
             )
-        self._masker = masker
-        self._prompt_length = 0
+        self._new_masker, self._end = new_masker, vocabulary_of(llama).eos_token_ids[0]
         self.reset()
 
     def reset(self) -> None:
-        self.seen: NDArray[np.int64] | None = None
+        self.masker: Masker | None = None
         self._failure: BaseException | None = None
 
     def raise_failure(self) -> None:
@@ -145,21 +145,44 @@ class _Step:
 
     def __call__(self, input_ids: NDArray[Any], scores: NDArray[np.float32]) -> NDArray[np.float32]:
         try:
-            return self._mask(np.array(input_ids, dtype=np.int64), scores)
+            ids = np.array([input_ids], dtype=np.int64)
+            if self.masker is None or not self.masker.rows.is_next_step(ids):
+                self.masker = self._new_masker()
+            masked: NDArray[np.float32] = self.masker(ids, scores[None])[0]
+            return masked
         except BaseException as error:  # Ctrl-C would be swallowed too.
             _logger.error("cfgdecode ends this text unfinished: %r", error)
             self._failure = self._failure or error
             only_end = np.full(len(scores), -np.inf, dtype=np.float32)
-            only_end[self._masker.vocabulary.eos_token_ids[0]] = 0
+            only_end[self._end] = 0
             return only_end
 
-    def _mask(self, ids: NDArray[np.int64], scores: NDArray[np.float32]) -> NDArray[np.float32]:
-        is_next_step = self.seen is not None and np.array_equal(ids[:-1], self.seen)
-        if not is_next_step or ids[-1] in self._masker.vocabulary.eos_token_ids:
-            self._prompt_length = len(ids)
-        self.seen = ids
-        packed = torch.from_numpy(np.array(scores[None]))  # The host's scores are 12 bytes apart.
-        return self._masker(ids[None, self._prompt_length :], packed)[0].numpy()
+
+class _Encoder:
+    """A `PromptEncoder` for the tokenizer and the chat template in a model's file."""
+
+    def __init__(self, llama: llama_cpp.Llama) -> None:
+        self._llama, self._vocabulary = llama, vocabulary_of(llama)
+        self._template = llama.metadata.get("tokenizer.chat_template")
+        self.has_template = bool(self._template)
+        self.special_tokens = tuple(self._vocabulary.special_tokens)
+
+    def encode_text(self, text: str) -> list[int]:
+        adds_start = not text.startswith(self.special_tokens)
+        return self._llama.tokenize(text.encode(), adds_start, True) or [self._llama.token_bos()]
+
+    def encode_chat(self, messages: list[Any], options: Mapping[str, Any]) -> list[int]:
+        # This is what `apply_chat_template` runs, so a template means the same on both hosts.
+        from transformers.utils.chat_template_utils import render_jinja_template
+
+        llama, names = self._llama, self._vocabulary.token_names
+        defaults = {
+            "chat_template": self._template,
+            "bos_token": names.get(llama.token_bos(), ""),
+            "eos_token": names.get(llama.token_eos(), ""),
+        }
+        text = render_jinja_template([messages], **(defaults | dict(options)))[0][0]
+        return list(llama.tokenize(text.encode(), add_bos=False, special=True))
 
 
 def _read_vocabulary(llama: llama_cpp.Llama) -> Vocabulary:
@@ -184,26 +207,3 @@ def _piece(vocab: Any, token: int) -> bytes:
     buffer = ctypes.create_string_buffer(size)
     llama_cpp.llama_token_to_piece(vocab, token, buffer, size, 0, True)
     return buffer.raw
-
-
-def _encode(
-    llama: llama_cpp.Llama, prompt: Any, chat: bool | None, template_options: Mapping[str, Any]
-) -> list[int]:
-    if split_prompts(prompt)[1]:
-        raise ValueError("llama-cpp-python takes one prompt at a time")
-    template = llama.metadata.get("tokenizer.chat_template")
-    if isinstance(prompt, str):
-        is_templated = prompt.startswith(tuple(vocabulary_of(llama).special_tokens))
-        if not (template and not is_templated if chat is None else chat):
-            return llama.tokenize(prompt.encode(), not is_templated, True) or [llama.token_bos()]
-        prompt = [{"role": "user", "content": prompt}]
-    if not isinstance(prompt[0], Mapping):
-        if not all(0 <= token < llama.n_vocab() for token in prompt):
-            raise VocabularyError(f"the prompt has a token outside the model's {llama.n_vocab()}")
-        return list(prompt)
-    if not template:
-        raise ValueError("this model has no chat template, so give the prompt as plain text")
-    names = vocabulary_of(llama).token_names
-    end, start = names.get(llama.token_eos(), ""), names.get(llama.token_bos(), "")
-    text = Jinja2ChatFormatter(template, end, start)(messages=prompt, **template_options).prompt
-    return list(llama.tokenize(text.encode(), add_bos=False, special=True))

@@ -36,7 +36,9 @@ _MAX_DEPTH = 20  # Deeper subschemas wait in a queue, so that nesting does not u
 
 
 class Lowering:
-    def __init__(self, document: Document, whitespace: str, key_order: str, extra_keys: bool) -> None:
+    def __init__(
+        self, document: Document, whitespace: str, key_order: str, extra_keys: bool
+    ) -> None:
         self.document = document
         self.logic = Logic(document)
         self.punctuation = punctuation(whitespace)

@@ -26,7 +26,7 @@ _SHOWN_FIELDS = 3
 
 
 def schema_in(root: Schema) -> Schema:
-    """`root` without any envelope around it. A root that constrains nothing by mistake is refused."""
+    """`root` without any envelope. A root that constrains nothing by mistake is refused."""
     unwrapped: list[Part] = []
     while isinstance(root, dict) and (key := _envelope_key(root)):
         if any(root is outer for outer in unwrapped):

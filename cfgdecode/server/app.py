@@ -75,16 +75,17 @@ class _Generated(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with self._runner.place():
-            job = await asyncio.to_thread(self._service.prepare, self._request, self._client_left)
-            replying = asyncio.ensure_future(self._reply(job, scope, receive, send))
             leaving = asyncio.ensure_future(receive())  # The body was read, so only that is left.
+            leaving.add_done_callback(lambda _: self._client_left.set())
             try:
+                prepare = self._service.prepare
+                job = await asyncio.to_thread(prepare, self._request, self._client_left)
+                replying = asyncio.ensure_future(self._reply(job, scope, receive, send))
+                leaving.add_done_callback(lambda _: replying.cancel())
                 await asyncio.wait([replying, leaving], return_when=asyncio.FIRST_COMPLETED)
-                if replying.done():
+                if replying.done() and not replying.cancelled():
                     replying.result()
             finally:
-                self._client_left.set()
-                replying.cancel()
                 leaving.cancel()
 
     async def _reply(self, job: Job, scope: Scope, receive: Receive, send: Send) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 import jinja2
 
 from cfgdecode.cache import cached_token_list
-from cfgdecode.hosts.prompts import encode_prompt
+from cfgdecode.decoding.prompts import encode_prompt
+from cfgdecode.hosts.transformers.inputs import Encoder
 from cfgdecode.server.errors import ApiError
 from cfgdecode.server.protocol import ChatRequest, Message
 
@@ -53,13 +54,13 @@ class ChatTemplate:
         elif request.tools:
             options["tools"] = request.tools
         try:
-            return encode_prompt(messages, self._tokenizer, True, options)
+            return encode_prompt(messages, Encoder(self._tokenizer), True, options).ids
         except (jinja2.TemplateError, TypeError, ValueError) as error:
             raise ApiError(f"the chat cannot be formatted: {error}", "messages") from None
 
     def _probe(self, tools: list[Any] | None) -> list[int] | None:
         try:
-            return encode_prompt("Hello", self._tokenizer, True, {"tools": tools})
+            return encode_prompt("Hello", Encoder(self._tokenizer), True, {"tools": tools}).ids
         except ValueError:  # There is no template, and only plain completions can be served.
             return None
 

@@ -9,8 +9,7 @@ from typing import Any
 
 import torch
 
-from cfgdecode.generation import Generation
-from cfgdecode.streaming import TextStreamer
+from cfgdecode.hosts.transformers.generation import Generation
 from cfgdecode.tools import ToolCall, ToolFormat
 
 
@@ -60,12 +59,9 @@ class Choice:
                 emit(Piece(self.index, self._text[self._sent : end]))
                 self._sent = end
 
-        streamer = TextStreamer(
-            self.generation.vocabulary,
-            lambda text: send_up_to(self._add(text)),
-            self.continues_prompt,
+        [output] = self.generation.run(
+            lambda text: send_up_to(self._add(text)), keeps_space=self.continues_prompt
         )
-        [output] = self.generation.run(streamer)
         was_cut = output.finish_reason == "length" and not self.stopper.saw_stop_string
         reason, calls = "length" if was_cut else "stop", []
         if self.tool_format is not None and output.is_complete and output.value.tool_calls:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from cfgdecode.decoding.rows import TokenRows
 from cfgdecode.server.errors import ApiError
 from cfgdecode.server.protocol import Request
 
@@ -26,7 +27,7 @@ def sampling_options(request: Request, choice: int, vocabulary_size: int) -> dic
         if not 0 <= token < vocabulary_size:
             raise ApiError(f"the vocabulary has no token {token}", "logit_bias")
     if request.logit_bias or request.frequency_penalty or request.presence_penalty:
-        options["logits_processor"] = [_Adjustments(request)]
+        options["adjust"] = _Adjustments(request)
     return options | {"num_beams": 1, "num_return_sequences": 1}
 
 
@@ -37,12 +38,10 @@ class _Adjustments:
         self._frequency, self._presence = request.frequency_penalty, request.presence_penalty
         self._biased = torch.tensor(list(request.logit_bias), dtype=torch.long)
         self._biases = torch.tensor(list(request.logit_bias.values()))
-        self._prompt_length: int | None = None
 
-    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        if self._prompt_length is None:
-            self._prompt_length = input_ids.shape[1]
-        counts = torch.bincount(input_ids[0, self._prompt_length :], minlength=scores.shape[1])
+    def __call__(self, generated: TokenRows, scores: torch.Tensor) -> torch.Tensor:
+        tokens = torch.tensor(generated[0], device=scores.device)
+        counts = torch.bincount(tokens, minlength=scores.shape[1])
         penalized = scores - self._frequency * counts - self._presence * (counts > 0)
         return penalized.index_add_(
             1, self._biased.to(scores.device), self._biases.to(scores)[None]

@@ -9,10 +9,11 @@ from threading import Event
 from typing import Any
 
 from cfgdecode.cache import MAX_GRAMMARS
+from cfgdecode.decoding.prompts import Prompt, encode_prompt, split_prompts
 from cfgdecode.errors import Error, IncompleteOutput
-from cfgdecode.generation import Generation
 from cfgdecode.grammar import Grammar
-from cfgdecode.hosts.prompts import encode_prompt, split_prompts
+from cfgdecode.hosts.transformers.generation import Generation
+from cfgdecode.hosts.transformers.inputs import Encoder
 from cfgdecode.server.chat import ChatTemplate
 from cfgdecode.server.choices import Choice, Stopper
 from cfgdecode.server.constraints import find_constraint
@@ -58,9 +59,11 @@ class Service:
         continues_prompt = is_free_completion and not self._model.config.is_encoder_decoder
         choices = []
         for index in range(len(prompts) * request.n):
+            if client_left.is_set():
+                break
             prompt, stopper = prompts[index // request.n], Stopper(client_left)
             options = sampling_options(request, index % request.n, self._width)
-            budget = self._budget(request.token_limit, len(prompt))
+            budget = self._budget(request.token_limit, len(prompt.ids))
             try:
                 generation = Generation(
                     *(self._model, prompt, grammar, self._tokenizer, budget, request.on_limit),
@@ -74,7 +77,7 @@ class Service:
             choices.append(
                 Choice(index, generation, stopper, request.stops, tool_format, continues_prompt)
             )
-        return Job(choices, sum(map(len, prompts)))
+        return Job(choices, sum(len(prompt.ids) for prompt in prompts))
 
     def _grammar(
         self, request: ChatRequest | CompletionRequest
@@ -92,16 +95,18 @@ class Service:
         except Error as error:
             raise ApiError(str(error), field) from None
 
-    def _prompts(self, request: ChatRequest | CompletionRequest) -> list[list[int]]:
+    def _prompts(self, request: ChatRequest | CompletionRequest) -> list[Prompt]:
         if isinstance(request, ChatRequest):
-            return [self._chat.encode(request)]
+            return [Prompt(self._chat.encode(request))]
         if request.prompt == [] or (isinstance(request.prompt, list) and [] in request.prompt):
             raise ApiError("the prompt is an empty list", "prompt")
         prompts = split_prompts(request.prompt)[0]
         if len(prompts) * request.n > MAX_CHOICES:
             raise ApiError(f"a request may ask for at most {MAX_CHOICES} texts", "prompt")
         try:
-            return [encode_prompt(prompt, self._tokenizer, False, {}) for prompt in prompts]
+            return [
+                encode_prompt(prompt, Encoder(self._tokenizer), False, {}) for prompt in prompts
+            ]
         except ValueError as error:
             raise ApiError(str(error), "prompt") from None
 

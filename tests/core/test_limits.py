@@ -6,6 +6,7 @@ import random
 import signal
 import subprocess
 import sys
+import textwrap
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -174,3 +175,66 @@ def test_vocabularies_and_constraints_pickle():
     copy = pickle.loads(pickle.dumps(constraint))
     assert copy.vocabulary.size == 40
     assert allowed(copy.matcher()) == [0, 1, 2, 3, 5]
+
+
+def run_alone(program):
+    """What a program prints in a process of its own, which may not hang."""
+    command = [sys.executable, "-c", textwrap.dedent(program)]
+    return subprocess.run(command, capture_output=True, check=True, text=True, timeout=120).stdout
+
+
+def test_forks_share_their_history():
+    program = """
+        import resource, cfgdecode
+        vocabulary = cfgdecode.Vocabulary([b"a"], [1])
+        forks = [cfgdecode.Grammar.from_regex("a*").compile(vocabulary).matcher()]
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        for _ in range(10_000):
+            forks.append(forks[-1].fork())
+            forks[-1].advance(0)
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+        last = forks.pop()
+        for _ in range(1_000_000):  # Freeing this chain must not recurse.
+            last.advance(0)
+            last = last.fork()
+        del last, forks
+    """
+    assert int(run_alone(program)) < 60_000  # In KiB. Copies would take 400,000.
+
+
+def test_a_process_forked_during_a_first_use_can_use_the_engine():
+    program = """
+        import os, signal, threading
+        from cfgdecode import Grammar
+        inside, forked = threading.Event(), threading.Event()
+
+        class Slow(Grammar):
+            def compile(self, vocabulary):
+                inside.set()
+                forked.wait()
+                return super().compile(vocabulary)
+
+        threading.Thread(target=Slow.literal("a").accepts, args=["a"]).start()
+        inside.wait()
+        if os.fork() == 0:
+            signal.alarm(20)
+            os._exit(not Grammar.literal("b").accepts("b"))
+        forked.set()
+        print(os.wait()[1])
+    """
+    assert run_alone(program) == "0\n"
+
+
+def test_all_the_probes_of_a_schema_share_one_limit(monkeypatch):
+    monkeypatch.setattr(limits, "compile_work", 100_000)
+    names = {f"name{number}": {} for number in range(200)}
+    patterns = {f"^[^{number}]*x": {"type": "null"} for number in range(60)}
+    with pytest.raises(LimitExceeded, match="testing the schema's patterns"):
+        Grammar.from_json_schema({"properties": names, "patternProperties": patterns})
+
+
+def test_the_search_for_why_nothing_matches_has_one_limit(monkeypatch):
+    monkeypatch.setattr(limits, "compile_work", 100_000)
+    grammar = Grammar.from_ebnf("s = " + "t, " * 400 + "EOF, t; t = 'a' | '(', t, ')';")
+    with pytest.raises(cfgdecode.GrammarError, match="the cause was not found"):
+        grammar.accepts("")

@@ -155,3 +155,44 @@ def test_end_of_text_between_terminals(grammar, same_as):
 
     is_valid = re.compile(same_as).fullmatch if same_as else nests
     assert check_against_judge(Grammar(grammar), is_valid, "ab()", random.Random(0), walks=20)
+
+
+@pytest.mark.parametrize("count", ["{20}", "{12,40}", "{0,20}"])
+@pytest.mark.parametrize(
+    "item", ["(?=[b-z]|a[b-z]{25})[a-z]", "(?!a[b-z]{0,30}!)[a-z]", "[a-z](?=[a-z]{14}|b*!)"]
+)
+def test_a_lookahead_sees_counts_that_no_token_reaches(item, count):
+    pattern = f"(?:{item}){count}!"
+    tokens = [bytes([byte]) for byte in b"!abcdefghijklmnopqrstuvwxyz"] + [b"ab", b"ba", b"b!"]
+    rng = random.Random(pattern)
+    matcher = Grammar(f"start: /{pattern}/").compile(vocabulary_of(tokens, rng)).matcher()
+    text = b""
+    while (ids := allowed(matcher)) != [len(tokens)]:
+        assert ids == [i for i in range(len(tokens) + 1) if matcher.count_allowed([i])], text
+        token = rng.choice([i for i in ids if i < len(tokens)])
+        matcher.advance(token)
+        text += tokens[token]
+    assert re.fullmatch(pattern, text.decode())
+
+
+@pytest.mark.parametrize(
+    ("rules", "same_as"),
+    [
+        ('s ::= (&"a")* "a"', "a"),
+        ('s ::= (&"a")+ [ab]', "a"),
+        ('s ::= ((&"ab") | "b")* [ab]+', "[ab]+"),
+        ('s ::= t* "a" t ::= (&"a") | "b" (&"b")', "a"),
+        ('s ::= t+ "a"? t ::= (&"a") | "b"', "b*a|b+"),
+        ('s ::= (&"ab") s | "a" [ab]', "a[ab]"),
+        ('s ::= (&"ab") s "b" | "a"', "ab*"),
+        ('s ::= (&"aa") s "b" | "a" | "aa"', "a|aab*"),
+        ('s ::= ((&"b") | "a"){3} [ab]', "aaa[ab]|a{0,2}b"),
+    ],
+)
+def test_cycles_of_lookaheads(rules, same_as):
+    grammar = Grammar.from_ebnf(f"{rules}\n<?TOKENS?>")
+    assert check_against_judge(grammar, re.compile(same_as).fullmatch, "ab", random.Random(0))
+    twice = re.compile(f"(?:(?:{same_as}) )*").fullmatch
+    assert check_against_judge(
+        (grammar + Grammar.literal(" ")).repeat(), twice, "ab ", random.Random(0)
+    )

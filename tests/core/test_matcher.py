@@ -204,3 +204,50 @@ def test_rolling_back_too_far_changes_nothing():
 def test_a_wrong_vocabulary(arguments, cause):
     with pytest.raises(VocabularyError, match=cause):
         Vocabulary(*arguments)
+
+
+@pytest.mark.parametrize("between", ["", "x", '"b"?'])
+def test_no_token_follows_an_end_token(between):
+    text = f'root ::= "a" <[{END}]> {between} y | "c"\nx ::= ""\ny ::= <[{TOOL}]>'
+    assert spelled(allowed(matcher_for(Grammar.from_gbnf(text)))) == [b"c"]
+
+
+def test_forks_and_rollbacks_of_long_histories(any_cache):
+    rng = random.Random(0)
+    nesting = Grammar('root ::= ("a" root "b")*')
+    texts = [(matcher_for(nesting), [])]
+    for _ in range(400):
+        matcher, tokens = rng.choice(texts[-3:])
+        if rng.random() < 0.3:
+            texts.append((matcher.fork(), list(tokens)))
+        elif rng.random() < 0.3:
+            count = rng.randint(0, min(len(tokens), 60))
+            matcher.rollback(count)
+            del tokens[len(tokens) - count :]
+        else:
+            tokens += filter(matcher.advance, rng.choices([0, 0, 1], k=rng.randint(1, 40)))
+    for matcher, tokens in texts:
+        assert len(matcher.shortest_completion()) == tokens.count(0) - tokens.count(1)
+
+
+def test_a_lead_comes_before_the_text():
+    constraint = matcher_for(Grammar.from_regex("bc?")).constraint
+    assert spelled(allowed(constraint.matcher(b"a"))) == [b"a", b"ab", b"abc"]
+    with pytest.raises(VocabularyError, match="cannot spell"):
+        constraint.matcher(b"z")
+
+
+def test_half_made_objects_raise():
+    class Forgetful(Vocabulary):
+        def __init__(self):
+            pass
+
+    with pytest.raises(VocabularyError, match="must call"):
+        Grammar.literal("a").compile(Forgetful())
+    with pytest.raises(VocabularyError, match="must call"):
+        Forgetful().token_bytes(0)
+    with pytest.raises(VocabularyError, match="twice"):
+        Vocabulary(WORDS, [END]).__init__(WORDS * 100, [END])
+    for kind in (cfgdecode.Constraint, cfgdecode.Matcher):
+        with pytest.raises(TypeError):
+            kind.__new__(kind)

@@ -147,7 +147,7 @@ def test_reuse_with_any_part_of_the_last_output_as_the_prompt(random_model, toke
         again = random_model.generate(first[:, :length], **options)
         assert re.fullmatch(r"a[0-9]{3}<\|im_end\|>", tokenizer.decode(again[0, length:]))
     gc.collect()
-    assert not processor._calls
+    assert not processor._maskers
 
 
 def test_one_processor_serves_several_threads(random_model, tokenizer):

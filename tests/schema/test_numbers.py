@@ -1,13 +1,15 @@
 import json
 import random
 import sys
+from decimal import Decimal
 from fractions import Fraction
 
 import pytest
 from schema_checks import check, check_texts, refusal
 
-from cfgdecode import Grammar
+from cfgdecode import Grammar, Vocabulary
 
+BYTES = Vocabulary([bytes([byte]) for byte in range(256)], [256])
 BOUNDS = {
     "minimum": lambda value, bound: value >= bound,
     "maximum": lambda value, bound: value <= bound,
@@ -47,6 +49,10 @@ def compare_range(seed):
         )
 
     for text in map(json.dumps, [*neighbours(low), *neighbours(high)]):
+        mantissa, has_exponent, _ = text.partition("e")
+        if has_exponent and not is_valid(mantissa):
+            assert is_valid(text) or not grammar.accepts(text), (kind, bounds, text)
+            text = format(Decimal(text), "f") if kind == "number" else text
         if len(text) <= 24:
             assert grammar.accepts(text) == is_valid(text), (kind, bounds, text)
     for text in (grammar.sample(seed=n) for n in range(8)):
@@ -86,7 +92,32 @@ def test_a_decimal_may_not_round_out_of_bounds():
 
 def test_trailing_zeros_at_a_bound():
     schema = {"minimum": 0.5, "maximum": 2.25}
-    check_texts(schema, ["0.5", "0.500", "2.2", "2.250", "2.0", "2", "5e-1"], ["2.2501", "0.49"])
+    check_texts(schema, ["0.5", "0.500", "2.2", "2.250", "2.0", "2", "2e0"], ["2.2501", "0.49"])
+
+
+@pytest.mark.parametrize(
+    ("bounds", "wanted"),
+    [
+        ({"minimum": 0, "maximum": 1}, "8.5"),
+        ({"minimum": 0, "maximum": 1}, "1.5"),
+        ({"maximum": 5}, "7"),
+        ({"exclusiveMinimum": 0, "exclusiveMaximum": 1}, "1"),
+        ({"minimum": -1, "maximum": 100}, "-2.5"),
+        ({"minimum": 100}, "8.5"),
+        ({"maximum": 5, "not": {"const": 2}}, "7"),
+    ],
+)
+def test_an_exponent_cannot_rescue_a_number_that_is_out_of_range(bounds, wanted):
+    matcher = Grammar.from_json_schema({"type": "number", **bounds}).compile(BYTES).matcher()
+    assert matcher.count_allowed(f"{wanted}e".encode()) <= len(wanted)
+
+
+def test_exponents_remain_where_they_are_harmless_or_needed():
+    check_texts({"minimum": 0, "maximum": 1}, ["1e-05", "0.000025"], ["2.5e-05"])
+    check_texts({"minimum": 0}, ["2.5e-05", "6.02e23"], [])
+    check_texts({"minimum": 0, "not": {"const": 2}}, ["1.5e3", "3e-1"], ["2e0"])
+    check_texts({"minimum": 1e-40, "maximum": 1e-30}, ["8.5e-35"], ["8.5e-30"])
+    check_texts({"maximum": -1e100}, ["-8.5e200"], ["-8.5e99"])
 
 
 def test_multiples_are_exact_decimals():

@@ -1,4 +1,5 @@
 import json
+from itertools import permutations
 
 import pytest
 from schema_checks import check, check_texts, record, refusal
@@ -11,9 +12,66 @@ PAIR = {"properties": {"a": INTEGER, "b": INTEGER}, "required": ["b"]}
 
 
 def test_declared_order():
-    accept = [{"b": 1}, {"a": 1, "b": 2, "x": None}]
-    check(PAIR, accept, [{"b": 1, "a": 2}, {"x": None, "b": 1}, {"a": 1}])
-    check({"properties": {"a": INTEGER}}, [{"x": 1, "a": 2, "y": 3}], [{"x": 1, "a": "2"}])
+    accept, reject = [{"b": 1}, {"a": 1, "b": 2, "x": None}], [{"x": None, "b": 1}, {"a": 1}]
+    check(PAIR, accept, [{"b": 1, "a": 2}, *reject], key_order="declared")
+    optional = {"properties": {"a": INTEGER}}
+    check(optional, [{"x": 1, "a": 2, "y": 3}], [{"x": 1, "a": "2"}], key_order="declared")
+
+
+def test_by_default_a_key_waits_only_for_the_required_keys_before_it():
+    names = ["note", "reason", "email", "phone", "answer", "extra"]
+    schema = {"properties": dict.fromkeys(names[:-1], INTEGER), "required": ["answer", "reason"]}
+    grammar = Grammar.from_json_schema(schema)
+    for count in range(len(names) + 1):
+        for keys in permutations(names, count):
+            is_right = {"reason", "answer"} <= set(keys) and all(
+                keys.index(required) < place
+                for place, key in enumerate(keys)
+                for required in {"reason", "answer"}.intersection(names[: names.index(key)])
+            )
+            assert grammar.accepts(json.dumps(dict.fromkeys(keys, 1))) == is_right, keys
+
+
+def test_a_key_that_only_some_alternatives_require_holds_none_back():
+    def shape(name, size):
+        return {"properties": {"shape": {"const": name}}, "required": [size]}
+
+    schema = {
+        "properties": {"why": STRING, "radius": INTEGER, "shape": STRING, "side": INTEGER},
+        "required": ["why", "shape"],
+        "oneOf": [shape("circle", "radius"), shape("square", "side")],
+    }
+    circle = {"why": "", "shape": "circle", "radius": 1}
+    late_reason = {"shape": "circle", "why": "", "radius": 1}
+    check(schema, [circle], [late_reason, {"why": "", "shape": "circle"}])
+
+
+def test_many_optional_keys_in_any_order():
+    names = [f"field_{number}" for number in range(300)]
+    schema = {"properties": dict.fromkeys(names, INTEGER), "additionalProperties": False}
+    backwards = json.dumps(dict.fromkeys(reversed(names), 1))
+    check_texts(schema, [backwards], [backwards[:-1] + ', "field_7": 1}'])
+    assert "expected" in Grammar.from_json_schema(schema).explain(backwards[:-1] + ",")
+
+
+def test_extra_keys_can_be_left_out_where_the_schema_is_silent():
+    inner = {"properties": {"a": INTEGER}}
+    schema = {"properties": {"in": inner, "free": {"type": "object"}}}
+    accept = [{"in": {"a": 1}, "free": {"x": 1}}]
+    check(schema, accept, [{"x": 1}, {"in": {"x": 1}}], extra_keys=False)
+    check(inner | {"additionalProperties": True}, [{"x": 1}], [], extra_keys=False)
+    check(inner | {"minProperties": 2}, [{"a": 1, "x": 1}], [{"a": 1}], extra_keys=False)
+    check(inner | {"required": ["b"]}, [{"b": 1}], [{"b": 1, "x": 1}], extra_keys=False)
+    check(inner | {"patternProperties": {"^p": {}}}, [{"pq": 1}], [{"x": 1}], extra_keys=False)
+    both = {"allOf": [inner, {"properties": {"b": INTEGER}}]}
+    check(both, [{"a": 1, "b": 2}], [{"a": 1, "x": 2}], extra_keys=False)
+
+
+def test_leaving_out_extra_keys_lets_nothing_invalid_through():
+    inner = {"properties": {"a": INTEGER}}
+    check({"not": inner}, [{"a": ""}], [{"x": 1}, {"a": 1, "x": 1}], extra_keys=False)
+    one = {"type": "object", "oneOf": [inner, {"properties": {"b": INTEGER}}]}
+    check(one, [{"a": 1, "b": ""}], [{"a": 1}, {"b": 1}], extra_keys=False)
 
 
 def test_any_order_still_requires():
@@ -22,12 +80,13 @@ def test_any_order_still_requires():
 
 
 def test_order_across_subschemas():
-    check({"allOf": [PAIR, {"properties": {"a": {"minimum": 0}}}]}, [], [{"b": 1, "a": 2}])
+    narrowed = {"allOf": [PAIR, {"properties": {"a": {"minimum": 0}}, "required": ["a"]}]}
+    check(narrowed, [{"a": 1, "b": 2}], [{"b": 1, "a": 2}])
     more = {"properties": {"c": INTEGER, "d": INTEGER}}
     check({"allOf": [PAIR, more]}, [{"c": 1, "b": 2}, {"b": 2, "c": 1}], [{"c": 1}])
 
 
-@pytest.mark.parametrize("key_order", ["declared", "any"])
+@pytest.mark.parametrize("key_order", ["declared", "required", "any"])
 @pytest.mark.parametrize("schema", [True, {"type": "object"}, {"properties": {"a": INTEGER}}])
 def test_no_key_repeats(schema, key_order):
     accept = ['{"a": 1, "x": {"x": 2}, "xx": 3}']

@@ -5,6 +5,7 @@ Schemas and documents draw on the same few names, strings and numbers, so that t
 
 import json
 import random
+from contextlib import suppress
 from itertools import permutations, product
 
 import pytest
@@ -111,13 +112,17 @@ def compare(seed):
     oracle = Draft202012Validator(json.loads(json.dumps(schema).replace('$"', r'\\Z"')))
     values = [random_value(rng) for _ in range(60)] + STRINGS + NUMBERS
     try:
-        grammar = Grammar.from_json_schema(schema, key_order=rng.choice(["any", "declared", "required"]))
+        grammar = Grammar.from_json_schema(
+            schema, key_order=rng.choice(["any", "declared", "required"])
+        )
         samples = [grammar.sample(seed=n) for n in range(6)]
     except GrammarError as error:
         if "cannot be enforced" in str(error):
             return False
         assert not any(map(oracle.is_valid, values)), (seed, schema, error)
         return True
+    with suppress(GrammarError):  # Without extra keys, nothing may be left.
+        samples += map(Grammar.from_json_schema(schema, extra_keys=False).sample, range(3))
     for text in samples:
         value = json.loads(text, object_pairs_hook=without_repeats)
         assert oracle.is_valid(value), (seed, schema, text)

@@ -87,3 +87,22 @@ def test_long_chains_and_deep_nesting():
     check_texts(nested, ['{"a":' * 1500 + "1" + "}" * 1500], ['{"a": 1}'])
     assert "nested too deeply" in refusal(logic, LimitExceeded)
     assert "nested too deeply" in refusal("[" * 200_000, LimitExceeded)
+
+
+@pytest.mark.parametrize("wrap", [lambda s: s, lambda s: {"allOf": [s]}, lambda s: {"anyOf": [s]}])
+def test_one_dict_under_two_ids_resolves_in_each(wrap):
+    shared = wrap({"$ref": "#/$defs/v"})
+
+    def resource(name, value):
+        return {"$id": f"urn:{name}", "$defs": {"v": value}, "type": "array", "items": shared}
+
+    schema = record(z=shared, a=resource("a", INTEGER), b=resource("b", STRING))
+    schema["$defs"] = {"v": {"type": "null"}}
+    right = {"z": None, "a": [1], "b": ["x"]}
+    check(schema, [right], [right | {"b": [1]}, right | {"a": ["x"]}, right | {"a": [None]}])
+
+
+def test_a_dict_that_contains_itself_under_a_relative_id_is_refused():
+    schema = {"$id": "a/", "type": "array"}
+    schema["items"] = schema
+    assert "schema_work" in refusal({"items": schema}, LimitExceeded)

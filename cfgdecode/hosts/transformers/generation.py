@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import chain, cycle, islice
 from typing import Any
 
 import torch
 import transformers
 
-from cfgdecode.cache import cached_constraint, cached_token_list, cached_vocabulary
+from cfgdecode.cache import cached_token_list, cached_vocabulary
+from cfgdecode.decoding.budget import check_budget
+from cfgdecode.decoding.output import Output
+from cfgdecode.decoding.prompts import Prompt, encode_prompt, split_prompts
+from cfgdecode.decoding.request import ON_LIMIT, OnLimit, Request, Transcript
+from cfgdecode.decoding.rows import TokenRows
 from cfgdecode.errors import LimitExceeded, VocabularyError
-from cfgdecode.hosts.masker import Masker, Search
-from cfgdecode.hosts.models import load_model, load_tokenizer
-from cfgdecode.hosts.options import effective_config, settle_options
-from cfgdecode.hosts.outputs import ON_LIMIT, OnLimit, check_budget, cut_off, read_output
-from cfgdecode.hosts.prompts import encode_prompt, pad_batch, split_prompts
-from cfgdecode.hosts.transformers import grammars_by_prompt
-from cfgdecode.output import Output
+from cfgdecode.hosts.transformers.inputs import Encoder, model_inputs
+from cfgdecode.hosts.transformers.models import load_model, load_tokenizer
+from cfgdecode.hosts.transformers.options import effective_config, search_of, settle_options
+from cfgdecode.hosts.transformers.processor import grammars_by_prompt
+from cfgdecode.hosts.transformers.randomness import SeededDraws
 from cfgdecode.vocabulary import Vocabulary, as_token_ids, check_width
 
 
@@ -51,7 +54,7 @@ class Generation:
 
     `chat` says whether a string prompt goes through the chat template as a user's message; by
     default it does if there is a template. `template_options` go to that template. `seed` makes
-    sampling repeatable, by seeding torch's global generator.
+    sampling repeatable. `adjust` is a logits processor that is shown only the generated tokens.
     """
 
     def __init__(
@@ -66,26 +69,29 @@ class Generation:
         chat: bool | None = None,
         template_options: Mapping[str, Any] | None = None,
         seed: int | None = None,
+        adjust: Callable[[TokenRows, torch.Tensor], torch.Tensor] | None = None,
         **options: Any,
     ) -> None:
         check_budget(max_new_tokens, on_limit, ON_LIMIT)
         prompts, is_batch = split_prompts(prompt)
         if isinstance(grammar, list | tuple) and len(grammar) not in (1, len(prompts)):
             raise ValueError(
-                f"there are {len(grammar)} grammars for {len(prompts)} prompts; give one, or one "
-                "a prompt. For a choice of strings, use Grammar.from_choices"
+                f"there are {len(grammar)} grammars for {len(prompts)} prompts; give one grammar, "
+                "or one for each prompt. For a choice of strings, use Grammar.from_choices"
             )
         grammars = grammars_by_prompt(grammar)
-        self._grammars = grammars * (len(prompts) // len(grammars))
         self._model, tokenizer = _load(model, tokenizer)
-        self._on_limit, self._seed = on_limit, seed
+        self._draws = None if seed is None else SeededDraws(int(seed))
+        self._adjust = adjust
         self._options = settle_options(self._model, options)
         self.vocabulary = self._vocabulary_of(tokenizer)
         ends = self.vocabulary.eos_token_ids
         self._options |= {"eos_token_id": list(ends), "pad_token_id": ends[0]}
-        self._prompts = [encode_prompt(p, tokenizer, chat, template_options or {}) for p in prompts]
-        self._check_prompt_tokens()
-        self._budget = self._fit_context(int(max_new_tokens))
+        encoder = Encoder(tokenizer)
+        encoded = [encode_prompt(p, encoder, chat, template_options or {}) for p in prompts]
+        if self._model.config.is_encoder_decoder:  # The decoder's text begins afresh.
+            encoded = [Prompt(prompt.ids) for prompt in encoded]
+        self._check_prompt_tokens(encoded)
 
         config = effective_config(self._model, self._options)
         self.beams: int = config.num_beams or 1
@@ -93,41 +99,71 @@ class Generation:
         self.gives_list = is_batch or self._wanted > 1
         if self._wanted < self.beams:  # The best beam may be cut off where another is complete.
             self._options["num_return_sequences"] = self.beams
-        constraints = [cached_constraint(g, self.vocabulary) for g in self._grammars]
-        search = Search.from_config(config, self._options.get("assistant_model"))
-        close_within = self._budget if on_limit == "close" else None
-        self._masker = Masker(constraints, self.vocabulary, search, close_within, "close")
+        self._request = Request(
+            encoded,
+            grammars * (len(prompts) // len(grammars)),
+            self.vocabulary,
+            self._fit_context(int(max_new_tokens), encoded),
+            on_limit,
+            search_of(config, self._options.get("assistant_model")),
+        )
 
-    def run(self, streamer: Any = None) -> list[Output]:
-        """Run the model: all outputs for the first prompt, then all for the second, and so on."""
-        if not self._prompts:
+    def run(
+        self, on_text: Callable[[str], None] | None = None, keeps_space: bool = False
+    ) -> list[Output]:
+        """Run the model: all outputs for the first prompt, then all for the second, and so on.
+
+        For a single text, `on_text` gets the characters that each token completes, which may be
+        none. `keeps_space` is as in `Transcript`.
+        """
+        request, options = self._request, dict(self._options)
+        if not request.prompts:
             return []
-        model, options = self._model, dict(self._options)
-        processor = _Processor(self._masker)
         # Ours comes last, so that no other processor can bring a forbidden token back.
-        processors = [*(options.get("logits_processor") or ()), processor]
+        processors = [*(options.get("logits_processor") or ()), self._mask]
         options["logits_processor"] = transformers.LogitsProcessorList(processors)
-        if streamer is not None:
-            options["streamer"] = streamer
-        if self._seed is not None:
-            torch.manual_seed(self._seed)
-        sequences = model.generate(**self._inputs(), **options, max_new_tokens=self._budget)
-        rows = sequences[:, processor.prompt_length :].tolist()
-        copies = len(rows) // len(self._prompts)
-        outputs = []
-        for index in range(len(self._prompts)):
-            found = [
-                self._output(index, row) for row in rows[index * copies : (index + 1) * copies]
-            ]
+        if self._draws is not None:
+            options["stopping_criteria"] = [*(options.get("stopping_criteria") or ()), self._drawn]
+        if (on_text or options.get("streamer")) and not self.gives_list:
+            transcript = request.transcript(0, keeps_space)
+            streamer = options.get("streamer")
+            options["streamer"] = _Streamer(request.prompts[0], transcript, on_text, streamer)
+        inputs = model_inputs(self._model, request.prompt_ids, options["pad_token_id"])
+        try:
+            sequences = self._model.generate(**inputs, **options, max_new_tokens=request.max_steps)
+        finally:
+            if self._draws is not None:
+                self._draws.turn_off()
+        return self._outputs(
+            request.masker.rows.after_prompts(sequences.numpy(force=True)).tolist()
+        )
+
+    def _mask(self, input_ids: torch.Tensor, scores: torch.Tensor) -> Any:
+        masker, ids = self._request.masker, input_ids.numpy(force=True)
+        if self._adjust is not None:
+            scores = self._adjust(masker.rows.after_prompts(ids), scores)
+        masked = masker(ids, scores)
+        if self._draws is not None:
+            self._draws.turn_on()
+        return masked
+
+    def _drawn(self, input_ids: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:
+        """A stopping criterion that stops nothing: it is called once the tokens are drawn."""
+        if self._draws is not None:
+            self._draws.turn_off()
+        return input_ids.new_zeros(len(input_ids), dtype=torch.bool)
+
+    def _outputs(self, rows: list[list[int]]) -> list[Output]:
+        request, outputs = self._request, []
+        copies = len(rows) // len(request.prompts)
+        for index in range(len(request.prompts)):
+            found = [request.output(index, row) for row in rows[index * copies :][:copies]]
             if self.beams > 1:
                 # Short of finished beams, transformers makes up the number with any that it has.
                 complete = [output for output in found if output.is_complete]
                 found = list(islice(cycle(complete or found), self._wanted))
-            for output in found:
-                if not output.is_complete and self._on_limit != "truncate":
-                    which = f"the text for prompt {index}" if len(self._prompts) > 1 else "the text"
-                    raise cut_off(output, self._budget, which)
             outputs += found
+        request.check_complete(outputs)
         return outputs
 
     def _vocabulary_of(self, tokenizer: Any) -> Vocabulary:
@@ -143,50 +179,55 @@ class Generation:
             check_width(width, vocabulary.text_size, vocabulary.eos_token_ids)
         return vocabulary
 
-    def _check_prompt_tokens(self) -> None:
+    def _check_prompt_tokens(self, prompts: list[Prompt]) -> None:
         known = self._model.get_input_embeddings().num_embeddings
-        for token in chain.from_iterable(self._prompts):
+        for token in chain.from_iterable(prompt.ids for prompt in prompts):
             if not 0 <= token < known:
                 raise VocabularyError(f"a prompt has token {token}, and the model has {known} ids")
 
-    def _fit_context(self, budget: int) -> int:
+    def _fit_context(self, budget: int, prompts: list[Prompt]) -> int:
         """A model with a table of positions crashes past its end; rotary ones only get worse."""
         config = self._model.config.get_text_config(decoder=True)
         positions: int | None = getattr(config, "max_position_embeddings", None)
         if positions is None or getattr(config, "rope_parameters", None):
             return budget
-        longest = max(map(len, self._prompts), default=0)
+        longest = max((len(prompt.ids) for prompt in prompts), default=0)
         room = positions - (2 if self._model.config.is_encoder_decoder else longest)
         if longest > positions or room < 1:
             raise LimitExceeded(f"a prompt has {longest} tokens, and the model holds {positions}")
         return min(budget, room)
 
-    def _inputs(self) -> dict[str, torch.Tensor]:
-        model = self._model
-        has_encoder = model.config.is_encoder_decoder
-        inputs = pad_batch(self._prompts, self._options["pad_token_id"], on_left=not has_encoder)
-        config = model.generation_config
-        if has_encoder and config.forced_bos_token_id is not None:  # Not part of the text.
-            start = [config.decoder_start_token_id, config.forced_bos_token_id]
-            inputs["decoder_input_ids"] = torch.tensor([start] * len(self._prompts))
-        return {name: tensor.to(model.device) for name, tensor in inputs.items()}
 
-    def _output(self, index: int, row: list[int]) -> Output:
-        grammar, prompt_tokens = self._grammars[index], len(self._prompts[index])
-        return read_output(row, grammar, self._masker, index, prompt_tokens)
+class _Streamer:
+    """Passes a text to a callback or the user's streamer, as if its prompt were not healed."""
 
+    def __init__(
+        self,
+        prompt: Prompt,
+        transcript: Transcript,
+        on_text: Callable[[str], None] | None,
+        streamer: Any,
+    ) -> None:
+        self._transcript, self._on_text, self._streamer = transcript, on_text, streamer
+        self._prompt: Prompt | None = prompt
 
-class _Processor(transformers.LogitsProcessor):
-    """Serves a single call, so its first `input_ids` are the prompts."""
+    def put(self, token_ids: torch.Tensor) -> None:
+        if self._prompt is not None:  # A streamer is given the prompt first.
+            if self._streamer is not None:
+                is_healed = self._transcript.sequence.seam is not None
+                self._streamer.put(torch.tensor([self._prompt.ids]) if is_healed else token_ids)
+            self._prompt = None
+            return
+        for token in token_ids.flatten().tolist():
+            text = self._transcript.add(token)
+            if text is not None and self._on_text is not None:
+                self._on_text(text)
+            if text is not None and self._streamer is not None:
+                self._streamer.put(torch.tensor([token]))
 
-    def __init__(self, masker: Masker) -> None:
-        self._masker = masker
-        self.prompt_length: int | None = None
-
-    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> Any:
-        if self.prompt_length is None:
-            self.prompt_length = input_ids.shape[1]
-        return self._masker(input_ids[:, self.prompt_length :].numpy(force=True), scores)
+    def end(self) -> None:
+        if self._streamer is not None:
+            self._streamer.end()
 
 
 def _load(model: Any, tokenizer: Any) -> tuple[Any, Any]:

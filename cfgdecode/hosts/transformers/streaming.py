@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from queue import SimpleQueue
 from typing import Any, Self
 
-from cfgdecode.generation import Generation
-from cfgdecode.hosts.outputs import OnLimit
-from cfgdecode.output import Output
-from cfgdecode.vocabulary import TextDecoder, Vocabulary
+from cfgdecode.decoding.output import Output
+from cfgdecode.decoding.request import OnLimit
+from cfgdecode.hosts.transformers.generation import Generation
 
 
 def stream(
@@ -65,30 +64,6 @@ class Stream(Iterator[str]):
         self.close()
 
 
-class TextStreamer:
-    """A streamer for `model.generate` that passes on each step's whole characters, if any.
-
-    With `continues_prompt`, a space that opens the text is kept, whatever the tokenizer.
-    """
-
-    def __init__(
-        self, vocabulary: Vocabulary, on_step: Callable[[str], None], continues_prompt: bool = False
-    ) -> None:
-        self._decoder, self._on_step = TextDecoder(vocabulary), on_step
-        self._continues_prompt = continues_prompt
-        self._has_seen_prompt = False
-
-    def put(self, token_ids: Any) -> None:
-        if self._has_seen_prompt:
-            self._on_step(self._decoder.feed(token_ids.flatten().tolist()))
-        elif self._continues_prompt:
-            self._decoder.feed(token_ids.flatten().tolist())
-        self._has_seen_prompt = True
-
-    def end(self) -> None:
-        """Part of the streamer interface."""
-
-
 class _Stopped(Exception):
     """Unwinds `model.generate` when nobody reads any more."""
 
@@ -121,9 +96,8 @@ class _Worker:
             self._thread.join()
 
     def _run(self) -> None:
-        streamer = TextStreamer(self._generation.vocabulary, self._pass_on)
         try:
-            self._items.put(self._generation.run(streamer)[0])
+            self._items.put(self._generation.run(self._pass_on)[0])
         except BaseException as error:  # The reader raises it.
             self._items.put(error)
 

@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import inspect
-import sys
 import warnings
 import weakref
 from collections.abc import Iterable
-from dataclasses import dataclass
-from types import FrameType
 from typing import Any, Literal
 
-import numpy as np
 import torch
 import transformers
-from numpy.typing import NDArray
 
 from cfgdecode.cache import cached_constraint, cached_grammar, cached_token_list, cached_vocabulary
+from cfgdecode.decoding.budget import check_budget
+from cfgdecode.decoding.masker import Masker, Search
+from cfgdecode.decoding.rows import TokenRows
+from cfgdecode.decoding.sequence import Sequence
 from cfgdecode.errors import VocabularyError
 from cfgdecode.grammar import Grammar
-from cfgdecode.hosts.masker import Masker, Search
-from cfgdecode.hosts.outputs import check_budget
+from cfgdecode.hosts.transformers.options import search_of
+from cfgdecode.hosts.transformers.running_call import RunningCall, running_call
 from cfgdecode.vocabulary import Vocabulary, as_token_ids
-
-_GENERATE_CODE = inspect.unwrap(transformers.GenerationMixin.generate).__code__
 
 
 def grammars_by_prompt(grammar: Any) -> list[Grammar | None]:
@@ -32,12 +28,6 @@ def grammars_by_prompt(grammar: Any) -> list[Grammar | None]:
     if not sources:
         raise ValueError("the list of grammars is empty; give one for each prompt")
     return [None if source is None else cached_grammar(source) for source in sources]
-
-
-@dataclass
-class _Call:
-    masker: Masker
-    prompts: NDArray[np.int64]
 
 
 class LogitsProcessor(transformers.LogitsProcessor):
@@ -74,28 +64,31 @@ class LogitsProcessor(transformers.LogitsProcessor):
             self._vocabulary = cached_vocabulary(cached_token_list(tokenizer), ends)
         # A grammar that cannot be spelled, or does not fit its budget, fails before the model runs.
         self._new_masker(self._vocabulary, Search(), max_new_tokens)
-        self._calls: dict[int, _Call] = {}
-        self._own_loop: _Call | None = None
+        self._maskers: dict[int, Masker] = {}  # By the id of each running call's configuration.
+        self._own_loop: Masker | None = None
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> Any:
-        arguments = _enclosing_generate()
-        if arguments is None:
-            return self._mask_in_own_loop(input_ids.numpy(force=True), scores)
-        call = self._calls.get(id(arguments["generation_config"]))
+        ids, call = input_ids.numpy(force=True), running_call()
         if call is None:
-            call = self._begin(arguments, input_ids.numpy(force=True))
-        return call.masker(input_ids[:, call.prompts.shape[1] :].numpy(force=True), scores)
+            return self._mask_in_own_loop(ids, scores)
+        masker = self._maskers.get(id(call.config)) or self._begin(call, ids)
+        return masker(ids, scores)
 
     def reset(self) -> None:
         """In a decoding loop of your own: take the next `input_ids` as new prompts."""
         self._own_loop = None
 
     def _new_masker(self, vocabulary: Vocabulary, search: Search, budget: int | None) -> Masker:
-        constraints = [cached_constraint(g, vocabulary) for g in self._grammars]
-        return Masker(constraints, vocabulary, search, budget, self._on_limit)
+        starts = {
+            grammar: Sequence(
+                cached_constraint(grammar, vocabulary), budget, self._on_limit == "close"
+            )
+            for grammar in set(self._grammars)
+        }
+        return Masker([starts[g] for g in self._grammars], vocabulary, search, self._on_limit)
 
-    def _begin(self, arguments: dict[str, Any], prompts: NDArray[np.int64]) -> _Call:
-        config = arguments["generation_config"]
+    def _begin(self, call: RunningCall, prompts: TokenRows) -> Masker:
+        config = call.config
         self._check_rows(len(prompts), max(config.num_beams, config.num_return_sequences))
         if config.num_beams > 1 and config.num_return_sequences > 1 and config.length_penalty <= 0:
             warnings.warn(
@@ -109,54 +102,29 @@ class LogitsProcessor(transformers.LogitsProcessor):
             vocabulary = cached_vocabulary(self._tokens, as_token_ids(config.eos_token_id))
         budget = config.max_length - prompts.shape[1]
         budget = min(budget, self._max_new_tokens or budget)
-        search = Search.from_config(config, arguments["assistant_model"])
-        call = _Call(self._new_masker(vocabulary, search, budget), prompts)
-        self._calls[id(config)] = call
-        weakref.finalize(config, self._calls.pop, id(config))
-        return call
+        masker = self._new_masker(vocabulary, search_of(config, call.assistant_model), budget)
+        self._maskers[id(config)] = masker
+        weakref.finalize(config, self._maskers.pop, id(config))
+        return masker
 
-    def _check_rows(self, rows: int, rows_a_prompt: int) -> None:
+    def _check_rows(self, rows: int, rows_per_prompt: int) -> None:
         count = len(self._grammars)
-        if count > 1 and rows != count * rows_a_prompt:
+        if count > 1 and rows != count * rows_per_prompt:
             raise ValueError(
-                f"there are {count} grammars for a batch of {rows} rows; give one a prompt"
+                f"there are {count} grammars for a batch of {rows} rows; give one grammar for each "
+                "prompt"
             )
 
-    def _mask_in_own_loop(self, ids: NDArray[np.int64], scores: torch.Tensor) -> torch.Tensor:
+    def _mask_in_own_loop(self, ids: TokenRows, scores: torch.Tensor) -> Any:
         """Here only the tokens can tell a new generation from the next step of the last one."""
-        call = self._own_loop
-        if call is not None:
-            length = call.prompts.shape[1]
-            generated = ids[:, length:]
-            same_prompts = ids[:, :length].tobytes() == call.prompts.tobytes()
-            if same_prompts and call.masker.rows.follow(generated):
-                return call.masker.mask(generated, scores)
+        masker = self._own_loop
+        if masker is not None and masker.rows.has_same_prompts(ids) and masker.rows.follow(ids):
+            return masker.mask(scores)
         if self._on_limit != "warn" and self._max_new_tokens is None:
             raise ValueError(
                 f"outside model.generate, on_limit={self._on_limit!r} needs max_new_tokens"
             )
         self._check_rows(len(ids), len(ids) // len(self._grammars))
         search = Search(explores=len(ids) > 1)
-        masker = self._new_masker(self._vocabulary, search, self._max_new_tokens)
-        self._own_loop = _Call(masker, ids.copy())
-        return masker(ids[:, :0], scores)
-
-
-def _enclosing_generate() -> dict[str, Any] | None:
-    """The arguments of the `model.generate` call that is running, if there is one.
-
-    transformers tells a processor nothing about the call that it serves, and the tokens cannot: a
-    new prompt that ends with part of the last output looks just like a draft being taken back. The
-    call's private copy of `generation_config` identifies it, and holds its end tokens and budget.
-    An assistant model's calls run inside the main model's, so the outermost call counts.
-    """
-    found = None
-    frame: FrameType | None = sys._getframe(2)
-    while frame is not None:
-        if frame.f_code is _GENERATE_CODE:
-            arguments = frame.f_locals
-            # A decoding method from the hub takes over before the configuration is copied.
-            if not isinstance(arguments["custom_generate"], str):
-                found = arguments
-        frame = frame.f_back
-    return found
+        self._own_loop = self._new_masker(self._vocabulary, search, self._max_new_tokens)
+        return self._own_loop(ids, scores)

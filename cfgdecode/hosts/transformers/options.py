@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 from typing import Any
 
+from cfgdecode.decoding.masker import Search
+
 _REFUSED = {
     "assistant_tokenizer": "an assistant with another tokenizer drafts tokens of its own",
     "custom_generate": "a custom decoding method need not call logits processors",
@@ -30,6 +32,9 @@ _IGNORED_IN_MODEL = (
 def settle_options(model: Any, options: dict[str, Any]) -> dict[str, Any]:
     """Keyword arguments for `model.generate`, with any `generation_config` spread among them."""
     options = dict(options)
+    for name in ("temperature", "repetition_penalty"):
+        if isinstance(options.get(name), int):  # transformers would refuse 2 for 2.0.
+            options[name] = float(options[name])
     if options.get("temperature") == 0:
         options |= {"do_sample": False, "temperature": None}
     elif any(options.get(name) is not None for name in ("temperature", "top_k", "top_p", "min_p")):
@@ -57,3 +62,11 @@ def effective_config(model: Any, options: dict[str, Any]) -> Any:
     config = copy.copy(model.generation_config)
     vars(config).update({name: value for name, value in options.items() if hasattr(config, name)})
     return config
+
+
+def search_of(config: Any, assistant_model: Any) -> Search:
+    """How a `GenerationConfig`, with its defaults filled in, chooses tokens."""
+    samples = bool(config.do_sample)
+    explores = config.get_generation_mode(assistant_model) not in ("greedy_search", "sample")
+    width = max((config.top_k or 0) * samples, 4 * (config.num_beams or 1))
+    return Search(samples, explores, width, config.pad_token_id)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import InitVar, dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
 from cfgdecode.errors import IncompleteOutput
@@ -30,16 +29,19 @@ class Output:
 
     def __post_init__(self, to_value: Callable[[str], Any]) -> None:
         self._to_value = to_value
+        self._parsed: list[Any] = []  # A list, since the value may be None.
 
-    @cached_property
+    @property
     def value(self) -> Any:
         """The text as its grammar means it: JSON data, an instance of a type, a `Reply`, or itself.
 
         It is parsed on first use, so a validator that rejects it does not cost the text.
         """
         if not self.is_complete:
-            raise IncompleteOutput("the text was cut off, so it has no value", self.text)
-        return self._to_value(self.text)
+            raise IncompleteOutput("the text was cut off, so it has no value", self.text, [self])
+        if not self._parsed:
+            self._parsed.append(self._to_value(self.text))
+        return self._parsed[0]
 
     def __str__(self) -> str:
         return self.text

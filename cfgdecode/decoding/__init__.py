@@ -1,0 +1,6 @@
+"""What every host needs to generate a text, written once and without torch.
+
+Reading order: `prompts` turns what the user gave into tokens. A `sequence` is one text under way,
+and `budget` plans how to end it in time. `rows` finds the sequence of each row that a host shows
+us, and `masker` masks that row's scores. `request` ties these together and makes each `output`.
+"""

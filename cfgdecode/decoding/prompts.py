@@ -1,0 +1,100 @@
+"""Turns a prompt into token ids, and heals the seam between it and the generated text.
+
+A tokenizer joins a space to the word after it. A prompt that ends in a space therefore ends in a
+token that the model has hardly ever seen before a word, and what it writes next is poor. *Healing*
+takes the prompt's last token back, and lets the model choose any token that begins with it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from cfgdecode._core import Constraint
+from cfgdecode.masks import next_tokens
+
+
+class PromptEncoder(Protocol):
+    """What a host knows about its model's prompts."""
+
+    @property
+    def has_template(self) -> bool: ...
+
+    @property
+    def special_tokens(self) -> tuple[str, ...]: ...
+
+    def encode_text(self, text: str) -> list[int]: ...
+
+    def encode_chat(self, messages: list[Any], options: Mapping[str, Any]) -> list[int]: ...
+
+
+@dataclass(frozen=True)
+class Prompt:
+    ids: list[int]
+    is_continued: bool = False  # Whether the text goes on from the prompt's own last words.
+
+
+@dataclass(frozen=True)
+class Seam:
+    """The last token of a prompt, which the model's first token must begin with."""
+
+    token: int
+    text: bytes
+    shorter_tokens: list[int]  # These spell only a part of it, so they may not come first.
+
+
+def split_prompts(prompt: Any) -> tuple[list[Any], bool]:
+    """The prompts in `prompt`, and whether it was a list of them."""
+    if _is_prompt(prompt):
+        return [prompt], False
+    if isinstance(prompt, list | tuple) and all(map(_is_prompt, prompt)):
+        return list(prompt), True
+    raise TypeError(
+        "a prompt is a string, a list of chat messages such as {'role': 'user', 'content': '...'}, "
+        "or a list of token ids; a batch is a list of prompts"
+    )
+
+
+def encode_prompt(
+    prompt: Any, encoder: PromptEncoder, chat: bool | None, template_options: Mapping[str, Any]
+) -> Prompt:
+    """`chat` says whether a string is a user's message. None leaves that to the encoder."""
+    if isinstance(prompt, Prompt):
+        return prompt
+    if isinstance(prompt, str):
+        if chat is None:
+            # A string that opens with a special token has been through a template already.
+            chat = encoder.has_template and not prompt.startswith(encoder.special_tokens)
+        if not chat:
+            return Prompt(encoder.encode_text(prompt), is_continued=True)
+        prompt = [{"role": "user", "content": prompt}]
+    if not isinstance(prompt[0], Mapping):
+        return Prompt(list(prompt))
+    if not encoder.has_template and "chat_template" not in template_options:
+        raise ValueError("this model has no chat template, so give the prompt as plain text")
+    is_continued = bool(template_options.get("continue_final_message"))
+    options = {"add_generation_prompt": not is_continued, **template_options}
+    return Prompt(encoder.encode_chat(list(prompt), options), is_continued)
+
+
+def find_seam(prompt: Prompt, constraint: Constraint) -> Seam | None:
+    """None unless some token spells both the prompt's last token and a start of the text."""
+    vocabulary, token = constraint.vocabulary, prompt.ids[-1]
+    if not prompt.is_continued or len(prompt.ids) < 2 or token >= vocabulary.size:
+        return None
+    text = vocabulary.token_bytes(token)
+    if not text:
+        return None
+    allowed = next_tokens(constraint.matcher(text))
+    if not any(len(vocabulary.token_bytes(other) or b"") > len(text) for other in allowed):
+        return None
+    return Seam(token, text, vocabulary.tokens_short_of(text))
+
+
+def _is_prompt(value: Any) -> bool:
+    if isinstance(value, str | Prompt):
+        return True
+    if not isinstance(value, Sequence) or not value:
+        return False
+    return any(all(isinstance(item, kind) for item in value) for kind in (Mapping, int))

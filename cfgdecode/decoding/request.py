@@ -1,0 +1,116 @@
+"""One call of a host's `generate`: what to show the model, and what to make of its tokens."""
+
+from __future__ import annotations
+
+from typing import Literal, get_args
+
+from cfgdecode.cache import cached_constraint
+from cfgdecode.decoding.masker import Masker, Search
+from cfgdecode.decoding.output import FinishReason, Output
+from cfgdecode.decoding.prompts import Prompt, find_seam
+from cfgdecode.decoding.sequence import Sequence
+from cfgdecode.errors import IncompleteOutput
+from cfgdecode.grammar import Grammar
+from cfgdecode.masks import next_tokens
+from cfgdecode.vocabulary import TextDecoder, Vocabulary
+
+OnLimit = Literal["raise", "close", "truncate"]
+ON_LIMIT = get_args(OnLimit)
+
+
+class Transcript:
+    """Picks out of a row's tokens those that belong to its text, and decodes them as they come."""
+
+    def __init__(self, start: Sequence, vocabulary: Vocabulary, keeps_space: bool = False) -> None:
+        """With `keeps_space`, a space that opens the text stays, whatever the tokenizer."""
+        self.sequence = Sequence(start.constraint, start.budget, seam=start.seam)
+        self.token_ids: list[int] = []
+        self.has_ended = False
+        self._ends = vocabulary.eos_token_ids
+        self._decoder = TextDecoder(vocabulary, start.seam.text if start.seam else b"", keeps_space)
+
+    @property
+    def is_over(self) -> bool:
+        return self.has_ended or self.sequence.left == 0
+
+    def add(self, token: int) -> str | None:
+        """The characters that `token` completes; None if it is padding or repeats the prompt."""
+        if self.is_over:
+            return None
+        is_own = not self.sequence.repeats_prompt(token)
+        self.sequence.advance(token)
+        text = self._decoder.feed([token])
+        if not is_own:
+            return None
+        self.token_ids.append(token)
+        self.has_ended = token in self._ends
+        return text
+
+
+class Request:
+    """The host gives its model `prompt_ids`, and takes up to `max_steps` tokens under `masker`."""
+
+    def __init__(
+        self,
+        prompts: list[Prompt],
+        grammars: list[Grammar | None],
+        vocabulary: Vocabulary,
+        budget: int,
+        on_limit: OnLimit,
+        search: Search,
+    ) -> None:
+        self.prompts, self.vocabulary = prompts, vocabulary
+        self._grammars, self._budget, self._on_limit = grammars, budget, on_limit
+        self._starts: list[Sequence] = []
+        shared: dict[object, Sequence] = {}  # Planning is slow, and most prompts plan alike.
+        for prompt, grammar in zip(prompts, grammars, strict=True):
+            constraint = cached_constraint(grammar, vocabulary)
+            seam = constraint and find_seam(prompt, constraint)
+            key = constraint, seam and seam.token
+            if key not in shared:
+                shared[key] = Sequence(constraint, budget, on_limit == "close", seam)
+            self._starts.append(shared[key])
+        pairs = zip(prompts, self._starts, strict=True)
+        self.prompt_ids = [prompt.ids[:-1] if start.seam else prompt.ids for prompt, start in pairs]
+        self.max_steps = budget + any(start.seam for start in self._starts)
+        mode = "close" if on_limit == "close" else "cut"
+        self.masker = Masker(self._starts, vocabulary, search, mode)
+
+    def transcript(self, index: int, keeps_space: bool = False) -> Transcript:
+        return Transcript(self._starts[index], self.vocabulary, keeps_space)
+
+    def output(self, index: int, row: list[int]) -> Output:
+        """Checks `row`, which was generated for prompt `index`, against its grammar afresh."""
+        transcript, grammar = self.transcript(index), self._grammars[index]
+        text = "".join(filter(None, map(transcript.add, row)))
+        matcher = transcript.sequence.matcher
+        is_complete = grammar is None or (matcher is not None and matcher.can_end)
+        reason: FinishReason = "stop" if transcript.has_ended and is_complete else "length"
+        if is_complete and matcher is not None:
+            ends = self.vocabulary.eos_token_ids
+            if self.masker.was_steered(index, row):
+                reason = "closed"
+            elif len(next_tokens(matcher)) == len(ends):  # Nothing could follow.
+                reason = "stop"
+            elif self._on_limit == "close" and transcript.sequence.left == 0:
+                reason = "closed"
+        to_value = str if grammar is None else grammar.value_of
+        prompt_tokens = len(self.prompts[index].ids)
+        return Output(text, reason, is_complete, transcript.token_ids, prompt_tokens, to_value)
+
+    def check_complete(self, outputs: list[Output]) -> None:
+        """`outputs` has equally many for each prompt."""
+        for place, output in enumerate(outputs):
+            if not output.is_complete and self._on_limit != "truncate":
+                which = "the text"
+                if len(self.prompts) > 1:
+                    which += f" for prompt {place * len(self.prompts) // len(outputs)}"
+                raise IncompleteOutput(f"{which} {self._fault(output)}", output.text, outputs)
+
+    def _fault(self, output: Output) -> str:
+        if len(output.token_ids) < self._budget:
+            return f"was stopped unfinished, after {len(output.token_ids)} tokens"
+        return (
+            f"is unfinished after its budget of {self._budget} tokens; raise max_new_tokens, "
+            'or pass on_limit="close"'
+        )

@@ -1,0 +1,1 @@
+"""Runs a transformers model under a grammar: `generate`, `stream` and `LogitsProcessor`."""

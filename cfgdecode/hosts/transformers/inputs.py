@@ -1,0 +1,49 @@
+"""Prompts as a transformers tokenizer encodes them, and as a model takes them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+
+class Encoder:
+    """A `PromptEncoder` for a transformers tokenizer."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        is_mistrals = hasattr(tokenizer, "tokenizer")  # It formats chats in code.
+        self.has_template = bool(getattr(tokenizer, "chat_template", None)) or is_mistrals
+
+    @property
+    def special_tokens(self) -> tuple[str, ...]:
+        return tuple(self._tokenizer.all_special_tokens)
+
+    def encode_text(self, text: str) -> list[int]:
+        tokenizer = self._tokenizer
+        has_start = bool(tokenizer.bos_token) and text.startswith(tokenizer.bos_token)
+        ids: list[int] = tokenizer.encode(text, add_special_tokens=not has_start)
+        if not ids and tokenizer.bos_token_id is None:
+            raise ValueError(
+                "the prompt is empty, and the tokenizer has no start token to stand for it"
+            )
+        return ids or [tokenizer.bos_token_id]
+
+    def encode_chat(self, messages: list[Any], options: Mapping[str, Any]) -> list[int]:
+        return list(self._tokenizer.apply_chat_template(messages, return_dict=False, **options))
+
+
+def model_inputs(model: Any, prompts: list[list[int]], pad: int) -> dict[str, torch.Tensor]:
+    """Pads by hand, as the tokenizer may have no pad token and may be in use on another thread."""
+    has_encoder, config = model.config.is_encoder_decoder, model.generation_config
+    input_ids = torch.full((len(prompts), max(map(len, prompts))), pad)
+    inputs = {"input_ids": input_ids, "attention_mask": torch.zeros_like(input_ids)}
+    for row, ids in enumerate(prompts):
+        place = slice(len(ids)) if has_encoder else slice(-len(ids), None)
+        input_ids[row, place] = torch.tensor(ids)
+        inputs["attention_mask"][row, place] = 1
+    if has_encoder and config.forced_bos_token_id is not None:  # It is not part of the text.
+        start = [config.decoder_start_token_id, config.forced_bos_token_id]
+        inputs["decoder_input_ids"] = torch.tensor([start] * len(prompts))
+    return {name: tensor.to(model.device) for name, tensor in inputs.items()}
