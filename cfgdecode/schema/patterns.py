@@ -6,9 +6,10 @@ operator. Anchors are turned into the absence of `.*`, which spares the engine m
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from itertools import count
+from typing import Any
 
 from cfgdecode import ir
 from cfgdecode.schema.probes import Probe
@@ -16,6 +17,7 @@ from cfgdecode.schema.spelling import canonical_chars, quote, quoted
 from cfgdecode.syntax.regex import read_regex
 
 _START, _END = 0, -1
+_SERIALS = count()
 
 
 class Pattern:
@@ -28,15 +30,15 @@ class Pattern:
         body = speller.spell(whole)
         self._looks_around = speller.looks_around
         self.body = ir.FullMatch(body) if self._looks_around else body
-
-    @cached_property
-    def _probe(self) -> Probe:
-        return Probe(quoted(self.body))
+        self._probe: Probe | None = None
 
     def matches(self, text: str) -> bool:
         if len(text) < self.low or (self.high is not None and len(text) > self.high):
             return False
-        return self.whole is ir.ANY_TEXT or self._probe.has(text)
+        if self.whole is ir.ANY_TEXT:
+            return True
+        self._probe = self._probe or Probe(quoted(self.body))
+        return self._probe.has(text)
 
     def within(self, low: int, high: int | None) -> ir.Node | None:
         """`body` cut to these lengths, if changing the bounds of one repeat does that."""
@@ -59,10 +61,32 @@ class Pattern:
         return _Speller().spell(ir.sequence(items))
 
 
+class ReadyPattern(str):
+    """A value for the "pattern" keyword that is already IR, because ECMA-262 cannot say it.
+
+    Its text is only a label, and is unique so that no cache takes one for another.
+    """
+
+    pattern: Pattern
+
+    def __new__(cls, whole: ir.Node) -> ReadyPattern:
+        ready = super().__new__(cls, f"<pattern {next(_SERIALS)}>")
+        ready.pattern = Pattern(whole)
+        return ready
+
+    def __deepcopy__(self, memo: Any) -> ReadyPattern:
+        return self
+
+
 @lru_cache(maxsize=1024)
 def search_pattern(source: str) -> Pattern:
     """The strings in which the ECMA-262 regex `source` finds a match."""
-    return Pattern(_pad(_pad(read_regex(source, ecma=True), _START), _END))
+    return Pattern(anywhere(read_regex(source, ecma=True)))
+
+
+def anywhere(regex: ir.Node) -> ir.Node:
+    """The texts in which `regex` finds a match."""
+    return _pad(_pad(regex, _START), _END)
 
 
 def _items(node: ir.Node) -> list[ir.Node]:
@@ -106,6 +130,8 @@ def _lengths(node: ir.Node) -> tuple[int, int | None]:
             return len(node.text), len(node.text)
         case ir.Lookahead() | ir.Lookbehind():
             return 0, 0
+        case ir.FirstMatch():
+            return _lengths(node.item)
         case ir.Repeat():
             low, high = _lengths(node.item)
             return low * node.low, None if high is None or node.high is None else high * node.high
@@ -120,23 +146,28 @@ def _lengths(node: ir.Node) -> tuple[int, int | None]:
 class _Speller:
     def __init__(self) -> None:
         self.looks_around = False
+        self._spelled: dict[ir.Node, ir.Node] = {}
 
     def spell(self, node: ir.Node) -> ir.Node:
+        if type(node) is ir.Chars:
+            return canonical_chars(node.ranges)
+        if type(node) is ir.Text:
+            return ir.Text(quote(node.text)[1:-1])
+        if node in self._spelled:
+            return self._spelled[node]
+        spelled = node  # A `MultipleOf` is about digits, which are never escaped.
         match node:
-            case ir.Chars():
-                return canonical_chars(node.ranges)
-            case ir.Text():
-                return ir.Text(quote(node.text)[1:-1])
-            case ir.Sequence() | ir.Choice():
-                return type(node)(self._spell_all(node.items))
+            case ir.Sequence() | ir.Choice() | ir.Intersection():
+                spelled = type(node)(tuple(map(self.spell, node.items)))
             case ir.Repeat():
-                return ir.Repeat(self.spell(node.item), node.low, node.high)
-            case ir.Lookahead() | ir.Lookbehind():
-                self.looks_around = True
-                if node is ir.TEXT_START or node is ir.TEXT_END:
-                    return node
-                return replace(node, item=self.spell(node.item))
-        raise AssertionError(f"an ECMA-262 regex has no {type(node).__name__}")
-
-    def _spell_all(self, nodes: Iterable[ir.Node]) -> tuple[ir.Node, ...]:
-        return tuple([self.spell(node) for node in nodes])
+                spelled = ir.Repeat(self.spell(node.item), node.low, node.high, node.lazy)
+            case ir.Lookahead() | ir.Lookbehind() | ir.FirstMatch():
+                self.looks_around = True  # Where an atomic group ends depends on what follows it.
+                if node is not ir.TEXT_START and node is not ir.TEXT_END:
+                    spelled = replace(node, item=self.spell(node.item))
+            case ir.FullMatch():
+                spelled = ir.FullMatch(self.spell(node.item))
+            case ir.Difference():
+                spelled = ir.Difference(self.spell(node.keep), self.spell(node.drop))
+        self._spelled[node] = spelled
+        return spelled

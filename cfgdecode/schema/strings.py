@@ -13,7 +13,7 @@ from cfgdecode.schema import spelling
 from cfgdecode.schema.document import Document
 from cfgdecode.schema.formats import FORMATS, format_pattern
 from cfgdecode.schema.keywords import NOT_ENUM, NOT_FORMAT, NOT_PATTERN, Part, count_bounds
-from cfgdecode.schema.patterns import Pattern, search_pattern
+from cfgdecode.schema.patterns import Pattern, ReadyPattern, search_pattern
 from cfgdecode.schema.probes import Probe
 
 _NO_TEXTS: frozenset[str] = frozenset()
@@ -79,8 +79,13 @@ def read_strings(document: Document, parts: Sequence[Part], generous: bool = Fal
 
 def read_pattern(document: Document, part: Part, keyword: str, source: str) -> Pattern:
     document.spend_once(source, 100 + 5 * len(source), part, keyword)
+    if isinstance(source, ReadyPattern):
+        return source.pattern
     try:
         return search_pattern(source)
+    except RecursionError:
+        problem = "its groups are nested too deeply for Python's recursion limit"
+        raise LimitExceeded(f"{document.place(part, keyword)}: {problem}") from None
     except (GrammarError, LimitExceeded) as error:
         raise type(error)(f"{document.place(part, keyword)}: {error}") from None
 

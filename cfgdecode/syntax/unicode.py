@@ -37,7 +37,7 @@ def shorthand(letter: str, ascii_only: bool) -> ir.Chars:
         return ir.chars(shorthand(letter.lower(), ascii_only).ranges, negated=True)
     if ascii_only:
         return ir.chars(_ASCII_SHORTHANDS[letter])
-    text = _as_text(np.arange(_SHORTHAND_ENDS[letter]))
+    text = code_points(_SHORTHAND_ENDS[letter])
     runs = re.finditer(rf"\{letter}\{letter}*", text)
     return ir.Chars(tuple([(run.start(), run.end() - 1) for run in runs]))
 
@@ -51,7 +51,7 @@ def property_class(name: str, negated: bool, ignore_case: bool) -> ir.Chars | No
         return None
     try:
         pattern = regex.compile(rf"\p{{{name}}}+", regex.IGNORECASE if ignore_case else 0)
-    except regex.error:
+    except (regex.error, ArithmeticError, ValueError):  # A numeric value, such as nv=inf.
         return None
     # Planes 4 to 16 are blank but for the start of 14, so one code point stands for each stretch.
     stretches = np.arange(4, 17)[:, None] * _PLANE + [0, 0x1000, 0xFFFE]
@@ -93,7 +93,7 @@ def _ascii_cases(with_lookalikes: bool) -> tuple[list[int], list[str]]:
 
 @cache
 def _unicode_cases() -> tuple[list[int], list[str]]:
-    text = _as_text(np.arange(_CASED_END))
+    text = code_points(_CASED_END)
     groups: dict[str, str] = {}
     for start in range(0, _CASED_END, 128):
         block = text[start : start + 128]
@@ -109,6 +109,11 @@ def _case_table(groups: Iterable[str]) -> tuple[list[int], list[str]]:
     """Sorted code points, and for each the characters that equal it."""
     rows = sorted((ord(char), group) for group in groups for char in group)
     return [code for code, _ in rows], [group for _, group in rows]
+
+
+def code_points(count: int) -> str:
+    """The first `count` of them, in order."""
+    return _as_text(np.arange(count))
 
 
 def _as_text(codes: np.ndarray[Any, Any]) -> str:

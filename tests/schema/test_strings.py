@@ -4,7 +4,7 @@ import re
 import pytest
 from schema_checks import check, check_texts, refusal, spell
 
-from cfgdecode import Grammar
+from cfgdecode import Grammar, LimitExceeded
 
 
 def test_escapes():
@@ -31,6 +31,8 @@ def test_large_lengths():
         *("", "^", "$", "^$", "a*", "a+", "^a*", "a{2,}b?", "^a|b$", "(^a|b)+a", "a(b$|a*)"),
         *("^[ab]+$", "^a[ab]*$", "^(ab)+$", '^[^"]{1,2}$', "^a?b?$", "a^b", '"\n', "\\\\"),
         *(r"\ba\b", "^(?!a).", "(?<=a)b", "(?<!^a)b", "^(?=.*a)(?=.*b)", "^[^\\\\]*$"),
+        *("a++b", "a++a", "^a*+a", '^[^b]*+"', "^.?+b$", "^(?>a|ab)$", "^(?>ab|a)$", "(?>a+?)a"),
+        *('^(?>[a"]*?)"$', "^(?:a|ab){2}+$", "(?<=(?>a))b", "^(?!a++b)", "(?>\n|\\\\)+b"),
     ],
 )
 def test_a_pattern_searches_the_decoded_text(pattern, lengths):
@@ -43,6 +45,12 @@ def test_a_pattern_searches_the_decoded_text(pattern, lengths):
             expected = bool(search(text)) and low <= size <= high
             assert grammar.accepts(spell(text)) == expected, text
             assert opposite.accepts(spell(text)) == (not search(text)), text
+
+
+def test_a_pattern_that_cannot_be_read_is_named():
+    assert "unknown Unicode property" in refusal({"pattern": r"\p{nv=inf}"})
+    message = refusal({"pattern": "^" + "(?:a" * 2000 + ")*" * 2000 + "$"}, LimitExceeded)
+    assert message.startswith('"pattern" at #/pattern')
 
 
 def test_patterns_have_their_ecma_meaning():
