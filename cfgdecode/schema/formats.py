@@ -21,7 +21,7 @@ class Format(NamedTuple):
 
 
 _ANY = r"[\s\S]"
-_HEX = "[0-9A-Fa-f]"
+HEX = "[0-9A-Fa-f]"
 
 # RFC 3339. Python's and Pydantic's types have neither year 0 nor leap seconds.
 _YEAR = r"(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"
@@ -32,10 +32,10 @@ _DAY = (
 )
 DATE = rf"(?:{_YEAR}-{_DAY}|(?:\d\d{_FOURS}|{_FOURS}00)-02-29)"
 _WIDE_DATE = rf"(?:{DATE}|0000-\d\d-\d\d)"
-_MINUTE = r"(?:[01]\d|2[0-3]):[0-5]\d"
-_OFFSET = f"(?:[Zz]|[+-]{_MINUTE})"
-LOCAL_TIME = rf"{_MINUTE}:[0-5]\d(?:\.\d{{1,12}})?"
-_WIDE_TIME = rf"{_MINUTE}:(?:[0-5]\d|60)(?:\.\d+)?{_OFFSET}"
+MINUTE = r"(?:[01]\d|2[0-3]):[0-5]\d"
+_OFFSET = f"(?:[Zz]|[+-]{MINUTE})"
+_LOCAL_TIME = rf"{MINUTE}:[0-5]\d(?:\.\d{{1,12}})?"
+_WIDE_TIME = rf"{MINUTE}:(?:[0-5]\d|60)(?:\.\d+)?{_OFFSET}"
 
 
 def _units(**digits: int) -> str:
@@ -49,18 +49,18 @@ _PERIOD = "T" + _units(H=5, M=7, S=9)
 _DURATION = rf"P(?:{_units(Y=6, M=6, D=8)}(?:{_PERIOD})?|{_PERIOD}|\d{{1,6}}W)"
 
 # RFC 3986, with the characters of RFC 3987 for IRIs.
-_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
-_IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
-_ESCAPED = f"%{_HEX}{{2}}"
-_INTERNATIONAL = "\u00a0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef\U000e1000-\U000efffd" + "".join(
+OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+IPV4 = rf"{OCTET}(?:\.{OCTET}){{3}}"
+ESCAPED = f"%{HEX}{{2}}"
+INTERNATIONAL = "\u00a0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef\U000e1000-\U000efffd" + "".join(
     f"{chr(plane << 16)}-{chr(plane << 16 | 0xFFFD)}" for plane in range(1, 14)
 )
 _PRIVATE = "\ue000-\uf8ff\U000f0000-\U000ffffd\U00100000-\U0010fffd"
 
 
 def _ipv6() -> str:
-    group = f"{_HEX}{{1,4}}"
-    last_two = f"(?:{group}:{group}|{_IPV4})"
+    group = f"{HEX}{{1,4}}"
+    last_two = f"(?:{group}:{group}|{IPV4})"
     forms = [f"(?:{group}:){{6}}{last_two}"]
     for after in range(8):  # "::" stands for at least one of the eight groups.
         head = f"(?:{group}(?::{group}){{0,{6 - after}}})?" if after < 7 else ""
@@ -69,15 +69,15 @@ def _ipv6() -> str:
     return f"(?:{'|'.join(forms)})"
 
 
-_IPV6 = _ipv6()
+IPV6 = _ipv6()
 
 
 def _uri(relative: bool, letters: str = "", query_letters: str = "") -> str:
     def char(extra: str) -> str:
-        return rf"(?:[\w\-.~!$&'()*+,;={letters}{extra}]|{_ESCAPED})"
+        return rf"(?:[\w\-.~!$&'()*+,;={letters}{extra}]|{ESCAPED})"
 
-    future = rf"[Vv]{_HEX}+\.[\w\-.~!$&'()*+,;=:]+"
-    host = rf"(?:\[(?:{_IPV6}|{future})\]|{char('')}*)"
+    future = rf"[Vv]{HEX}+\.[\w\-.~!$&'()*+,;=:]+"
+    host = rf"(?:\[(?:{IPV6}|{future})\]|{char('')}*)"
     path = f"{char(':@/')}*"
     network = rf"//(?:{char(':')}*@)?{host}(?::\d*)?(?:/{path})?"
     scheme = r"[A-Za-z][A-Za-z0-9+\-.]*:"
@@ -91,10 +91,10 @@ def _uri(relative: bool, letters: str = "", query_letters: str = "") -> str:
 
 
 # RFC 6570.
-_VARIABLE_CHAR = rf"(?:\w|{_ESCAPED})"
+_VARIABLE_CHAR = rf"(?:\w|{ESCAPED})"
 _VARIABLE = rf"{_VARIABLE_CHAR}(?:\.?{_VARIABLE_CHAR})*(?::[1-9]\d{{0,3}}|\*)?"
 _URI_TEMPLATE = (
-    rf"(?:[!#$&(-;=?-\[\]_a-z~{_INTERNATIONAL}{_PRIVATE}]|{_ESCAPED}"
+    rf"(?:[!#$&(-;=?-\[\]_a-z~{INTERNATIONAL}{_PRIVATE}]|{ESCAPED}"
     rf"|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*"
 )
 
@@ -112,7 +112,7 @@ def _email(letters: str = "") -> str:
     atom = rf"[\w!#$%&'*+\-/=?^`{{|}}~{letters}]+"
     local = rf'(?:{atom}(?:\.{atom})*|"(?:[ !#-\[\]-~]|\\[ -~])+")'
     label = f"{_ALNUM}+(?:-+{_ALNUM}+)*"
-    return rf"{local}@(?:{label}(?:\.{label})*|\[(?:{_IPV4}|IPv6:{_IPV6})\])"
+    return rf"{local}@(?:{label}(?:\.{label})*|\[(?:{IPV4}|IPv6:{IPV6})\])"
 
 
 _WIDE_EMAIL = rf'(?:[^ :@]+|"{_ANY}*")@{_ANY}+'
@@ -141,21 +141,21 @@ def _regex(depth: int = 4) -> str:
 
 FORMATS = {
     "date": Format(DATE, _WIDE_DATE),
-    "time": Format(LOCAL_TIME + _OFFSET, _WIDE_TIME),
-    "date-time": Format(f"{DATE}[Tt]{LOCAL_TIME}{_OFFSET}", f"{_WIDE_DATE}[Tt]{_WIDE_TIME}"),
+    "time": Format(_LOCAL_TIME + _OFFSET, _WIDE_TIME),
+    "date-time": Format(f"{DATE}[Tt]{_LOCAL_TIME}{_OFFSET}", f"{_WIDE_DATE}[Tt]{_WIDE_TIME}"),
     "duration": Format(_DURATION, r"[+-]?P[\dYMWDTHS.,]+"),
     "email": Format(_email(), _WIDE_EMAIL),
-    "idn-email": Format(_email(_INTERNATIONAL), _WIDE_EMAIL),
+    "idn-email": Format(_email(INTERNATIONAL), _WIDE_EMAIL),
     "hostname": Format(HOSTNAME, _WIDE_HOSTNAME, 253),
     "idn-hostname": Format(HOSTNAME, r"[^\x00-,/:-@]+", 253),
-    "ipv4": Format(_IPV4),
-    "ipv6": Format(_IPV6),
+    "ipv4": Format(IPV4),
+    "ipv6": Format(IPV6),
     "uri": Format(_uri(False)),
     "uri-reference": Format(_uri(True)),
-    "iri": Format(_uri(False, _INTERNATIONAL, _PRIVATE)),
-    "iri-reference": Format(_uri(True, _INTERNATIONAL, _PRIVATE)),
+    "iri": Format(_uri(False, INTERNATIONAL, _PRIVATE)),
+    "iri-reference": Format(_uri(True, INTERNATIONAL, _PRIVATE)),
     "uri-template": Format(_URI_TEMPLATE, r"(?:[^{}]|\{[^{}]+\})*"),
-    "uuid": Format(f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"),
+    "uuid": Format(f"{HEX}{{8}}(?:-{HEX}{{4}}){{3}}-{HEX}{{12}}"),
     "json-pointer": Format(_JSON_POINTER),
     "relative-json-pointer": Format(
         rf"(?:0|[1-9]\d*)(?:#|{_JSON_POINTER})", rf"\d+(?:[+-]\d+)?(?:#|{_JSON_POINTER})"

@@ -2,6 +2,7 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import functools
 import ipaddress
 import pickle
 import uuid
@@ -10,7 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import pydantic
 import pytest
 from pydantic import BaseModel, ConfigDict, Field
-from schema_checks import check
+from schema_checks import check, refusal
 from typing_extensions import TypedDict
 
 from cfgdecode import Grammar
@@ -92,3 +93,34 @@ def test_the_value_is_validated_and_survives_pickling():
 
 def test_an_adapter_will_do():
     check(pydantic.TypeAdapter(list[int]), [[1]], [["a"]])
+
+
+def launch(count: int):
+    raise AssertionError("a function is never called")
+
+
+class Launcher:
+    def __call__(self, count: int): ...
+
+
+@pytest.mark.parametrize(
+    "annotation",
+    [
+        *(launch, lambda count: count, Launcher().__call__, Launcher(), len, "".join),
+        *(functools.partial(launch), functools.cache(launch), list[launch], dict[str, len]),
+        *(Annotated[launch, "note"], pydantic.TypeAdapter(launch), pydantic.Json[launch]),
+        pydantic.create_model("Plan", step=(launch, None)),
+        pydantic.create_model("Plan", kind=(type, ...), step=(launch, ...)) | Row,
+        dataclasses.make_dataclass("Plan", [("step", len)]),
+        pydantic.create_model("Plan", step=(list[launch] | int, ...)),
+        pydantic.create_model(
+            "Plan",
+            step=(
+                Annotated[launch, pydantic.BeforeValidator(dict, json_schema_input_type=dict)],
+                ...,
+            ),
+        ),
+    ],
+)
+def test_a_function_is_not_a_grammar(annotation):
+    assert "Grammar.from_tools" in refusal(annotation)
