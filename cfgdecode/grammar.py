@@ -138,12 +138,12 @@ class Grammar:
     @classmethod
     def from_tools(
         cls,
-        tools: Iterable[Mapping[str, Any]],
+        tools: Iterable[Any],
         tool_choice: str | Mapping[str, Any] | None = "auto",
         format: str = "hermes",
         parallel_tool_calls: bool = True,
     ) -> Self:
-        """A reply that may or must call OpenAI-style `tools`. Its value is a `Reply`."""
+        """A reply that may or must call `tools`: schemas or functions. Its value is a `Reply`."""
         return cls._from_ir(*read_tools(tools, tool_choice, format, parallel_tool_calls))
 
     @classmethod

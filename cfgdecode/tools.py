@@ -1,9 +1,8 @@
-"""Tool calls: from an OpenAI-style list of tools to a grammar, and from its texts to the calls."""
+"""Tool calls: from a list of tools to a grammar, and from its texts to the calls."""
 
 from __future__ import annotations
 
 import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from typing import Any
 from cfgdecode import ir
 from cfgdecode.composition import marker, text_without
 from cfgdecode.errors import GrammarError
-from cfgdecode.schema import read_schema
+from cfgdecode.tool_definitions import lower_arguments, read_tool, tools_by_name
 
 
 @dataclass(frozen=True)
@@ -156,19 +155,19 @@ TOOL_FORMATS: dict[str, ToolFormat] = {
 
 
 def read_tools(
-    tools: Iterable[Mapping[str, Any]], tool_choice: Any, format: str, parallel_tool_calls: bool
+    tools: Iterable[Any], tool_choice: Any, format: str, parallel_tool_calls: bool
 ) -> tuple[ir.Node, Callable[[str], Reply]]:
     if format not in TOOL_FORMATS:
         raise GrammarError(f"no tool format {format!r}; there are {', '.join(TOOL_FORMATS)}")
     layout = TOOL_FORMATS[format]
-    functions = _functions_by_name(tools)
+    functions = tools_by_name(tools)
     mode, names = _read_choice(tool_choice, list(functions))
     if mode == "none" or (mode == "auto" and not names):
         root = layout.free_text()
     elif not names:
         raise GrammarError("a tool call is required, but there are no tools")
     else:
-        call = ir.choice(layout.call(name, _arguments(name, functions[name])) for name in names)
+        call = ir.choice(layout.call(name, lower_arguments(functions[name])) for name in names)
         most_extra = None if parallel_tool_calls and mode != "one" else 0
         root = layout.reply(layout.calls(ir.Rule("tool call", call), most_extra), mode == "auto")
     return root, partial(_read_reply, format)
@@ -177,31 +176,6 @@ def read_tools(
 def _read_reply(format: str, text: str) -> Reply:
     start = TOOL_FORMATS[format].calls_start(text)
     return Reply(text[:start], TOOL_FORMATS[format].read_calls(text[start:]))
-
-
-def _function_of(tool: Any, place: str) -> Mapping[str, Any]:
-    """Chat Completions nests a tool under "function"; the Responses API does not."""
-    if isinstance(tool, Mapping) and tool.get("type", "function") == "function":
-        function = tool.get("function", tool)
-        if isinstance(function, Mapping) and isinstance(name := function.get("name"), str):
-            if not re.fullmatch(r"[\w.:/ -]+", name):
-                raise GrammarError(
-                    f"{place}: a name has letters, digits and _.:/- only, not {name!r}"
-                )
-            return function
-    raise GrammarError(f'{place} must be like {{"type": "function", "function": {{"name": ...}}}}')
-
-
-def _functions_by_name(tools: Any) -> dict[str, Mapping[str, Any]]:
-    if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable):
-        raise GrammarError(f"tools must be a list, not a {type(tools).__name__}")
-    functions = {}
-    for index, tool in enumerate(tools):
-        function = _function_of(tool, f"tools[{index}]")
-        if function["name"] in functions:
-            raise GrammarError(f"two tools are named {function['name']!r}")
-        functions[function["name"]] = function
-    return functions
 
 
 def _read_choice(tool_choice: Any, names: list[str]) -> tuple[str, list[str]]:
@@ -214,9 +188,9 @@ def _read_choice(tool_choice: Any, names: list[str]) -> tuple[str, list[str]]:
             "mode": "auto" | "required" as mode,
             "tools": tools,
         }:
-            chosen = list(_functions_by_name(tools))
+            chosen = list(tools_by_name(tools))
         case Mapping():
-            mode, chosen = "one", [_function_of(tool_choice, "tool_choice")["name"]]
+            mode, chosen = "one", [read_tool(tool_choice, "tool_choice").name]
         case _:
             raise GrammarError(
                 'tool_choice must be "auto", "required", "none" or '
@@ -226,18 +200,6 @@ def _read_choice(tool_choice: Any, names: list[str]) -> tuple[str, list[str]]:
         if name not in names:
             raise GrammarError(f"tool_choice names {name!r}, which is not among the tools")
     return mode, chosen
-
-
-def _arguments(name: str, function: Mapping[str, Any]) -> ir.Node:
-    """Each schema is read by itself, so that its references resolve within it."""
-    schema = function.get("parameters") or {"additionalProperties": False}
-    types = schema.get("type", "object") if isinstance(schema, Mapping) else None
-    if types != "object" and not (isinstance(types, list) and "object" in types):
-        raise GrammarError(f"the parameters of tool {name!r} must be a schema for an object")
-    try:
-        return read_schema({**schema, "type": "object"}, "flexible", "declared")[0]
-    except GrammarError as error:
-        raise GrammarError(f"in the parameters of tool {name!r}: {error}") from None
 
 
 def _json_objects(text: str) -> Iterator[tuple[str, Any, str]]:

@@ -1,6 +1,12 @@
+import datetime
+import functools
 import json
+import subprocess
+import sys
+from typing import Annotated
 
 import jsonschema
+import pydantic
 import pytest
 from mistral_common.protocol.instruct.messages import AssistantMessage
 from mistral_common.protocol.instruct.tool_calls import FunctionCall
@@ -8,6 +14,7 @@ from mistral_common.protocol.instruct.tool_calls import ToolCall as MistralCall
 
 import cfgdecode
 from cfgdecode import Grammar, GrammarError, Reply, ToolCall, Vocabulary
+from cfgdecode.tool_definitions import describe_tools
 
 SCHEMAS = {
     "weather": {
@@ -32,6 +39,36 @@ CALLS = [
     ToolCall("now", {}),
 ]
 FORMATS = ["hermes", "llama3", "mistral", "mistral_args"]
+
+
+CITY = {
+    "type": "object",
+    "properties": {"days": {"type": "integer"}, "city": {"type": "string"}},
+    "required": ["city"],
+}
+STRAY_KEYS = ["args", "arguments", "schema", "params", "properties", "paramaters", "signature"]
+
+
+class McpTool(pydantic.BaseModel):
+    name: str
+    description: str | None = None
+    inputSchema: dict
+    outputSchema: dict | None = None
+
+
+class Forecast(pydantic.BaseModel):
+    days: int = 1
+    city: str
+
+
+def forecast(*, days: int = 1, city: str):
+    """Looks outside."""
+    raise AssertionError("a tool is never called")
+
+
+class Station:
+    async def forecast(self, key: str, days: int = 1, *, city: "str"):
+        raise AssertionError("a tool is never called")
 
 
 def written(format, calls):
@@ -90,6 +127,52 @@ def test_free_text_cannot_stand_in_for_a_call_that_was_opened(format):
     for text in texts:
         assert not grammar.accepts(text)
         assert not grammar.accepts("Well. " + text)
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        {"type": "function", "name": "forecast", "parameters": CITY, "strict": True},
+        {"name": "forecast", "input_schema": CITY, "cache_control": {"type": "ephemeral"}},
+        {"type": "custom", "name": "forecast", "input_schema": CITY | {"nullable": True}},
+        {"name": "forecast", "inputSchema": CITY, "outputSchema": {"type": "object"}},
+        McpTool(name="forecast", inputSchema=CITY),
+        {"type": "function", "function": {"name": "forecast", "parameters": Forecast}},
+        forecast,
+        functools.partial(Station().forecast, key="secret"),
+    ],
+)
+def test_each_shape_of_tool_keeps_its_arguments(tool):
+    grammar = Grammar.from_tools([tool], "required")
+    good = [{"city": "Rome"}, {"days": 2, "city": "Rome"}, {"city": "Rome", "days": 2}]
+    for arguments in [*good, {}, None, {"city": 1}, {"city": "Rome", "key": "a"}]:
+        text = written("hermes", [ToolCall("forecast", arguments)])
+        assert grammar.accepts(text) == (arguments in good), arguments
+    (described,) = describe_tools([tool])
+    assert set(described["function"]["parameters"]["properties"]) == {"days", "city"}
+
+
+def test_a_signature_is_held_to_its_types():
+    def book(when: datetime.time, seats: Annotated[int, pydantic.Field(le=4)], **wishes: bool): ...
+
+    grammar = Grammar.from_tools([book], "required")
+    good = {"when": "19:30", "seats": 2, "window": True}
+    for arguments in (good, good | {"when": "7pm"}, good | {"seats": 5}, good | {"window": 1}):
+        text = written("hermes", [ToolCall("book", arguments)])
+        assert grammar.accepts(text) == (arguments is good)
+
+
+def test_a_schema_may_allow_other_arguments():
+    tool = {"name": "f", "parameters": CITY | {"additionalProperties": True}}
+    assert Grammar.from_tools([tool]).accepts(
+        written("hermes", [ToolCall("f", {"city": "", "a": 1})])
+    )
+
+
+def test_only_python_tools_import_pydantic():
+    tool = {"name": "f", "input_schema": CITY}
+    code = f"import sys, cfgdecode; cfgdecode.Grammar.from_tools([{tool}]); print(*sys.modules)"
+    assert "pydantic" not in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 
 def test_a_llama_reply_that_opens_with_a_brace_is_a_call():
@@ -154,6 +237,20 @@ def test_a_real_model_reasons_and_then_calls(model):
         ([{"name": "a{"}], {}, "letters, digits"),
         ([{"name": "f", "parameters": {"type": "string"}}], {}, "schema for an object"),
         ([{"name": "f", "parameters": {"$ref": "#/missing"}}], {}, "parameters of tool 'f'"),
+        *(([{"name": "f", key: CITY}], {}, f'unknown key "{key}"') for key in STRAY_KEYS),
+        ([{"name": "f", "parameters": CITY, "required": ["days"]}], {}, 'unknown key "required"'),
+        ([{"function": {"name": "f"}, "args": CITY}], {}, 'unknown key "args"'),
+        ([{"name": "f", "parameters": CITY, "input_schema": CITY}], {}, "keep one"),
+        ([{"type": "custom", "name": "f"}], {}, "must be a function, or like"),
+        ([{"name": "f", "parameters": CITY["properties"]}], {}, 'belong under "properties"'),
+        ([{"name": "f", "parameters": {"items": {"type": "array"}}}], {}, '"items" seems to be'),
+        ([{"name": "f", "parameters": {"type": "object", "a": "string"}}], {}, '"a" seems to be'),
+        ([{"name": "f", "parameters": {"city": str}}], {}, 'no keyword "city"'),
+        ([{"name": "f", "parameters": []}], {}, "not a list"),
+        ([{"name": "f", "parameters": list[int]}], {}, "schema for an object"),
+        ([lambda city: city], {}, "letters, digits"),
+        ([{"name": "f", "parameters": lambda *cities: 0}], {}, r"cannot have \*args"),
+        ([len], {}, "no signature"),
     ],
 )
 def test_mistakes_are_named(tools, options, message):

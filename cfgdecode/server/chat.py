@@ -10,9 +10,11 @@ import jinja2
 
 from cfgdecode.cache import cached_token_list
 from cfgdecode.decoding.prompts import encode_prompt
+from cfgdecode.errors import GrammarError
 from cfgdecode.hosts.transformers.inputs import Encoder
 from cfgdecode.server.errors import ApiError
 from cfgdecode.server.protocol import ChatRequest, Message
+from cfgdecode.tool_definitions import describe_tools
 
 _PROBE_TOOL = {
     "type": "function",
@@ -49,10 +51,10 @@ class ChatTemplate:
             raise ApiError(f"{reserved[0]} is not a template variable", "chat_template_kwargs")
         messages = [_plain(message) for message in request.messages]
         if not self._describes_tools:
-            tools = [] if request.tool_choice == "none" else request.tools
+            tools = [] if request.tool_choice == "none" else _described(request.tools)
             messages = _with_tools_as_text(messages, tools)
         elif request.tools:
-            options["tools"] = request.tools
+            options["tools"] = _described(request.tools)
         try:
             return encode_prompt(messages, Encoder(self._tokenizer), True, options).ids
         except (jinja2.TemplateError, TypeError, ValueError) as error:
@@ -71,6 +73,13 @@ class ChatTemplate:
         if "[TOOL_CALLS]" in names:
             return "mistral_args" if "[ARGS]" in names else "mistral"
         return "llama3" if "<|python_tag|>" in names else "hermes"
+
+
+def _described(tools: list[Any]) -> list[dict[str, Any]]:
+    try:
+        return describe_tools(tools)
+    except GrammarError as error:
+        raise ApiError(str(error), "tools") from None
 
 
 def _plain(message: Message) -> dict[str, Any]:
@@ -95,7 +104,7 @@ def _with_tools_as_text(messages: list[dict[str, Any]], tools: list[Any]) -> lis
                 role="user", content=f"<tool_response>{message['content']}</tool_response>"
             )
     if tools:  # It joins the first message, since some templates take no system message.
-        listing = "\n".join(_json(tool.get("function", tool)) for tool in tools)
+        listing = "\n".join(_json(tool["function"]) for tool in tools)
         messages[0]["content"] = (
             f"{_TOOLS_PROMPT.format(tools=listing)}\n\n{messages[0]['content']}"
         )

@@ -54,6 +54,16 @@ def test_an_image_is_refused(tokenizer):
         prompt(tokenizer, {"messages": [message]})
 
 
+@pytest.mark.parametrize("name", ["smollm", "tekken"])
+@pytest.mark.parametrize("key", ["parameters", "input_schema", "inputSchema"])
+def test_every_shape_of_tool_is_described_alike(load_tokenizer, name, key):
+    tool = {"name": "weather", "description": "Looks outside.", key: FUNCTION["parameters"]}
+    tokenizer = load_tokenizer(name)
+    assert prompt(tokenizer, CHAT | {"tools": [tool]}) == prompt(tokenizer, CHAT)
+    with pytest.raises(ApiError, match='unknown key "args"'):
+        prompt(tokenizer, CHAT | {"tools": [tool | {"args": {}}]})
+
+
 def test_a_tool_format_that_the_model_cannot_be_told_of_is_refused(tokenizer):
     with pytest.raises(ValueError, match="does not describe tools"):
         ChatTemplate(tokenizer, "llama3")
