@@ -16,6 +16,7 @@ from cfgdecode.errors import (
 )
 from cfgdecode.grammar import Grammar
 from cfgdecode.masks import allocate_mask, apply_mask
+from cfgdecode.tool_definitions import describe_tools
 from cfgdecode.tools import Reply, ToolCall
 from cfgdecode.vocabulary import Vocabulary
 
@@ -51,6 +52,7 @@ __all__ = [
     "VocabularyError",
     "allocate_mask",
     "apply_mask",
+    "describe_tools",
     "fill_masks",
     "generate",
     "limits",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
@@ -20,6 +21,7 @@ from cfgdecode.syntax.detect import detect_syntax
 from cfgdecode.syntax.ebnf import read_ebnf
 from cfgdecode.syntax.gbnf import read_gbnf
 from cfgdecode.syntax.lark import read_lark
+from cfgdecode.syntax.limits import counting_classes
 from cfgdecode.syntax.regex import read_regex
 from cfgdecode.tools import read_tools
 from cfgdecode.vocabulary import Vocabulary, byte_vocabulary
@@ -35,8 +37,16 @@ class Grammar:
     _compiled_on_bytes: Constraint | None = None
 
     def __init__(self, text: str, **options: Any) -> None:
-        read = getattr(Grammar, f"from_{detect_syntax(text)}")
-        vars(self).update(vars(read(text, **options)))
+        vars(self).update(vars(Grammar._from_syntax(detect_syntax(text), text, options)))
+
+    @classmethod
+    def _from_syntax(cls, syntax: str, text: str, options: Mapping[str, Any]) -> Self:
+        read = getattr(cls, f"from_{syntax}")
+        for name in options:
+            if name not in inspect.signature(read).parameters:
+                raise GrammarError(f"{name} is not an option of a grammar read by from_{syntax}")
+        grammar: Self = read(text, **options)
+        return grammar
 
     @classmethod
     def _from_ir(cls, root: ir.Node, to_value: Callable[[str], Any] = str) -> Self:
@@ -53,7 +63,8 @@ class Grammar:
         skip: str | None = None,
     ) -> Self:
         """ISO, W3C or Wirth EBNF, or classic BNF. `skip` is a regex allowed between tokens."""
-        return cls._from_ir(fold_terminals(read_ebnf(text, start, _lower(define), skip)))
+        with counting_classes():
+            return cls._from_ir(fold_terminals(read_ebnf(text, start, _lower(define), skip)))
 
     @classmethod
     def from_gbnf(
@@ -78,7 +89,8 @@ class Grammar:
             name: value if isinstance(value, str) else as_grammar(value)._root
             for name, value in (define or {}).items()
         }
-        root = read_lark(text, start, parser, lexer, postlex, defined, source_path)
+        with counting_classes():
+            root = read_lark(text, start, parser, lexer, postlex, defined, source_path)
         return cls._from_ir(root)
 
     @classmethod
@@ -119,8 +131,7 @@ class Grammar:
         syntax = known.get(file.suffix.lower()) or detect_syntax(text)
         if syntax == "lark":
             options.setdefault("source_path", file)
-        grammar: Self = getattr(cls, f"from_{syntax}")(text, **options)
-        return grammar
+        return cls._from_syntax(syntax, text, options)
 
     @classmethod
     @cache

@@ -8,6 +8,7 @@ from cpython.contextvars cimport get_value
 from cpython.exc cimport PyErr_CheckSignals, PyErr_SetInterrupt
 from libc.stdint cimport int64_t
 
+from contextlib import nullcontext
 from contextvars import ContextVar
 
 from cfgdecode.errors import LimitExceeded
@@ -46,7 +47,13 @@ cdef class Limits:
 
     def shared(self, str name, str what):
         """A `with` block in which all of this thread's calls together get the work limit `name`."""
-        return Allowance(name, what)
+        cdef Allowance outer = get_value(CURRENT_ALLOWANCE)
+        return Allowance(name, what) if outer is None or outer.name != name else nullcontext()
+
+    def spend(self, int64_t work):
+        """Count work that Python code does inside a `shared` block."""
+        start_work(True)
+        spend(work)
 
     def exceeded(self, str name, str what):
         return LimitExceeded(

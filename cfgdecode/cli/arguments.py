@@ -46,19 +46,24 @@ def add_grammar_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--lexer", help="Lark: its lexer option")
     group.add_argument("--whitespace", metavar="STYLE", help="JSON Schema: the whitespace allowed")
     group.add_argument("--key-order", metavar="ORDER", help="JSON Schema: the key orders allowed")
+    group.add_argument(
+        "--no-extra-keys", action="store_true", help="JSON Schema: write only declared keys"
+    )
 
 
 def load_grammar(arguments: argparse.Namespace) -> Grammar:
     options = {name: value for name in _READER_OPTIONS if (value := getattr(arguments, name))}
     if "define" in options:
         options["define"] = dict(options["define"])
+    if arguments.no_extra_keys:
+        options["extra_keys"] = False
     try:
         return _read_grammar(arguments.grammar, arguments.syntax, options)
-    except TypeError as error:
-        unknown = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+    except GrammarError as error:
+        unknown = re.match(r"(\w+) is not an option", str(error))
         if unknown is None or unknown[1] not in options:
             raise
-        flag = unknown[1].replace("_", "-")
+        flag = unknown[1].replace("extra_keys", "no_extra_keys").replace("_", "-")
         raise GrammarError(f"--{flag} does not apply to this grammar") from None
 
 
@@ -89,10 +94,11 @@ def _read_grammar(source: str, syntax: str | None, options: dict[str, Any]) -> G
     elif syntax != "regex" and not re.search(r"[=:{]", source):  # No rule, so it is a name.
         if not re.fullmatch(r"\w+", source):
             raise GrammarError(f"there is no file {source!r}; for a regex, add --syntax regex")
-        return Grammar.builtin(source, **options)
+        if options:
+            raise GrammarError(f"{next(iter(options))} is not an option of a built-in grammar")
+        return Grammar.builtin(source)
     elif syntax is None and source.lstrip().startswith("{"):
         syntax = "json-schema"
     if syntax is None:
         return Grammar(source, **options)
-    grammar: Grammar = getattr(Grammar, f"from_{syntax.replace('-', '_')}")(source, **options)
-    return grammar
+    return Grammar._from_syntax(syntax.replace("-", "_"), source, options)

@@ -45,7 +45,7 @@ def read_schema(
     try:
         loaded, to_value = _load(schema)
         root = schema_in(loaded)
-        with limits.shared("compile_work", "the work of testing the schema's patterns"):
+        with limits.shared("compile_work", "the work on the schema's patterns"):
             try:
                 return lower(root, may_share=not isinstance(schema, str)), to_value
             except MayShareSubschemas:
@@ -68,7 +68,8 @@ def _load(schema: Any) -> tuple[Schema, Callable[[str], Any]]:
         from cfgdecode.schema.python_types import read_type
     except ImportError as error:
         raise GrammarError(
-            f"a schema must be a dict or JSON text; a type needs Pydantic 2 ({error})"
+            f"a schema must be a dict or JSON text. A type needs Pydantic 2 ({error}), and a "
+            "function belongs in Grammar.from_tools"
         ) from None
     return read_type(schema)
 

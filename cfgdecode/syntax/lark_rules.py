@@ -67,7 +67,7 @@ class _ToPattern(TerminalTreeToPattern):
         for pattern in exps:
             if isinstance(pattern, PatternRE) and len(exps) > 1:
                 self._work.spend(2 * len(pattern.value), "ordering the alternatives of terminals")
-                widths = 0, 0
+                widths: Any = 0, 0
                 with suppress(GrammarError):  # The lexer reports it, if the terminal is used.
                     widths = reach_of(read_regex(pattern.to_regexp()))[1:3]
                 pattern._width = widths

@@ -1,7 +1,11 @@
 """How large a grammar's text may be, and how much work reading it may take."""
 
+from contextlib import AbstractContextManager
+
 from cfgdecode._core import limits
 from cfgdecode.errors import GrammarError
+
+_WORK_PER_RANGE = 8  # In the units of `compile_work`.
 
 
 def check_text(text: object, kind: str = "grammar") -> None:
@@ -14,6 +18,16 @@ def check_text(text: object, kind: str = "grammar") -> None:
 def check_nesting(depth: int) -> None:
     if depth > limits.nesting:
         raise limits.exceeded("nesting", "the depth to which brackets nest")
+
+
+def counting_classes() -> AbstractContextManager[None, None]:
+    """A block in which all the regexes of one grammar share a limit for `count_ranges`."""
+    return limits.shared("compile_work", "the work of building character classes")
+
+
+def count_ranges(count: int) -> None:
+    r"""A class as short as `[\w.]` has hundreds of ranges, so its length does not bound them."""
+    limits.spend(_WORK_PER_RANGE * count)
 
 
 class Work:

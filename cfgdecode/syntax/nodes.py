@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from cfgdecode import ir
+from cfgdecode.syntax import limits
 from cfgdecode.syntax.problems import Problem
 
 MAX_COUNT = 2**32 - 2  # The largest that `re` takes.
@@ -60,6 +61,7 @@ def _union(characters: list[ir.Text | ir.Chars]) -> ir.Chars:
     ranges: list[tuple[int, int]] = []
     for each in dict.fromkeys(characters):
         ranges += each.ranges if isinstance(each, ir.Chars) else [(ord(each.text), ord(each.text))]
+    limits.count_ranges(len(ranges))
     return ir.chars(ranges)
 
 

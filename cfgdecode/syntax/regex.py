@@ -63,7 +63,8 @@ def read_regex(pattern: str | re.Pattern[str], flags: int = 0, ecma: bool = Fals
         flags, pattern = flags | pattern.flags, pattern.pattern
     limits.check_text(pattern, "regex")
     try:
-        return parse_regex(pattern, int(flags) & ~ECMA | (ECMA if ecma else 0))
+        with limits.counting_classes():
+            return parse_regex(pattern, int(flags) & ~ECMA | (ECMA if ecma else 0))
     except Problem as problem:
         problem.message = f"in the regex, {problem.message}"
         raise grammar_error(pattern, [problem]) from None

@@ -7,7 +7,7 @@ import unicodedata
 from functools import cache, lru_cache
 
 from cfgdecode import ir
-from cfgdecode.syntax import unicode
+from cfgdecode.syntax import limits, unicode
 from cfgdecode.syntax.problems import Problem
 
 # Plain ints: arithmetic on `re.RegexFlag` takes a microsecond.
@@ -110,6 +110,7 @@ def _class_of(source: str, flags: int) -> ir.Chars:
         listed = unicode.with_other_cases(listed, bool(flags & ASCII))
     for members in named.values():
         listed += members.ranges
+    limits.count_ranges(len(listed))
     return ir.chars(listed, negated)
 
 

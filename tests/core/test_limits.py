@@ -229,7 +229,7 @@ def test_all_the_probes_of_a_schema_share_one_limit(monkeypatch):
     monkeypatch.setattr(limits, "compile_work", 100_000)
     names = {f"name{number}": {} for number in range(200)}
     patterns = {f"^[^{number}]*x": {"type": "null"} for number in range(60)}
-    with pytest.raises(LimitExceeded, match="testing the schema's patterns"):
+    with pytest.raises(LimitExceeded, match="the schema's patterns"):
         Grammar.from_json_schema({"properties": names, "patternProperties": patterns})
 
 
@@ -238,3 +238,25 @@ def test_the_search_for_why_nothing_matches_has_one_limit(monkeypatch):
     grammar = Grammar.from_ebnf("s = " + "t, " * 400 + "EOF, t; t = 'a' | '(', t, ')';")
     with pytest.raises(cfgdecode.GrammarError, match="the cause was not found"):
         grammar.accepts("")
+
+
+@pytest.mark.parametrize(
+    ("read", "layout"),
+    [
+        (Grammar.from_regex, "{}"),
+        (Grammar.from_ebnf, "s = /{}/;"),
+        (Grammar.from_lark, "start: /{}/"),
+        (Grammar.from_json_schema, '{{"pattern": "{}"}}'),
+    ],
+)
+def test_building_character_classes_has_a_limit(read, layout, monkeypatch):
+    monkeypatch.setattr(limits, "compile_work", 100_000)
+    first = 0x12000 + 100 * len(layout)  # Classes are cached, so each case has its own.
+    classes = "".join(f"[a-{chr(first + number)}]" for number in range(20))
+    with pytest.raises(LimitExceeded, match="compile_work"):
+        read(layout.format(f"(?i){classes}"))
+
+
+def test_an_option_of_another_syntax_is_named():
+    with pytest.raises(cfgdecode.GrammarError, match=r"parser is not an option.*from_ebnf"):
+        Grammar('s = "a";', parser="lalr")

@@ -88,3 +88,9 @@ def test_options_that_would_drop_the_grammar_are_refused(llama, monkeypatch):
     monkeypatch.setattr(llama, "draft_model", object())
     with pytest.raises(ValueError, match="draft_model"):
         host.generate(llama, "In", YEAR)
+
+
+def test_a_raw_prompt_is_healed(llama):
+    name = Grammar.from_regex(r"[A-Z][a-z]+\.")
+    output = host.generate(llama, "The capital of France is ", name, chat=False, temperature=0)
+    assert (output.text, llama.detokenize(output.token_ids[:1])) == ("Paris.", b" Paris")

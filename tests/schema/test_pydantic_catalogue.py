@@ -303,7 +303,8 @@ def check_samples(annotation):
 
 
 def name_of(row):
-    return re.sub(r"typing\.|<.*?>|\w+=None,? ?", "", str(row[0]))[:70]
+    """The same in every process, so without any address."""
+    return re.sub(r"typing\.|pydantic\.\w+\.| at 0x\w+|\w+=None,? ?", "", str(row[0]))[:70]
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")  # From `re`, of a sampled regex.

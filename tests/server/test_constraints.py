@@ -186,3 +186,11 @@ def test_a_grammar_reads_no_file(client, tmp_path, monkeypatch, module):
     for grammar in (f"start: WORD\n%import {module}.WORD", str(tmp_path / "private.lark")):
         with pytest.raises(openai.BadRequestError):
             complete(client, False, extra_body={"guided_grammar": grammar})
+
+
+def test_closing_among_many_costly_candidates_does_not_wedge_the_server(client):
+    body = {"on_limit": "close", "top_k": 50000, "regex": "~|[^~].{100000}"}
+    reply = client.completions.create(
+        model=served.MODEL, prompt="Hi", max_tokens=3, temperature=1, extra_body=body
+    )
+    assert reply.choices[0].text == "~"
