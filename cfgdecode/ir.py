@@ -13,7 +13,7 @@ Nodes compare by identity, and a node that is used twice is loaded once.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -173,7 +173,7 @@ class Members(Node):
     low: int = 0
     high: int | None = None
     order: str = "any"
-    passable: frozenset[int] = frozenset()
+    passable: Container[int] = ()
 
 
 class LalrItem(NamedTuple):

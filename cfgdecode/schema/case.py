@@ -42,8 +42,15 @@ def union(cases: list[Case]) -> list[Case]:
     cases = list(merged.values())
     if len(cases) > _MOST_COMPARED:
         return cases
-    return [
-        case
-        for case in cases
-        if not any(other.ids < case.ids and not case.types & ~other.types for other in cases)
-    ]
+    by_size = sorted(cases, key=lambda case: len(case.ids))
+    return [case for case in cases if not _is_covered(case, by_size)]
+
+
+def _is_covered(case: Case, by_size: list[Case]) -> bool:
+    size = len(case.ids)
+    for other in by_size:
+        if len(other.ids) >= size:
+            break
+        if other.ids < case.ids and not case.types & ~other.types:
+            return True
+    return False

@@ -94,21 +94,18 @@ class Lowering:
         passable: Container[int] = (),
     ) -> ir.Node:
         """At least one entry. Those that are `ir.NOTHING` are left out, if they may be."""
-        kept: list[tuple[ir.Node, bool]] = []
-        kept_passable = []
-        for index, entry in enumerate(listed):
-            if entry[0] is not ir.NOTHING:
-                if index in passable:
-                    kept_passable.append(len(kept))
-                kept.append(entry)
-            elif entry[1]:
+        kept = [entry for entry in listed if entry[0] is not ir.NOTHING]
+        if len(kept) < len(listed):
+            if (ir.NOTHING, True) in listed:
                 return ir.NOTHING
+            places = [index for index, entry in enumerate(listed) if entry[0] is not ir.NOTHING]
+            passable = {new for new, old in enumerate(places) if old in passable}
         classes = tuple([entry for entry in unlisted if ir.NOTHING not in entry])
         low = low if low > 0 else 1
         if (not classes and low > len(kept)) or (high is not None and low > high):
             return ir.NOTHING
         comma = self.punctuation.comma
-        return ir.Members(tuple(kept), classes, comma, low, high, order, frozenset(kept_passable))
+        return ir.Members(tuple(kept), classes, comma, low, high, order, passable)
 
     def _follow(self, schema: Part, part: Part) -> ir.Node:
         """Goes along a chain of bare references without recursion."""
