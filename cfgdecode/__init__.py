@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from cfgdecode._core import Constraint, Matcher, fill_masks, limits
 from cfgdecode.decoding.output import Output
+from cfgdecode.engine.masks import allocate_mask, apply_mask
 from cfgdecode.errors import (
     DeadEnd,
     Error,
@@ -14,11 +15,10 @@ from cfgdecode.errors import (
     LimitExceeded,
     VocabularyError,
 )
+from cfgdecode.frontends.tools.definitions import describe_tools
+from cfgdecode.frontends.tools.formats import Reply, ToolCall
 from cfgdecode.grammar import Grammar
-from cfgdecode.masks import allocate_mask, apply_mask
-from cfgdecode.tool_definitions import describe_tools
-from cfgdecode.tools import Reply, ToolCall
-from cfgdecode.vocabulary import Vocabulary
+from cfgdecode.tokenizers.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from cfgdecode.hosts.transformers.generation import generate

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
-from cfgdecode.errors import LimitExceeded
+from cfgdecode.errors import GrammarError, LimitExceeded
 
 @disjoint_base
 class TokenTable:
@@ -15,22 +15,29 @@ class TokenTable:
     eos_token_ids: tuple[int, ...]
     special_tokens: dict[str, int]
     drops_leading_space: bool
-    reads_names_as_text: bool
     def __init__(
         self,
-        tokens: Sequence[bytes | None],
+        tokens: Sequence[bytes | None] | TokenTable,
         eos_token_ids: tuple[int, ...],
         size: int,
         special_tokens: Mapping[str, int],
         drops_leading_space: bool,
     ) -> None: ...
+    @property
+    def memory_bytes(self) -> int: ...
     def token_bytes(self, token_id: int) -> bytes | None: ...
     def tokens_short_of(self, text: bytes) -> list[int]: ...
+
+def byte_vocabulary() -> TokenTable: ...
+
+class NothingMatches(GrammarError): ...
 
 @final
 class Constraint:
     vocabulary: Any
     def __new__(cls, root: object, vocabulary: TokenTable) -> Constraint: ...
+    @property
+    def memory_bytes(self) -> int: ...
     def matcher(self, lead: bytes = b"") -> Matcher: ...
 
 @final

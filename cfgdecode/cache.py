@@ -14,8 +14,8 @@ from weakref import WeakValueDictionary
 
 from cfgdecode._core import Constraint
 from cfgdecode.grammar import Grammar, as_grammar
-from cfgdecode.token_list import TokenList, edition, read_tokenizer
-from cfgdecode.vocabulary import Vocabulary
+from cfgdecode.tokenizers.token_list import TokenList, edition, read_tokenizer
+from cfgdecode.tokenizers.vocabulary import Vocabulary
 
 MAX_VOCABULARIES = 4
 MAX_GRAMMARS = 64

@@ -12,19 +12,16 @@ from typing import Any, Self
 
 from lark.indenter import Indenter, PythonIndenter
 
-from cfgdecode import composition, ir, texts
-from cfgdecode._core import Constraint
+from cfgdecode import ir
+from cfgdecode._core import Constraint, NothingMatches, TokenTable, byte_vocabulary
+from cfgdecode.engine import texts
+from cfgdecode.engine.diagnosis import why_nothing_matches
 from cfgdecode.errors import GrammarError
-from cfgdecode.fold import fold_regex, fold_terminals
-from cfgdecode.schema import read_schema
-from cfgdecode.syntax.detect import detect_syntax
-from cfgdecode.syntax.ebnf import read_ebnf
-from cfgdecode.syntax.gbnf import read_gbnf
-from cfgdecode.syntax.lark import read_lark
-from cfgdecode.syntax.limits import counting_classes
-from cfgdecode.syntax.regex import read_regex
-from cfgdecode.tools import read_tools
-from cfgdecode.vocabulary import Vocabulary, byte_vocabulary
+from cfgdecode.frontends import composition
+from cfgdecode.frontends.detect import detect_syntax
+from cfgdecode.frontends.schema import read_schema
+from cfgdecode.frontends.syntaxes import lower_ebnf, lower_gbnf, lower_lark, lower_regex
+from cfgdecode.frontends.tools.formats import read_tools
 
 Definitions = Mapping[str, Any]  # Each value is a regex, a Grammar, a schema dict or a type.
 
@@ -63,15 +60,14 @@ class Grammar:
         skip: str | None = None,
     ) -> Self:
         """ISO, W3C or Wirth EBNF, or classic BNF. `skip` is a regex allowed between tokens."""
-        with counting_classes():
-            return cls._from_ir(fold_terminals(read_ebnf(text, start, _lower(define), skip)))
+        return cls._from_ir(lower_ebnf(text, start, _lower(define), skip))
 
     @classmethod
     def from_gbnf(
         cls, text: str, start: str | None = None, define: Definitions | None = None
     ) -> Self:
         """GBNF, as llama.cpp reads it."""
-        return cls._from_ir(fold_terminals(read_gbnf(text, start, _lower(define))))
+        return cls._from_ir(lower_gbnf(text, start, _lower(define)))
 
     @classmethod
     def from_lark(
@@ -89,14 +85,12 @@ class Grammar:
             name: value if isinstance(value, str) else as_grammar(value)._root
             for name, value in (define or {}).items()
         }
-        with counting_classes():
-            root = read_lark(text, start, parser, lexer, postlex, defined, source_path)
-        return cls._from_ir(root)
+        return cls._from_ir(lower_lark(text, start, parser, lexer, postlex, defined, source_path))
 
     @classmethod
     def from_regex(cls, pattern: str, flags: int = 0) -> Self:
         """The texts that `re.fullmatch(pattern, text, flags)` matches."""
-        return cls._from_ir(fold_regex(read_regex(pattern, flags)))
+        return cls._from_ir(lower_regex(pattern, flags))
 
     @classmethod
     def from_json_schema(
@@ -184,7 +178,7 @@ class Grammar:
             raise GrammarError("there are no alternatives, so no text can match")
         grammars = [_as_part(part) for part in parts]
         root = ir.choice(grammar._root for grammar in grammars)
-        return cls._from_ir(root, partial(composition.value_of_first_match, grammars))
+        return cls._from_ir(root, partial(_value_of_first_match, grammars))
 
     def __add__(self, other: Any) -> Self:
         return self.sequence(self, other)
@@ -212,15 +206,18 @@ class Grammar:
         """Free reasoning, then this grammar. `start` is None if the prompt has opened the block."""
         block = composition.reasoning_block(start, end, max_chars)
         root = ir.sequence([ir.optional(block) if optional else block, self._root])
-        return self._from_ir(root, partial(composition.value_after_reasoning, self, start, end))
+        return self._from_ir(root, partial(_value_after_reasoning, self, start, end))
 
     def value_of(self, text: str) -> Any:
         """What a text of the language stands for: JSON data, an instance, a `Reply`, or itself."""
         return self._to_value(text)
 
-    def compile(self, vocabulary: Vocabulary) -> Constraint:
+    def compile(self, vocabulary: TokenTable) -> Constraint:
         """The grammar as a constraint on `vocabulary`'s tokens, for any number of sequences."""
-        return Constraint(self._root, vocabulary)
+        try:
+            return Constraint(self._root, vocabulary)
+        except NothingMatches:
+            raise GrammarError(why_nothing_matches(self._root, vocabulary)) from None
 
     def __getstate__(self) -> dict[str, Any]:
         return {"graph": ir.flattened(self._root), "to_value": self._to_value}
@@ -272,3 +269,18 @@ def _lower(define: Definitions | None) -> dict[str, ir.Node]:
         name: (Grammar.from_regex(value) if isinstance(value, str) else as_grammar(value))._root
         for name, value in (define or {}).items()
     }
+
+
+def _value_after_reasoning(answer: Grammar, start: str | None, end: str, text: str) -> Any:
+    if not text.startswith(start or "") or end not in text:  # The block was optional.
+        return answer.value_of(text)
+    rest = text.removeprefix(start or "").partition(end)[2]
+    newlines = min(len(rest) - len(rest.lstrip("\n")), composition.MAX_NEWLINES_AFTER_REASONING)
+    # The newlines are the gap's, unless the answer needs them.
+    readings = [rest[gap:] for gap in range(newlines, -1, -1)]
+    return answer.value_of(next(filter(answer.accepts, readings), text))
+
+
+def _value_of_first_match(alternatives: list[Grammar], text: str) -> Any:
+    *tested, last = alternatives
+    return next((grammar for grammar in tested if grammar.accepts(text)), last).value_of(text)

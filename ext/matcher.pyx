@@ -21,6 +21,10 @@ cdef enum:
     WORK_OF_EMPTY_TABLES = 500
 
 
+class NothingMatches(GrammarError):
+    """The caller may catch this to work out the cause."""
+
+
 @cython.final
 cdef class Constraint:
     """A grammar compiled for a vocabulary. Sequences and threads may share it."""
@@ -34,13 +38,17 @@ cdef class Constraint:
         self.root, self.vocabulary = root, vocabulary
         cdef Parser parser = self.current_parser()
         if parser.start == NO_STATE:
-            from cfgdecode.diagnosis import why_nothing_matches
-            raise GrammarError(why_nothing_matches(root, vocabulary))
+            raise NothingMatches("no text matches the grammar")
         if parser.unproved:
             warnings.warn(GrammarWarning(
                 f"where {', '.join(sorted(parser.unproved))} can end depends on text far ahead, so "
                 "not every dead end could be ruled out; a finished text is valid all the same"
             ), stacklevel=2)
+
+    @property
+    def memory_bytes(self):
+        """About how much its own tables hold now. They grow with use, and may be dropped."""
+        return 0 if self.parser is None else self.parser.meter.bytes
 
     def __reduce__(self):
         return _restore_constraint, (ir.flattened(self.root), self.vocabulary)
@@ -56,7 +64,7 @@ cdef class Constraint:
         cdef Parser parser = self.parser
         if parser is None or parser.is_over_budget():
             parser = self.parser = new_parser(self.root, self.vocabulary)
-            self.vocabulary.users.add(self)
+            self.vocabulary.tables.users.add(self)
         return parser
 
 
@@ -67,7 +75,7 @@ def _restore_constraint(graph, vocabulary):
 cdef Parser new_parser(root, TokenTable vocabulary):
     start_work(True)
     spend(WORK_OF_EMPTY_TABLES)
-    cdef Walker walker = vocabulary.current_walker()
+    cdef Walker walker = vocabulary.shared_tables().current_walker()
     cdef int64_t shared_before = walker.meter.bytes
     cdef Parser parser = (Lalr if type(root) is ir.LalrTable else Earley)(root, vocabulary, walker)
     parser.make_room(0, shared_before)

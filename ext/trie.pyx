@@ -61,6 +61,10 @@ cdef class Trie:
         self.build(order)
         self.describe_subtrees()
 
+    cdef size_t memory_bytes(self) noexcept:
+        cdef size_t per_node = sizeof(Node) + sizeof(uint8_t) + sizeof(int32_t)
+        return per_node * self.nodes.size() + self.spellings.size() + 8 * self.by_rank.size()
+
     cdef inline int length(self, int32_t token) noexcept:
         if <size_t>token + 1 >= self.spelling_start.size():
             return 0

@@ -1,5 +1,6 @@
 # A vocabulary's trie, and the current generation of the tables that its grammars share.
 
+cimport cython
 from cpython.long cimport PyLong_AsLongAndOverflow
 from libc.stdint cimport int32_t
 from libcpp.algorithm cimport find
@@ -12,6 +13,29 @@ cdef enum:
     MAX_VOCABULARY = 1 << 26
 
 
+@cython.final
+@cython.internal
+cdef class SharedTables:
+    """The current generation of the tables for one trie and one width of mask."""
+
+    cdef Trie trie
+    cdef int32_t mask_words
+    cdef Walker walker
+    cdef object users  # The constraints whose tables rest on `walker`.
+
+    def __cinit__(self, Trie trie, int32_t mask_words):
+        self.trie, self.mask_words, self.users = trie, mask_words, WeakSet()
+
+    cdef Walker current_walker(self):
+        cdef Constraint user
+        if self.walker is None or self.walker.meter.is_over_budget():
+            users, self.users = self.users, WeakSet()
+            self.walker = Walker(self.trie, self.mask_words)
+            for user in list(users):  # An idle constraint must not keep the old tables alive.
+                user.parser = None
+        return self.walker
+
+
 cdef class TokenTable:
     """The native part of `cfgdecode.Vocabulary`."""
 
@@ -20,60 +44,75 @@ cdef class TokenTable:
     cdef readonly tuple eos_token_ids
     cdef readonly dict special_tokens
     cdef readonly bint drops_leading_space
-    cdef public bint reads_names_as_text  # For running a grammar with special tokens on text.
+    cdef bint reads_names_as_text  # For running a grammar with special tokens on plain text.
     cdef int32_t mask_words
     cdef Ids end_tokens
-    cdef Trie trie
-    cdef Walker walker
-    cdef object users  # The constraints whose tables rest on `walker`.
+    cdef SharedTables tables  # None until `__init__` has succeeded.
 
     def __init__(self, tokens, tuple eos_token_ids, size, special_tokens, drops_leading_space):
-        if self.trie is not None:
+        if self.tables is not None:
             raise VocabularyError("a vocabulary cannot be initialised twice; make a new one")
         if not 0 < size <= MAX_VOCABULARY:
             raise VocabularyError(f"size is {size}; it must be from 1 to {MAX_VOCABULARY:,}")
         self.size, self.mask_words = size, (size + 31) // 32
         self.eos_token_ids, self.special_tokens = eos_token_ids, dict(special_tokens)
         self.drops_leading_space = drops_leading_space
+        self.end_tokens = [self.checked_id(token) for token in eos_token_ids]
+        cdef SharedTables tables = self.tables_for(tokens)
+        self.text_size = tables.trie.spelling_start.size() - 1
+        if self.text_size > size:
+            raise VocabularyError(f"size is {size:,}, but the text tokens need {self.text_size:,}")
+        if tables.mask_words != self.mask_words:
+            tables = SharedTables(tables.trie, self.mask_words)
+        self.tables = tables
+
+    cdef SharedTables tables_for(self, tokens):
+        cdef SharedTables other
+        if isinstance(tokens, TokenTable):
+            other = (<TokenTable>tokens).shared_tables()
+            if not any([other.trie.length(token) for token in self.eos_token_ids]):
+                return other
+            tokens = map(tokens.token_bytes, range(tokens.text_size))
         cdef list spellings = list(tokens)
-        self.end_tokens.clear()
-        for token in eos_token_ids:
-            self.end_tokens.push_back(self.checked_id(token))
+        for token in self.eos_token_ids:
             if token < len(spellings):
                 spellings[token] = None
         while spellings and not spellings[len(spellings) - 1]:
             spellings.pop()
-        if len(spellings) > size:
-            raise VocabularyError(f"size is {size:,}, but the text tokens need {len(spellings):,}")
-        self.text_size = len(spellings)
-        self.trie = Trie(spellings)
+        return SharedTables(Trie(spellings), self.mask_words)
+
+    @property
+    def memory_bytes(self):
+        """About how much its trie and caches hold now. Other vocabularies may share them."""
+        cdef SharedTables tables = self.shared_tables()
+        return tables.trie.memory_bytes() + (tables.walker.meter.bytes if tables.walker else 0)
 
     def token_bytes(self, token_id):
         """What a token adds to the text, or None if it is never text."""
-        self.check_initialised()
-        cdef int32_t token = self.checked_id(token_id), length = self.trie.length(token)
-        return self.trie.spelling(token)[:length] if length else None
+        cdef Trie trie = self.shared_tables().trie
+        cdef int32_t token = self.checked_id(token_id), length = trie.length(token)
+        return trie.spelling(token)[:length] if length else None
 
     def tokens_short_of(self, bytes text not None):
         """The tokens that spell a beginning of `text`, but not all of it."""
-        self.check_initialised()
+        cdef Trie trie = self.shared_tables().trie
         cdef int32_t node = 0, rank
         cdef list tokens = []
         for byte in text[:len(text) - 1]:
-            node = self.trie.child(node, byte)
+            node = trie.child(node, byte)
             if not node:
                 break
-            for rank in range(self.trie.nodes[node].start, self.trie.own_end(node)):
-                tokens.append(self.trie.by_rank[rank])
+            for rank in range(trie.nodes[node].start, trie.own_end(node)):
+                tokens.append(trie.by_rank[rank])
         return tokens
 
-    cdef inline int check_initialised(self) except -1:
-        if self.trie is None:
+    cdef inline SharedTables shared_tables(self):
+        if self.tables is None:
             raise VocabularyError(
                 f"this {type(self).__name__} has no tokens: its __init__ must call "
                 "super().__init__(tokens, eos_token_ids)"
             )
-        return 0
+        return self.tables
 
     cdef inline int32_t checked_id(self, token_id) except -1:
         cdef int overflow = 0
@@ -85,16 +124,11 @@ cdef class TokenTable:
     cdef inline bint is_end_token(self, int32_t token) noexcept:
         return find(self.end_tokens.begin(), self.end_tokens.end(), token) != self.end_tokens.end()
 
-    cdef Walker current_walker(self):
-        self.check_initialised()
-        if self.walker is None or self.walker.meter.is_over_budget():
-            self.start_generation()
-        return self.walker
 
-    cdef int start_generation(self) except -1:
-        cdef Constraint user
-        users, self.users = self.users, WeakSet()
-        self.walker = Walker(self.trie, self.mask_words)
-        for user in list(users or ()):  # An idle constraint must not keep the old tables alive.
-            user.parser = None
-        return 0
+cdef TokenTable BYTE_VOCABULARY = TokenTable([bytes([b]) for b in range(256)], (256,), 257, {}, False)
+BYTE_VOCABULARY.reads_names_as_text = True
+
+
+def byte_vocabulary():
+    """Token `n` is byte `n`, and 256 ends the text. It runs a grammar without a model."""
+    return BYTE_VOCABULARY

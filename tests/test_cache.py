@@ -5,7 +5,7 @@ import weakref
 import pydantic
 
 from cfgdecode import Grammar, cache
-from cfgdecode.vocabulary import byte_vocabulary
+from cfgdecode._core import byte_vocabulary
 
 
 def vocabulary_of(tokenizer):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 
+from cfgdecode._core import byte_vocabulary
 from cfgdecode.cli.arguments import EXIT_NO, add_grammar_arguments, load_grammar, read_text
-from cfgdecode.vocabulary import byte_vocabulary
 
 EXAMPLES = (
     "cfgdecode check query.lark query.sql",

@@ -12,8 +12,8 @@ from cfgdecode.cli.arguments import (
     load_grammar,
     positive,
 )
-from cfgdecode.masks import allocate_mask, allowed_ids
-from cfgdecode.vocabulary import Vocabulary
+from cfgdecode.engine.masks import allocate_mask, allowed_ids
+from cfgdecode.tokenizers.vocabulary import Vocabulary
 
 EXAMPLES = (
     "cfgdecode next pascal --tokenizer openai-community/gpt2 --prefix 'PROGRAM '",

@@ -11,8 +11,8 @@ from importlib.util import find_spec
 
 from cfgdecode.cli.arguments import DEFAULT_MODEL, positive
 from cfgdecode.errors import Error
+from cfgdecode.frontends.tools.formats import TOOL_FORMATS
 from cfgdecode.server.settings import Settings
-from cfgdecode.tools import TOOL_FORMATS
 
 EXAMPLES = (
     f"cfgdecode serve {DEFAULT_MODEL}",

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cfgdecode._core import Matcher, limits
+from cfgdecode.engine.masks import next_tokens
 from cfgdecode.errors import IncompleteOutput, LimitExceeded
-from cfgdecode.masks import next_tokens
 
 Plan = NDArray[np.int32]  # The rest of a plan is a view of it, so no step copies one.
 

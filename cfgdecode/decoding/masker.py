@@ -14,9 +14,9 @@ import numpy as np
 from cfgdecode._core import fill_masks
 from cfgdecode.decoding.rows import Rows, TokenRows
 from cfgdecode.decoding.sequence import Sequence
+from cfgdecode.engine.masks import allocate_mask, allow_only, best_tokens, forbid, masked_copy
 from cfgdecode.errors import DeadEnd, IncompleteOutput, VocabularyError
-from cfgdecode.masks import allocate_mask, allow_only, best_tokens, forbid, masked_copy
-from cfgdecode.vocabulary import Vocabulary, check_width
+from cfgdecode.tokenizers.vocabulary import Vocabulary, check_width
 
 # How many of the best tokens are checked against a budget. transformers samples from the best 50.
 MIN_CANDIDATES = 64

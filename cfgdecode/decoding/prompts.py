@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from cfgdecode._core import Constraint
-from cfgdecode.masks import next_tokens
+from cfgdecode.engine.masks import next_tokens
 
 
 class PromptEncoder(Protocol):

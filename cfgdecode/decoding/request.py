@@ -9,10 +9,10 @@ from cfgdecode.decoding.masker import Masker, Search
 from cfgdecode.decoding.output import FinishReason, Output
 from cfgdecode.decoding.prompts import Prompt, find_seam
 from cfgdecode.decoding.sequence import Sequence
+from cfgdecode.engine.masks import next_tokens
 from cfgdecode.errors import IncompleteOutput
 from cfgdecode.grammar import Grammar
-from cfgdecode.masks import next_tokens
-from cfgdecode.vocabulary import TextDecoder, Vocabulary
+from cfgdecode.tokenizers.vocabulary import TextDecoder, Vocabulary
 
 OnLimit = Literal["raise", "close", "truncate"]
 ON_LIMIT = get_args(OnLimit)

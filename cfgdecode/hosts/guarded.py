@@ -8,8 +8,8 @@ from itertools import chain
 from typing import Any
 
 from cfgdecode._core import Matcher
+from cfgdecode.engine.masks import allow_only
 from cfgdecode.errors import Error
-from cfgdecode.masks import allow_only
 
 _logger = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from cfgdecode.decoding.prompts import encode_prompt, split_prompts
 from cfgdecode.decoding.request import ON_LIMIT, OnLimit, Request
 from cfgdecode.decoding.sequence import Sequence
 from cfgdecode.errors import Error, LimitExceeded, VocabularyError
-from cfgdecode.vocabulary import Vocabulary
+from cfgdecode.tokenizers.vocabulary import Vocabulary
 
 _NEVER_TEXT = (
     llama_cpp.LLAMA_TOKEN_ATTR_CONTROL

@@ -19,10 +19,10 @@ from sglang.srt.parser.reasoning_parser import ReasoningParser
 from sglang.srt.runtime_context import get_serving
 
 from cfgdecode.cache import cached_token_list
+from cfgdecode.engine.masks import apply_mask, words_for
 from cfgdecode.errors import Error
 from cfgdecode.hosts.guarded import GuardedMatcher
 from cfgdecode.hosts.specs import Kind, Spec, check_json_options, sized_vocabulary
-from cfgdecode.masks import apply_mask, words_for
 
 _ANY_JSON = "$$ANY$$"
 

@@ -10,10 +10,10 @@ from typing import Any, Literal
 from cfgdecode._core import Constraint
 from cfgdecode.cache import MAX_GRAMMARS, MAX_VOCABULARIES, cached_constraint
 from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.frontends.structural_tags import read_structural_tag
 from cfgdecode.grammar import Grammar
-from cfgdecode.hosts.structural_tags import read_structural_tag
-from cfgdecode.token_list import TokenList
-from cfgdecode.vocabulary import Vocabulary
+from cfgdecode.tokenizers.token_list import TokenList
+from cfgdecode.tokenizers.vocabulary import Vocabulary
 
 Kind = Literal["json", "json_object", "regex", "choice", "grammar", "structural_tag"]
 
@@ -75,7 +75,7 @@ def _read(spec: Spec, vocabulary: Vocabulary) -> Grammar:
                 raise GrammarError('the choices must be a list, such as ["yes", "no"]')
             return Grammar.from_choices(choices)
         case "structural_tag":
-            return read_structural_tag(_parse_json(spec), vocabulary, whitespace)
+            return Grammar._from_ir(read_structural_tag(_parse_json(spec), vocabulary, whitespace))
 
 
 def _parse_json(spec: Spec) -> Any:

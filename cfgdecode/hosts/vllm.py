@@ -16,11 +16,10 @@ from vllm.v1.structured_output.request import get_structured_output_key
 
 from cfgdecode._core import Constraint
 from cfgdecode.cache import cached_token_list
+from cfgdecode.engine.masks import words_for
 from cfgdecode.errors import Error, GrammarError
 from cfgdecode.hosts.guarded import GuardedMatcher
-from cfgdecode.hosts.plugins import VLLM_SWITCH
 from cfgdecode.hosts.specs import Spec, check_json_options
-from cfgdecode.masks import words_for
 
 _validate_as_vllm_does = SamplingParams._validate_structured_outputs
 
@@ -88,7 +87,7 @@ def _validate(params: Any, model_config: Any, config: Any, tokenizer: Any) -> No
         return
     if config.backend not in ("auto", "xgrammar"):
         raise VLLMValidationError(
-            f"this server was started with both {VLLM_SWITCH} and the {config.backend} backend"
+            f"this server was started with both cfgdecode and the {config.backend} backend"
         )
     config = copy.copy(config)
     config.backend = "xgrammar"  # Under "auto", some requests would start another backend.

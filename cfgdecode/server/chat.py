@@ -11,10 +11,10 @@ import jinja2
 from cfgdecode.cache import cached_token_list
 from cfgdecode.decoding.prompts import encode_prompt
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.tools.definitions import describe_tools
 from cfgdecode.hosts.transformers.inputs import Encoder
 from cfgdecode.server.errors import ApiError
 from cfgdecode.server.protocol import ChatRequest, Message
-from cfgdecode.tool_definitions import describe_tools
 
 _PROBE_TOOL = {
     "type": "function",

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
+from cfgdecode.frontends.tools.formats import ToolCall, ToolFormat
 from cfgdecode.hosts.transformers.generation import Generation
-from cfgdecode.tools import ToolCall, ToolFormat
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any
 from cfgdecode.cache import MAX_GRAMMARS
 from cfgdecode.decoding.prompts import Prompt, encode_prompt, split_prompts
 from cfgdecode.errors import Error, IncompleteOutput
+from cfgdecode.frontends.tools.formats import TOOL_FORMATS
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.transformers.generation import Generation
 from cfgdecode.hosts.transformers.inputs import Encoder
@@ -21,7 +22,6 @@ from cfgdecode.server.errors import ApiError
 from cfgdecode.server.protocol import MAX_CHOICES, ChatRequest, CompletionRequest
 from cfgdecode.server.sampling import sampling_options
 from cfgdecode.server.settings import Settings
-from cfgdecode.tools import TOOL_FORMATS
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from cfgdecode import DeadEnd, Grammar, Vocabulary
+from cfgdecode.engine.masks import allowed_ids
 from cfgdecode.hosts.guarded import GuardedMatcher
-from cfgdecode.masks import allowed_ids
 
 A, AB, C, END = range(4)
 

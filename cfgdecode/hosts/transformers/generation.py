@@ -22,7 +22,7 @@ from cfgdecode.hosts.transformers.models import load_model, load_tokenizer
 from cfgdecode.hosts.transformers.options import effective_config, search_of, settle_options
 from cfgdecode.hosts.transformers.processor import grammars_by_prompt
 from cfgdecode.hosts.transformers.randomness import SeededDraws
-from cfgdecode.vocabulary import Vocabulary, as_token_ids, check_width
+from cfgdecode.tokenizers.vocabulary import Vocabulary, as_token_ids, check_width
 
 
 def generate(

@@ -19,7 +19,7 @@ from cfgdecode.errors import VocabularyError
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.transformers.options import search_of
 from cfgdecode.hosts.transformers.running_call import RunningCall, running_call
-from cfgdecode.vocabulary import Vocabulary, as_token_ids
+from cfgdecode.tokenizers.vocabulary import Vocabulary, as_token_ids
 
 
 def grammars_by_prompt(grammar: Any) -> list[Grammar | None]:

@@ -1,0 +1,1 @@
+"""The Python side of the compiled engine: masks, whole texts, and why nothing matches."""

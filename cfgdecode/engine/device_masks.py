@@ -1,0 +1,57 @@
+"""Applies a mask to logits on an accelerator. Only its bits are sent, and nothing is waited for."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+
+def apply_on_device(logits: torch.Tensor, mask: Any, rows: list[int] | None) -> None:
+    """`mask` is a NumPy array, or a tensor that is on a device already."""
+    indices = None if rows is None else _upload(np.array(rows, dtype=np.int32), logits.device)
+    if isinstance(mask, np.ndarray):
+        words = _upload(mask if rows is None else mask[rows], logits.device)
+    else:
+        words = mask.to(logits.device)
+        words = words.contiguous() if indices is None else words.index_select(0, indices)
+    if logits.is_cuda and not logits.requires_grad and _has_triton():
+        from cfgdecode.engine.mask_kernel import apply_with_triton
+
+        with torch.cuda.device(logits.device):  # Triton launches on the current device.
+            apply_with_triton(logits, words, indices)
+    elif indices is None:
+        _apply_with_torch(logits, words)
+    else:
+        chosen = logits[indices]
+        _apply_with_torch(chosen, words)
+        logits[indices] = chosen
+
+
+def _upload(array: NDArray[np.int32], device: torch.device) -> torch.Tensor:
+    """Sends a private copy, so the caller may refill `array` while the transfer is under way.
+
+    Only pinned memory is sent without waiting. torch reuses such a block once it has been read.
+    """
+    is_cuda = device.type == "cuda"
+    staged = torch.empty(array.shape, dtype=torch.int32, device="cpu", pin_memory=is_cuda)
+    staged.numpy()[...] = array
+    return staged.to(device, non_blocking=is_cuda)
+
+
+def _apply_with_torch(logits: torch.Tensor, words: torch.Tensor) -> None:
+    bits = 1 << torch.arange(8, dtype=torch.uint8, device=logits.device)
+    forbidden = (words.view(torch.uint8)[:, :, None] & bits).flatten(1)[:, : logits.shape[1]] == 0
+    covered = forbidden.shape[1]
+    logits[:, :covered].masked_fill_(forbidden, -np.inf)
+    logits[:, covered:].fill_(-np.inf)
+
+
+@cache
+def _has_triton() -> bool:
+    """It comes with torch's CUDA builds for Linux, but not with those for Windows."""
+    return find_spec("triton") is not None

@@ -1,0 +1,1 @@
+"""What the readers of grammar text share: limits, error messages, rules and expressions."""

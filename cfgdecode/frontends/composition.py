@@ -1,0 +1,59 @@
+"""The pieces from which grammars are put together: markers, free text and reasoning blocks."""
+
+from __future__ import annotations
+
+from cfgdecode import ir
+from cfgdecode.errors import GrammarError
+
+MAX_NEWLINES_AFTER_REASONING = 2
+
+
+def marker(text: str) -> ir.Node:
+    """The special token of this name where the vocabulary has one; elsewhere, the text."""
+    if not isinstance(text, str) or not text:
+        raise GrammarError(f"a marker must be a string such as '</think>', not {text!r}")
+    return ir.Tokens((text,), or_text=True)
+
+
+def tokens(names: tuple[str | int, ...]) -> ir.Node:
+    if not names or not all(isinstance(name, str | int) for name in names):
+        raise GrammarError("give each token by its name or id, as in Grammar.token('<|im_start|>')")
+    return ir.Tokens(names)
+
+
+def repeat(item: ir.Node, low: int, high: int | None, separator: str) -> ir.Node:
+    if low < 0 or (high is not None and high < low):
+        raise GrammarError(f"cannot repeat from {low} to {high} times")
+    if not separator or high == 0:
+        return ir.Repeat(item, low, high)
+    another = ir.sequence([ir.Text(separator), item])
+    several = ir.sequence([item, ir.Repeat(another, max(low - 1, 0), high and high - 1)])
+    return several if low else ir.optional(several)
+
+
+def text_before(trigger: str, max_chars: int | None = None) -> ir.Node:
+    """A pattern for any text such that, with `trigger` after it, that is the first trigger."""
+    if max_chars is not None and max_chars < 0:
+        raise GrammarError(f"max_chars cannot be {max_chars}")
+    endings = [ir.sequence([ir.Text(trigger), ir.ANY_TEXT])]
+    # Before the trigger "aba", a text that ends in "ab" would make one appear two places early.
+    endings += [
+        ir.Text(trigger[:n]) for n in range(1, len(trigger)) if trigger.startswith(trigger[n:])
+    ]
+    text = ir.ANY_TEXT if max_chars is None else ir.Repeat(ir.ANY_CHAR, 0, max_chars)
+    return ir.Difference(text, ir.sequence([ir.ANY_TEXT, ir.choice(endings)]))
+
+
+def text_without(trigger: str) -> ir.Node:
+    """A pattern for any text that does not contain `trigger`."""
+    return ir.Difference(ir.ANY_TEXT, ir.sequence([ir.ANY_TEXT, ir.Text(trigger), ir.ANY_TEXT]))
+
+
+def until(trigger: str, max_chars: int | None) -> ir.Node:
+    end = marker(trigger)
+    return ir.sequence([ir.Terminal(text_before(trigger, max_chars), "free text"), end])
+
+
+def reasoning_block(start: str | None, end: str, max_chars: int | None) -> ir.Node:
+    gap = ir.Terminal(ir.Repeat(ir.Text("\n"), 0, MAX_NEWLINES_AFTER_REASONING))
+    return ir.sequence([ir.EMPTY if start is None else marker(start), until(end, max_chars), gap])

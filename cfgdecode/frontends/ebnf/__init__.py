@@ -1,0 +1,1 @@
+"""EBNF and BNF in their many dialects. Start at `reader`."""

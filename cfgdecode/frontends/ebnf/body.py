@@ -1,0 +1,240 @@
+"""Reads the right-hand side of an EBNF rule from its tokens."""
+
+from __future__ import annotations
+
+import re
+
+from cfgdecode import ir
+from cfgdecode.frontends.common import nodes
+from cfgdecode.frontends.common.expression import Expression
+from cfgdecode.frontends.common.problems import Problem
+from cfgdecode.frontends.common.rules import RuleTable
+from cfgdecode.frontends.ebnf.dialect import plain_name
+from cfgdecode.frontends.ebnf.literals import is_verbatim, read_class, read_string
+from cfgdecode.frontends.ebnf.specials import known_special
+from cfgdecode.frontends.ebnf.tokens import OPERANDS, Token
+from cfgdecode.frontends.regex.chars import code_point
+from cfgdecode.frontends.regex.reader import parse_regex
+
+# Names that need no rule.
+_BUILT_IN = dict.fromkeys(["ε", "ϵ", "λ", "epsilon", "empty"], ir.EMPTY) | {"EOF": ir.TEXT_END}
+_MAX_NAME_WORDS = 16
+_END = Token("", "", -1)
+
+
+class BodyReader:
+    def __init__(
+        self, table: RuleTable, names: set[str], tokens: list[Token], is_rex: bool
+    ) -> None:
+        """`names` has every name that has a meaning, and `tokens` is the whole grammar."""
+        self._table, self._names = table, names
+        self._expression = Expression(table)
+        self._has_commas = any(token.kind == "," for token in tokens)
+        self._has_lookahead = is_rex
+        # In ISO 14977, spaces inside a name do not count.
+        self._by_letters = {name.replace(" ", ""): name for name in names}
+        self._longest_name = min(
+            max([name.count(" ") + 1 for name in names] or [1]), _MAX_NAME_WORDS
+        )
+        self._verbatim = "\\" in table.text and is_verbatim(
+            [token.source for token in tokens if token.kind == "string"],
+            [token.source for token in tokens if token.kind == "class"],
+        )
+
+    def read(self, body: list[Token]) -> ir.Node:
+        tokens = [*body, _END, _END, _END, _END]
+        expression, index = self._expression, 0
+        while index < len(body):
+            kind, source, offset = token = tokens[index]
+            following = tokens[index + 1]
+            index += 1
+            if kind == "number" and following.kind == "*":
+                self._refuse_abnf(token, tokens[index + 1])
+                expression.operator("*", offset, source)
+                index += 1
+            elif kind == "word":
+                index = self._read_words(tokens, index - 1)
+            elif kind in OPERANDS:
+                index = self._read_operand_or_range(tokens, index - 1)
+            elif kind == "|":
+                expression.bar()
+            elif kind in ("(", "[", "{"):
+                expression.open(kind, offset)
+            elif kind in (")", "]", "}"):
+                # In `{ x }+` and its like, the suffix alone says how often.
+                is_group = following.kind in ("+", "?") and following.offset == token.end
+                expression.close(kind, offset, is_group)
+            elif kind in ("*", "+", "?", "count"):
+                self._check_infix(tokens[index - 2], token, following)
+                expression.repeat(source, offset)
+            elif kind == "-" or (kind == "&" and self._has_lookahead):
+                self._check_exception(tokens[index - 2], token, following)
+                expression.operator(kind, offset)
+            elif kind == ".":
+                expression.items.append(ir.ANY_CHAR)
+            elif kind == "ellipsis" and tokens[index - 2].kind in ("word", "name", ")", "]", "}"):
+                self._repeat_at_least_once(tokens[index - 2], offset)
+            elif kind != ",":
+                self._report_stray(token)
+        return expression.take()
+
+    def _repeat_at_least_once(self, last: Token, offset: int) -> None:
+        items = self._expression.items
+        if last.kind == "}" and items and isinstance(items[-1], ir.Repeat):
+            items[-1] = items[-1].item
+        self._expression.repeat("+", offset)
+
+    def _refuse_abnf(self, count: Token, operand: Token) -> None:
+        is_tight = operand.offset == count.end + 1
+        if is_tight and not self._has_commas and (count.source == "1" or operand.kind == "number"):
+            message = "this looks like ABNF; in EBNF, n * x is exactly n times, and x+ one or more"
+            self._table.report(message, count.offset, len(count.source) + 1)
+
+    def _check_infix(self, before: Token, suffix: Token, after: Token) -> None:
+        is_apart = before.end < suffix.offset and suffix.end < after.offset
+        if before.kind == after.kind == "name" and is_apart:
+            message = (
+                f"this {suffix.source!r} repeats {before.source}; quote it if it is a terminal"
+            )
+            self._table.caution(message, suffix.offset)
+
+    def _check_exception(self, before: Token, minus: Token, after: Token) -> None:
+        if minus.kind == "-" and after.kind in ("", ",", "|", ")", "]", "}") and before.kind != "}":
+            self._table.report("this '-' has nothing after it to leave out", minus.offset)
+
+    def _report_stray(self, token: Token) -> None:
+        if token.kind == "ellipsis":
+            message = 'an ellipsis goes between two single characters, as in "a" | ... | "z"'
+            self._table.report(message, token.offset, len(token.source))
+        elif token.kind != "broken":
+            hint = "quote it if it is a terminal"
+            if token.kind == "defines":
+                hint += ", or start the rule on a new line"
+            self._table.report(
+                f"unexpected {token.source!r}; {hint}", token.offset, len(token.source)
+            )
+        self._expression.items.append(ir.EMPTY)
+
+    def _read_words(self, tokens: list[Token], start: int) -> int:
+        """A run of words is one name with spaces, or several names whose commas were left out."""
+        end = start + 1
+        while tokens[end].kind == "word" or (
+            tokens[end].kind == "number" and self._longest_name > 1 and tokens[end + 1].kind != "*"
+        ):
+            end += 1
+        words = tokens[start:end]
+        parts = self._split_into_names(words)
+        if self._has_commas and not all(self._is_known(name) for name, _ in parts):
+            parts = [(" ".join(word.source for word in words), words)]
+        for name, spanned in parts:
+            offset, width = spanned[0].offset, spanned[-1].end - spanned[0].offset
+            for count, operand in enumerate(self._operands(name)):
+                if count:
+                    self._expression.operator("-", offset)
+                self._expression.items.append(self._named(operand, offset, width))
+        return end
+
+    def _split_into_names(self, words: list[Token]) -> list[tuple[str, list[Token]]]:
+        """The split with the fewest unknown words, and then the longest names first."""
+        if len(words) == 1 or (self._longest_name == 1 and not self._has_commas):
+            return [(word.source, [word]) for word in words]
+        best = [(0, 0, "")] * (len(words) + 1)  # Unknown words from here on, minus length, name.
+        for index in reversed(range(len(words))):
+            name = words[index].source
+            options = [(best[index + 1][0] + (not self._is_known(name)), -1, name)]
+            for count in range(2, min(self._longest_name, len(words) - index) + 1):
+                name = f"{name} {words[index + count - 1].source}"
+                if name in self._names:
+                    options.append((best[index + count][0], -count, name))
+            best[index] = min(options)
+        parts, index = [], 0
+        while index < len(words):
+            _, minus_count, name = best[index]
+            parts.append((name, words[index : index - minus_count]))
+            index -= minus_count
+        return parts
+
+    def _operands(self, name: str) -> list[str]:
+        """`a-b` is a name if there is one, and otherwise may be `a - b`."""
+        if name not in self._names and self._names.issuperset(parts := name.split("-")):
+            return parts
+        return [name]
+
+    def _is_known(self, name: str) -> bool:
+        return self._operands(name)[0] in self._names or name in _BUILT_IN or name.isdigit()
+
+    def _named(self, name: str, offset: int, width: int) -> ir.Node:
+        if name not in self._names:
+            if name in _BUILT_IN or name.isdigit():
+                return _BUILT_IN.get(name) or ir.Text(name)
+            name = self._by_letters.get(name.replace(" ", ""), name)
+        return self._table.use(name, offset, width)
+
+    def _read_operand_or_range(self, tokens: list[Token], start: int) -> int:
+        """Ranges are `"a".."z"`, `"a" | ... | "z"`, and `"a" - "z"`, which is no use otherwise."""
+        first = self._operand(tokens[start])
+        end = (
+            start
+            + 1
+            + (tokens[start + 1].kind in ("|", ",") and tokens[start + 2].kind == "ellipsis")
+        )
+        link = tokens[end]
+        if link.kind in ("ellipsis", "-") and isinstance(first, ir.Text) and len(first.text) == 1:
+            end += 1 + (link.kind == "ellipsis" and tokens[end + 1].kind in ("|", ","))
+            is_literal = tokens[end].kind in ("string", "bare", "code", "number")
+            last = self._operand(tokens[end]) if is_literal else None
+            if isinstance(last, ir.Text) and len(last.text) == 1:
+                if first.text < last.text:
+                    self._expression.items.append(ir.Chars(((ord(first.text), ord(last.text)),)))
+                    return end + 1
+                if link.kind == "ellipsis":
+                    self._table.report("this range runs backwards", link.offset, len(link.source))
+                    return end + 1
+        self._expression.items.append(first)
+        return start + 1
+
+    def _operand(self, token: Token) -> ir.Node:
+        try:
+            return self._meaning(token)
+        except Problem as problem:
+            self._table.report(problem.message, token.offset + (problem.offset or 0), problem.width)
+            return ir.EMPTY
+
+    def _meaning(self, token: Token) -> ir.Node:
+        """A `Problem` from here is placed within the token."""
+        kind, source, offset = token
+        if kind == "string":
+            return nodes.text(read_string(source, self._verbatim))
+        if kind == "class":
+            return read_class(source, self._verbatim, self._table.work)
+        if kind == "name":
+            return self._named(plain_name(source), offset, len(source))
+        if kind == "special":
+            return self._special(token)
+        if kind == "code" and source[0] == "\\":
+            return ir.Text(read_string(f'"{source}"', verbatim=False))
+        if kind == "code":
+            return nodes.text(code_point(source[2:], 0, len(source)))
+        if kind == "regex":
+            opener = 1 if source[0] == "/" else 2
+            try:
+                return ir.FullMatch(parse_regex(source[opener:-1], 0))
+            except Problem as problem:
+                raise Problem(
+                    problem.message, opener + (problem.offset or 0), problem.width
+                ) from None
+        return ir.TEXT_END if kind == "$" else nodes.text(source)
+
+    def _special(self, token: Token) -> ir.Node:
+        name = special_name(token.source)
+        words = name[2:-2]
+        if name not in self._table.given and words in self._table.given:
+            name = words
+        rule = self._table.use(name, token.offset, len(token.source))
+        if rule.body is ir.NOTHING:
+            rule.body = known_special(words) or ir.NOTHING
+        return rule
+
+
+def special_name(source: str) -> str:
+    return "? " + re.sub(r"\s+", " ", source.strip()[1:-1].strip()) + " ?"

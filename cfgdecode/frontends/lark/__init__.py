@@ -1,0 +1,1 @@
+"""Lark grammars. Start at `reader`."""

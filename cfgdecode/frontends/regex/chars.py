@@ -1,0 +1,162 @@
+"""The parts of a regex that stand for one character: escapes and bracketed classes."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from functools import cache, lru_cache
+
+from cfgdecode import ir
+from cfgdecode.frontends.common import limits
+from cfgdecode.frontends.common.problems import Problem
+from cfgdecode.frontends.regex import unicode
+
+# Plain ints: arithmetic on `re.RegexFlag` takes a microsecond.
+IGNORECASE, LOCALE, MULTILINE, DOTALL, UNICODE, VERBOSE, ASCII = 2, 4, 8, 16, 32, 64, 256
+ECMA = 1 << 30
+
+_CONTROLS = {"f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v", "b": "\b"}
+_ECMA_SPACES = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"
+_HEX = "[0-9a-fA-F]"
+_PYTHON_CODE = re.compile(rf"x({_HEX}{{2}})|u({_HEX}{{4}})|U({_HEX}{{8}})")
+_ECMA_CODE = re.compile(rf"x({_HEX}{{2}})|u({_HEX}{{4}})|u\{{({_HEX}+)\}}")
+_SURROGATE_PAIR = re.compile(rf"u([dD][89abAB]{_HEX}{{2}})\\u([dD][c-fC-F]{_HEX}{{2}})")
+_OCTAL = re.compile(r"0[0-7]{0,2}|[0-7]{3}")
+_OCTAL_IN_CLASS = re.compile(r"[0-7]{1,3}")
+_ARGUMENT = re.compile(r"\{([^}]*)\}|([A-Z])")
+_PYTHON_CLASS = re.compile(r"\[\^?+\]?+(?:[^\]\\]++|\\.)*\]", re.DOTALL)
+_ECMA_CLASS = re.compile(r"\[(?:[^\]\\]++|\\.)*\]", re.DOTALL)
+
+
+def read_escape(
+    pattern: str, start: int, flags: int, in_class: bool = False
+) -> tuple[str | ir.Chars, int]:
+    """The character or class that the backslash at `start` stands for, and where it ends."""
+    letter, end = pattern[start + 1 : start + 2], start + 2
+    if not letter:
+        raise Problem("the pattern ends in a lone backslash", start)
+    if not (letter.isascii() and letter.isalnum()):
+        return letter, end
+    if letter in "dswDSW":
+        if flags & ECMA and letter in "sS":
+            return _ecma_space(negated=letter == "S"), end
+        return unicode.shorthand(letter, bool(flags & (ASCII | ECMA))), end
+    if letter in _CONTROLS:
+        return _CONTROLS[letter], end
+    if letter.isdigit():
+        return _read_octal(pattern, start, in_class)
+    if letter in "pP" and (argument := _ARGUMENT.match(pattern, end)):
+        name = argument[1] or argument[2] or ""
+        if members := unicode.property_class(name, letter == "P", bool(flags & IGNORECASE)):
+            return members, argument.end()
+        raise Problem(f"unknown Unicode property {name[:80]!r}", start, argument.end() - start)
+    if flags & ECMA and (pair := _SURROGATE_PAIR.match(pattern, start + 1)):
+        return bytes.fromhex(pair[1] + pair[2]).decode("utf-16-be"), pair.end()
+    if code := (_ECMA_CODE if flags & ECMA else _PYTHON_CODE).match(pattern, start + 1):
+        return code_point(code[code.lastindex or 0], start, code.end() - start), code.end()
+    return (_read_ecma_letter if flags & ECMA else _read_python_letter)(pattern, start)
+
+
+def code_point(hex_digits: str, offset: int, width: int) -> str:
+    code = int(hex_digits, 16)
+    if code > ir.MAX_CODE_POINT:
+        raise Problem("this is past the last code point, U+10FFFF", offset, width)
+    return chr(code)
+
+
+def read_class(pattern: str, start: int, flags: int) -> tuple[ir.Chars, int]:
+    """The class whose `[` is at `start`, and where it ends."""
+    source = (_ECMA_CLASS if flags & ECMA else _PYTHON_CLASS).match(pattern, start)
+    if not source:
+        raise Problem("this character class has no closing ']'", start)
+    try:
+        return _class_of(source[0], flags), source.end()
+    except Problem as problem:
+        raise Problem(problem.message, start + (problem.offset or 0), problem.width) from None
+
+
+@lru_cache(maxsize=512)
+def _class_of(source: str, flags: int) -> ir.Chars:
+    negated = source[1] == "^"
+    position, end = 1 + negated, len(source) - 1
+    listed: unicode.Ranges = []
+    named: dict[int, ir.Chars] = {}
+
+    def member(at: int) -> tuple[str | ir.Chars, int]:
+        if source[at] == "\\":
+            return read_escape(source, at, flags, in_class=True)
+        return source[at], at + 1
+
+    while position < end:
+        start = position
+        low, position = member(position)
+        parts = [low]
+        if source[position] == "-" and position + 1 < end:
+            high, position = member(position + 1)
+            if isinstance(low, str) and isinstance(high, str):
+                if low > high:
+                    raise Problem("this range runs backwards", start, position - start)
+                listed.append((ord(low), ord(high)))
+                continue
+            if not flags & ECMA:
+                message = r"a range cannot start or end with a class; write \- for a hyphen"
+                raise Problem(message, start, position - start)
+            parts += ["-", high]
+        for part in parts:
+            if isinstance(part, str):
+                listed.append((ord(part), ord(part)))
+            else:
+                named[id(part)] = part
+    if flags & IGNORECASE:
+        listed = unicode.with_other_cases(listed, bool(flags & ASCII))
+    for members in named.values():
+        listed += members.ranges
+    limits.count_ranges(len(listed))
+    return ir.chars(listed, negated)
+
+
+def _read_octal(pattern: str, start: int, in_class: bool) -> tuple[str, int]:
+    digits = (_OCTAL_IN_CLASS if in_class else _OCTAL).match(pattern, start + 1)
+    if not digits:
+        raise (
+            Problem("this is not an octal escape", start, 2) if in_class else back_reference(start)
+        )
+    if int(digits[0], 8) > 0o377:
+        raise Problem(r"an octal escape goes up to \377", start, 4)
+    return chr(int(digits[0], 8)), digits.end()
+
+
+def back_reference(offset: int) -> Problem:
+    message = "a back-reference cannot be enforced: no grammar can repeat what a group matched"
+    return Problem(message, offset, 2)
+
+
+def _read_python_letter(pattern: str, start: int) -> tuple[str, int]:
+    letter = pattern[start + 1]
+    if letter == "a":
+        return "\a", start + 2
+    if letter == "N" and (name := _ARGUMENT.match(pattern, start + 2)) and name[1]:
+        try:
+            return chr(ord(unicodedata.lookup(name[1]))), name.end()
+        except (KeyError, TypeError, ValueError):  # Also a name of several characters.
+            message = f"no character is named {name[1][:80]!r}"
+            raise Problem(message, start, name.end() - start) from None
+    form = {"x": "HH", "u": "HHHH", "U": "HHHHHHHH", "N": "{name}", "p": "{name}", "P": "{name}"}
+    hint = f"; its form is \\{letter}{form[letter]}" if letter in form else ""
+    raise Problem(f"bad escape \\{letter}{hint}", start, 2)
+
+
+def _read_ecma_letter(pattern: str, start: int) -> tuple[str, int]:
+    letter, following = pattern[start + 1], pattern[start + 2 : start + 3]
+    if letter == "c" and following.isascii() and following.isalpha():
+        return chr(ord(following) % 32), start + 3
+    if letter == "c":
+        return "\\", start + 1
+    if letter == "k" and following == "<":
+        raise back_reference(start)
+    return letter, start + 2
+
+
+@cache
+def _ecma_space(negated: bool) -> ir.Chars:
+    return ir.chars([(0x2000, 0x200A), *((ord(c), ord(c)) for c in _ECMA_SPACES)], negated)

@@ -1,0 +1,243 @@
+"""Regular expressions, as Python's `re` or ECMA-262 reads them.
+
+One pass with a stack of open groups. Alternatives and lazy repeats keep `re`'s priority order, so
+the result serves both `ir.FullMatch` and `ir.FirstMatch`.
+"""
+
+from __future__ import annotations
+
+import re
+
+from cfgdecode import ir
+from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.common import limits, nodes
+from cfgdecode.frontends.common.problems import Problem, grammar_error
+from cfgdecode.frontends.regex import unicode
+from cfgdecode.frontends.regex.anchors import (
+    dot,
+    escaped_anchor,
+    has_fixed_width,
+    line_anchor,
+    lookbehind,
+)
+from cfgdecode.frontends.regex.chars import (
+    ASCII,
+    DOTALL,
+    ECMA,
+    IGNORECASE,
+    LOCALE,
+    MULTILINE,
+    UNICODE,
+    VERBOSE,
+    back_reference,
+    read_class,
+    read_escape,
+)
+
+_FLAGS = {"i": IGNORECASE, "m": MULTILINE, "s": DOTALL, "x": VERBOSE, "a": ASCII, "u": UNICODE}
+_CHARSETS = ASCII | UNICODE
+_REPEATS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_LITERALS = re.compile(r".[^\\\[()|*+?{.^$]*", re.DOTALL)
+_VERBOSE_LITERALS = re.compile(r".[^\\\[()|*+?{.^$#\s]*", re.DOTALL)
+_VERBOSE_GAP = re.compile(r"(?>(?:[ \t\n\r\v\f]++|#(?>(?:[^\n\\]++|\\.)*))+)", re.DOTALL)
+_PYTHON_COUNT = re.compile(r"\{(?!\})([0-9]*+)(?:,([0-9]*+))?\}")
+_ECMA_COUNT = re.compile(r"\{([0-9]++)(?:,([0-9]*+))?\}")
+_EXTENSION = re.compile(
+    r"""\(\?(?:
+        (?P<kind>[:=!>]|<[=!])
+      | (?P<python>P)?<(?P<name>[^>]*+)>
+      | (?P<comment>\#(?:[^)\\]++|\\.)*\))
+      | (?P<on>[a-zA-Z]*+)(?:-(?P<off>[a-zA-Z]++))?(?P<scope>[:)])
+    )""",
+    re.VERBOSE | re.DOTALL,
+)
+
+# What a quantifier would apply to.
+_NOTHING, _ATOM, _REPEAT = range(3)
+
+
+def read_regex(pattern: str | re.Pattern[str], flags: int = 0, ecma: bool = False) -> ir.Node:
+    """The bare pattern: wrap it in `ir.FullMatch` or `ir.FirstMatch`."""
+    if not isinstance(flags, int):
+        raise GrammarError(f"regex flags must be like re.IGNORECASE | re.DOTALL, not {flags!r}")
+    if isinstance(pattern, re.Pattern):
+        flags, pattern = flags | pattern.flags, pattern.pattern
+    limits.check_text(pattern, "regex")
+    try:
+        with limits.counting_classes():
+            return parse_regex(pattern, int(flags) & ~ECMA | (ECMA if ecma else 0))
+    except Problem as problem:
+        problem.message = f"in the regex, {problem.message}"
+        raise grammar_error(pattern, [problem]) from None
+
+
+def parse_regex(pattern: str, flags: int) -> ir.Node:
+    """`read_regex` for a pattern inside a larger text: a fault is a `Problem`."""
+    _check_flags(flags, None)
+    groups: list[tuple[str, int, int, list[ir.Node], list[ir.Node | str]]] = []
+    branches: list[ir.Node] = []
+    items: list[ir.Node | str] = []
+    names: set[str] = set()
+    last = _NOTHING
+    position, end = 0, len(pattern)
+    while position < end:
+        start = position
+        char = pattern[start]
+        position += 1
+        item: ir.Node | str
+        if char == "[":
+            item, position = read_class(pattern, start, flags)
+        elif char == "\\":
+            if anchor := escaped_anchor(pattern[position : position + 1], flags):
+                items.append(anchor)
+                last, position = _NOTHING, position + 1
+                continue
+            item, position = read_escape(pattern, start, flags)
+        elif char in "*+?{" and (quantifier := _read_quantifier(pattern, start, flags)):
+            low, high, mode, position = quantifier
+            if last != _ATOM:
+                cause = "nothing to repeat" if last == _NOTHING else "a repeat before it already"
+                raise Problem(f"this quantifier has {cause}", start, position - start)
+            _repeat_last(items, low, high, mode)
+            last = _REPEAT
+            continue
+        elif char == "(":
+            kind, inner_flags = ":", flags
+            if pattern.startswith("?", position):
+                kind, inner_flags, position = _read_extension(pattern, start, flags, names)
+            if kind == "flags":
+                if not flags & ECMA and (groups or branches or items):
+                    message = "flags for the whole pattern must come first; or write (?i:...)"
+                    raise Problem(message, start, position - start)
+                flags = inner_flags
+            elif kind != "comment":
+                groups.append((kind, start, flags, branches, items))
+                limits.check_nesting(len(groups))
+                flags, branches, items, last = inner_flags, [], [], _NOTHING
+            continue
+        elif char == ")":
+            if not groups:
+                raise Problem("this ')' closes nothing", start)
+            branches.append(nodes.joined(items))
+            body = nodes.either(branches)
+            kind, start, flags, branches, items = groups.pop()
+            item = body if kind == ":" else _wrap_group(kind, body, flags, start)
+        elif char == "|":
+            branches.append(nodes.joined(items))
+            items, last = [], _NOTHING
+            continue
+        elif char == ".":
+            item = dot(flags)
+        elif char in "^$":
+            items.append(line_anchor(char, flags))
+            last = _NOTHING
+            continue
+        elif flags & VERBOSE and (gap := _VERBOSE_GAP.match(pattern, start)):
+            position = gap.end()
+            continue
+        else:
+            run = (_VERBOSE_LITERALS if flags & VERBOSE else _LITERALS).match(pattern, start)
+            assert run
+            item, position = run[0], run.end()
+        if flags & IGNORECASE and isinstance(item, str):
+            items += [unicode.any_case(letter, bool(flags & ASCII)) for letter in item]
+        else:
+            items.append(item)
+        last = _ATOM
+    if groups:
+        raise Problem("this '(' is never closed", groups[-1][1])
+    branches.append(nodes.joined(items))
+    return nodes.either(branches)
+
+
+def _read_quantifier(
+    pattern: str, start: int, flags: int
+) -> tuple[int, int | None, str, int] | None:
+    """Bounds, `?` for lazy or `+` for possessive, and the end; None for a literal brace."""
+    high: int | None
+    if pattern[start] != "{":
+        (low, high), end = _REPEATS[pattern[start]], start + 1
+    elif count := (_ECMA_COUNT if flags & ECMA else _PYTHON_COUNT).match(pattern, start):
+        end = count.end()
+        upper = count[1] if count[2] is None else count[2]
+        low, high = nodes.counts(count[1], upper, start, end - start)
+    else:
+        return None
+    mode = pattern[end : end + 1]
+    return (low, high, mode, end + 1) if mode in ("?", "+") else (low, high, "", end)
+
+
+def _repeat_last(items: list[ir.Node | str], low: int, high: int | None, mode: str) -> None:
+    item = items.pop()
+    if isinstance(item, str):
+        if len(item) > 1:
+            items.append(item[:-1])
+        item = nodes.text(item[-1])
+    if mode != "+":
+        items.append(ir.Repeat(item, low, high, mode == "?"))
+        return
+    if low > 1 and not isinstance(item, ir.Text | ir.Chars):
+        item = ir.FirstMatch(item)  # `re` does not go back into a round to reach the minimum.
+    items.append(ir.FirstMatch(ir.Repeat(item, low, high)))
+
+
+def _read_extension(pattern: str, start: int, flags: int, names: set[str]) -> tuple[str, int, int]:
+    """What `(?` opens, the flags inside it, and where its head ends."""
+    head = _EXTENSION.match(pattern, start)
+    if not head:
+        if pattern.startswith("(?P=", start):
+            raise back_reference(start)
+        if pattern.startswith("(?(", start):
+            message = "a conditional cannot be enforced; write both cases out as alternatives"
+            raise Problem(message, start, 3)
+        raise Problem("this '(?' starts no known kind of group, or is not finished", start, 3)
+    width = head.end() - start
+    if head["kind"]:
+        return head["kind"], flags, head.end()
+    if head["comment"]:
+        return "comment", flags, head.end()
+    if head["scope"]:
+        scoped = head["scope"] == ":"
+        flags = _change_flags(flags, head["on"], head["off"] or "", scoped, start)
+        return ":" if scoped else "flags", flags, head.end()
+    name = head["name"]
+    if not (head["python"] or flags & ECMA):
+        raise Problem("a named group is written (?P<name>...)", start, width)
+    if not (name.replace("$", "_") if flags & ECMA else name).isidentifier():
+        raise Problem("a group's name must be an identifier", start, width)
+    if name in names and not flags & ECMA:
+        raise Problem(f"two groups are named {name!r}", start, width)
+    names.add(name)
+    return ":", flags, head.end()
+
+
+def _change_flags(flags: int, on: str, off: str, scoped: bool, offset: int) -> int:
+    if unknown := set(on + off) - set(_FLAGS):
+        raise Problem(f"unknown flag {min(unknown)!r}; there are {', '.join(_FLAGS)}", offset, 2)
+    added, removed = (sum(_FLAGS[letter] for letter in set(letters)) for letters in (on, off))
+    if not (on or off) or (off and not (scoped or flags & ECMA)):
+        raise Problem("flags are written (?i), (?i:...) or (?-i:...)", offset, 2)
+    if removed & (added | _CHARSETS):
+        raise Problem("a flag cannot be both on and off, and 'a' and 'u' never off", offset, 2)
+    if scoped and added & _CHARSETS:
+        flags &= ~_CHARSETS
+    flags = (flags | added) & ~removed
+    _check_flags(flags, offset)
+    return flags
+
+
+def _check_flags(flags: int, offset: int | None) -> None:
+    if flags & LOCALE:
+        raise Problem("the LOCALE flag is only for bytes", offset)
+    if flags & _CHARSETS == _CHARSETS:
+        raise Problem("the ASCII and UNICODE flags exclude each other", offset)
+
+
+def _wrap_group(kind: str, body: ir.Node, flags: int, start: int) -> ir.Node:
+    if kind == ">":
+        return ir.FirstMatch(body)
+    if kind in ("=", "!"):
+        return ir.Lookahead(body, negated=kind == "!")
+    if not flags & ECMA and not has_fixed_width(body):
+        raise Problem("a lookbehind must match texts of one fixed length", start, 4)
+    return lookbehind(body, negated=kind == "<!")

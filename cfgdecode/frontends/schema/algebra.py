@@ -1,0 +1,80 @@
+"""Builds schemas from schemas, and gives the same object for the same formula.
+
+Schemas are remembered by identity. A recursive schema has finitely many formulas over its
+subschemas, so sharing them is what makes lowering end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from cfgdecode.frontends.schema.document import Document
+from cfgdecode.frontends.schema.keywords import Part, Schema
+
+
+class Algebra:
+    def __init__(self, document: Document) -> None:
+        self._derive = document.derive
+        self._formulas: dict[object, Part] = {}
+        self._operands: dict[int, list[Part]] = {}
+        self._opposites: dict[int, Part] = {}
+
+    def all_of(self, schemas: list[Schema]) -> Schema:
+        if len(schemas) == 1:
+            return schemas[0]
+        operands: dict[int, Part] = {}
+        for schema in schemas:
+            if schema is False:
+                return False
+            if schema is not True:
+                for operand in self._operands.get(id(schema)) or (schema,):
+                    operands[id(operand)] = operand
+        if len(operands) < 2:
+            return next(iter(operands.values()), True)
+        key = frozenset(operands)
+        if key not in self._formulas:
+            items = list(operands.values())
+            formula = self._formulas[key] = self._derive(items[-1], {"allOf": items})
+            self._operands[id(formula)] = items
+        return self._formulas[key]
+
+    def any_of(self, schemas: Iterable[Schema]) -> Schema:
+        operands = [schema for schema in schemas if schema is not False]
+        if any(schema is True for schema in operands):
+            return True
+        if len(operands) < 2:
+            return operands[0] if operands else False
+        key = ("anyOf", frozenset(map(id, operands)))
+        if key not in self._formulas:
+            self._formulas[key] = self._derive(operands[0], {"anyOf": operands})
+        return self._formulas[key]
+
+    def negate(self, schema: Schema) -> Schema:
+        if isinstance(schema, bool):
+            return not schema
+        if id(schema) not in self._opposites:
+            opposite = self._opposites[id(schema)] = self._derive(schema, {"not": schema})
+            self._opposites[id(opposite)] = schema
+        return self._opposites[id(schema)]
+
+    def present(self, origin: Part, name: str) -> Part:
+        """Objects that have the property `name`."""
+        return self._named(origin, ("present", name), {"type": "object", "required": [name]})
+
+    def absent(self, origin: Part, name: str) -> Part:
+        """Anything but `present`."""
+        return self._named(origin, ("absent", name), {"properties": {name: False}})
+
+    def matching(self, origin: Part, pattern: str) -> Part:
+        return self._named(origin, ("pattern", pattern), {"pattern": pattern})
+
+    def undeclared(self, part: Part) -> Schema:
+        """The keys that `additionalProperties` in `part` is about."""
+        names = self._named(part, ("names", id(part)), {"enum": list(part.get("properties", ()))})
+        patterns = [self.matching(part, pattern) for pattern in part.get("patternProperties", ())]
+        return self.all_of([self.negate(keys) for keys in (names, *patterns)])
+
+    def _named(self, origin: Part, key: object, schema: Part) -> Part:
+        if key not in self._formulas:
+            self._formulas[key] = self._derive(origin, schema)
+        return self._formulas[key]

@@ -1,0 +1,144 @@
+"""Restates the keywords that apply a schema to the value itself with `anyOf`, `allOf` and `not`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from cfgdecode.frontends.schema.keywords import ARRAY, OBJECT, Part, Schema
+
+if TYPE_CHECKING:
+    from cfgdecode.frontends.schema.logic import Logic
+
+_UNEVALUATED = {"unevaluatedProperties": OBJECT, "unevaluatedItems": ARRAY}
+
+
+def conjuncts(logic: Logic, part: Part) -> list[Schema]:
+    """What must hold beside the plain keywords of `part` and its `anyOf`, `oneOf` and `not`."""
+    algebra, derive = logic.algebra, logic.document.derive
+    schemas = list(_unconditional(logic, part))
+    if "if" in part and ("then" in part or "else" in part):
+        then = algebra.all_of([part["if"], part.get("then", True)])
+        otherwise = algebra.all_of([algebra.negate(part["if"]), part.get("else", True)])
+        schemas.append(derive(part, {"anyOf": [then, otherwise]}))
+    for name, consequence in _dependencies(logic, part):
+        met = algebra.all_of([algebra.present(part, name), consequence])
+        schemas.append(derive(part, {"anyOf": [algebra.absent(part, name), met]}))
+    for keyword, kind in _UNEVALUATED.items():
+        if part.get(keyword, True) is not True:
+            schemas.append(_Unevaluated(logic, part, keyword, kind).restated())
+    return schemas
+
+
+def _unconditional(logic: Logic, part: Part) -> Iterator[Schema]:
+    for keyword in ("$ref", "$dynamicRef", "$recursiveRef"):
+        if keyword in part:
+            yield logic.document.target(part, keyword)
+    yield from part.get("allOf", ())
+
+
+def _dependencies(logic: Logic, part: Part) -> Iterator[tuple[str, Schema]]:
+    for keyword in ("dependencies", "dependentRequired", "dependentSchemas"):
+        for name, need in part.get(keyword, {}).items():
+            if not isinstance(need, (dict, bool)):
+                need = logic.document.derive(part, {"required": need}) if need else True
+            if need is not True:
+                yield name, need
+
+
+@dataclass(frozen=True)
+class _Route:
+    """If the `conditions` hold too, then the keywords of `parts` count as having been applied."""
+
+    conditions: tuple[Schema, ...] = ()
+    parts: tuple[Part, ...] = ()
+
+
+class _Unevaluated:
+    """`unevaluatedProperties` or `unevaluatedItems`, as a union over the routes through a schema.
+
+    Evaluating more can only help a value, so a route need not say which branches fail.
+    """
+
+    def __init__(self, logic: Logic, owner: Part, keyword: str, kind: int) -> None:
+        self._logic, self._owner, self._keyword = logic, owner, keyword
+        self._for_objects = kind == OBJECT
+        self._some = ("properties", "patternProperties") if kind == OBJECT else ("prefixItems",)
+        self._rest = "additionalProperties" if kind == OBJECT else "items"
+        self._visiting: set[int] = set()
+
+    def restated(self) -> Schema:
+        algebra = self._logic.algebra
+        return algebra.any_of(
+            algebra.all_of([*route.conditions, self._leftovers(route.parts)])
+            for route in self._routes(self._owner)
+        )
+
+    def _leftovers(self, parts: tuple[Part, ...]) -> Schema:
+        if any(self._evaluates_all(part) for part in parts):
+            return True
+        rest = self._owner[self._keyword]
+        closing: Part
+        if self._for_objects:
+            closing = {
+                keyword: {name: True for part in parts for name in part.get(keyword, ())}
+                for keyword in self._some
+            }
+        else:
+            length = max((len(part.get("prefixItems", ())) for part in parts), default=0)
+            closing = {"prefixItems": [True] * length}
+            rest = self._logic.algebra.any_of([rest, *map(self._contained, parts)])
+        return self._logic.document.derive(self._owner, closing | {self._rest: rest})
+
+    def _evaluates_all(self, part: Part) -> bool:
+        return self._rest in part or (self._keyword in part and part is not self._owner)
+
+    def _contained(self, part: Part) -> Schema:
+        """Since 2020-12, the items that `contains` matches count as evaluated."""
+        if self._for_objects or self._logic.document.draft < 2020:
+            return False
+        schema: Schema = part.get("contains", False)
+        return schema
+
+    def _routes(self, schema: Schema) -> list[_Route]:
+        if isinstance(schema, bool) or id(schema) in self._visiting:
+            return [_Route()]
+        logic = self._logic
+        part = logic.read(schema)[0]
+        if self._evaluates_all(part):
+            return [_Route((), (part,))]
+        self._visiting.add(id(schema))
+        matters = self._contained(part) is not False or any(key in part for key in self._some)
+        routes = [_Route((), (part,) if matters else ())]
+        for options in self._forks(part):
+            if any(option.parts for option in options):
+                logic.document.spend(10 * len(routes) * len(options), self._owner, self._keyword)
+                routes = [
+                    _Route(route.conditions + option.conditions, route.parts + option.parts)
+                    for route in routes
+                    for option in options
+                ]
+        self._visiting.remove(id(schema))
+        return routes
+
+    def _forks(self, part: Part) -> Iterator[list[_Route]]:
+        """One option is to be taken from each list."""
+        algebra = self._logic.algebra
+        for schema in _unconditional(self._logic, part):
+            yield self._routes(schema)
+        for branch in part.get("anyOf", ()):
+            yield [_Route(), *self._given(branch, branch)]
+        yield [route for branch in part.get("oneOf", ()) for route in self._given(branch, branch)]
+        if "if" in part:
+            passed = [
+                _Route(first.conditions + second.conditions, first.parts + second.parts)
+                for first in self._given(part["if"], part["if"])
+                for second in self._routes(part.get("then", True))
+            ]
+            yield passed + self._given(algebra.negate(part["if"]), part.get("else", True))
+        for name, consequence in _dependencies(self._logic, part):
+            yield [_Route(), *self._given(algebra.present(part, name), consequence)]
+
+    def _given(self, condition: Schema, schema: Schema) -> list[_Route]:
+        return [_Route((condition, *r.conditions), r.parts) for r in self._routes(schema)]

@@ -1,0 +1,250 @@
+"""Turns combinators into a union of cases, exactly.
+
+`include` and `exclude` narrow a case by a schema. Negation moves inwards one level at a time: it
+becomes cases whose properties or items have negated schemas, which wait until they are reached.
+Two things keep unions small. A case that is evidently empty is dropped at once, and a case is not
+split by a schema that it evidently has nothing in common with. So the usual `oneOf`, whose
+branches differ in a type or a tag, costs what an `anyOf` does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+
+from cfgdecode.frontends.schema.algebra import Algebra
+from cfgdecode.frontends.schema.applicators import conjuncts
+from cfgdecode.frontends.schema.case import Case, union
+from cfgdecode.frontends.schema.document import Document
+from cfgdecode.frontends.schema.keywords import (
+    ANY,
+    COMPOUND,
+    ENUM,
+    LOGIC,
+    NUMBER,
+    OBJECT,
+    STRING,
+    Part,
+    Schema,
+)
+from cfgdecode.frontends.schema.negation import violations
+from cfgdecode.frontends.schema.overlap import Rivals, find_tags, has_other_tag, possible_types
+from cfgdecode.frontends.schema.strings import read_strings
+from cfgdecode.frontends.schema.values import Enums, type_of
+
+_Step = tuple[int, frozenset[int], int]  # A case and a schema.
+
+_MAX_PEEK_DEPTH = 8
+_CASE_COST = 5
+
+
+class Logic:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.algebra = Algebra(document)
+        self.enums = Enums(document)
+        self._read: dict[int, tuple[Part, int, int]] = {}
+        self._cases: dict[int, list[Case]] = {}
+        self._conjuncts: dict[int, list[Schema]] = {}
+        self._violations: dict[int, list[tuple[int, Part]]] = {}
+        self._inclusions: dict[_Step, list[Case]] = {}
+        self._exclusions: dict[_Step, list[Case]] = {}
+        self._tags: dict[tuple[int, frozenset[int]], dict[Hashable, Collection[Hashable]]] = {}
+        self._bits: dict[int, int] = {}  # Each schema's place in `Case.implied`.
+        self._unfinished: set[int] = set()  # Schemas whose cases are being worked out.
+        self._applying: set[int] = set()  # Schemas being applied to the value at hand.
+
+    def read(self, schema: Part) -> tuple[Part, int, int]:
+        found = self._read.get(id(schema))
+        if found is None:
+            found = self._read[id(schema)] = self.document.read(schema)
+        return found
+
+    def cases(self, schema: Schema) -> list[Case]:
+        found = self._cases.get(id(schema))
+        if found is None:
+            outer, self._applying = self._applying, set()
+            self._unfinished.add(id(schema))
+            found = self._cases[id(schema)] = self.include([Case()], schema)
+            self._unfinished.discard(id(schema))
+            self._applying = outer
+        return found
+
+    def peek(self, schema: Schema) -> list[Case]:
+        """`cases`, or a case of everything where recursion or depth is in the way."""
+        if id(schema) not in self._cases and (
+            id(schema) in self._unfinished or len(self._unfinished) > _MAX_PEEK_DEPTH
+        ):
+            return [Case()]
+        return self.cases(schema)
+
+    def tags(self, case: Case) -> dict[Hashable, Collection[Hashable]]:
+        key = case.types, case.ids
+        if key not in self._tags:
+            self._tags[key] = dict(find_tags(self, case))
+        return self._tags[key]
+
+    def is_trivial(self, schema: Schema) -> bool:
+        return schema if isinstance(schema, bool) else self.read(schema)[1:] == (ANY, 0)
+
+    def has_string(self, schema: Schema, text: str, generous: bool = False) -> bool:
+        """Whether `text` surely fits `schema`; if `generous`, whether it may."""
+        return any(
+            case.types & STRING
+            and (not case.groups & ENUM or text in self.enums.common(case.parts))
+            and read_strings(self.document, case.parts, generous).has(text)
+            for case in (self.peek(schema) if generous else self.cases(schema))
+        )
+
+    def include(self, cases: list[Case], schema: Schema) -> list[Case]:
+        """The values of `cases` that fit `schema`."""
+        if isinstance(schema, bool):
+            return cases if schema else []
+        return union([new for case in cases for new in self._include(case, schema)])
+
+    def exclude(self, cases: list[Case], schema: Schema) -> list[Case]:
+        """The values of `cases` that do not fit `schema`."""
+        if isinstance(schema, bool):
+            return [] if schema else cases
+        result = []
+        for case in cases:
+            key = case.types, case.ids, id(schema)
+            if key not in self._exclusions:
+                self._exclusions[key] = self._exclude(case, schema)
+            result += self._exclusions[key]
+        return union(result)
+
+    def add(self, case: Case, part: Part, types: int, groups: int) -> list[Case]:
+        """`case` with one more part, unless that evidently leaves nothing."""
+        self.document.spend(_CASE_COST, part)
+        types &= case.types
+        is_tagged = case.types == OBJECT and len(case.parts) > 2 and "properties" in part
+        if is_tagged and has_other_tag(self, case, part):  # Keeps a long chain of `if` affordable.
+            return []
+        groups &= ENUM | (types | NUMBER if types & NUMBER else types)
+        if types and (groups or types != case.types):
+            parts, ids = case.parts, case.ids
+            self.document.spend(len(parts), part)
+            if groups and id(part) not in ids:
+                parts, ids = (*parts, part), ids | {id(part)}
+            case = Case(types, parts, case.groups | groups, ids, case.implied)
+            types = case.types = possible_types(self, case, groups)
+        return [case] if types else []
+
+    def _include(self, case: Case, schema: Part) -> list[Case]:
+        part, types, groups = self.read(schema)
+        if not groups & LOGIC:
+            return self.add(case, part, types, groups)
+        bit = 1 << self._bits.setdefault(id(schema), len(self._bits))
+        if case.implied & bit:
+            return [case]
+        step = case.types, case.ids, id(schema)
+        if step not in self._inclusions:
+            cases = self._apply(self.add(case, part, types, groups), part)
+            self._inclusions[step] = [new.implying(bit) for new in cases]
+        return self._inclusions[step]
+
+    def _apply(self, cases: list[Case], part: Part) -> list[Case]:
+        """Narrows `cases` by the combinators of `part`."""
+        if not cases:
+            return cases
+        with self._applying_to_value(part):
+            for conjunct in self._conjuncts_of(part):
+                cases = self.include(cases, conjunct)
+            if "anyOf" in part:
+                branches = part["anyOf"]
+                cases = union([new for branch in branches for new in self.include(cases, branch)])
+            if "oneOf" in part:
+                cases = union([new for old in cases for new in self._one(old, part["oneOf"])])
+            return self.exclude(cases, part.get("not", False))
+
+    def _exclude(self, case: Case, schema: Part) -> list[Case]:
+        if id(schema) in self._bits and case.implied >> self._bits[id(schema)] & 1:
+            return []
+        shared = 0
+        for common in self._include(case, schema):
+            shared |= common.types
+        result = [case.only(~shared)] if case.types & ~shared else []
+        if not shared:
+            return result
+        part, _, groups = self.read(schema)
+        case = case.only(shared | NUMBER if shared & NUMBER else shared)
+        if id(part) not in case.ids:
+            result += self._break_plain_keywords(case, part, groups)
+        if groups & LOGIC:
+            with self._applying_to_value(part):
+                for conjunct in self._conjuncts_of(part):
+                    result += self.exclude([case], conjunct)
+                if "anyOf" in part:
+                    result += self._none([case], part["anyOf"])
+                if "oneOf" in part:
+                    result += self._none([case], part["oneOf"]) + self._two(case, part["oneOf"])
+                result += self.include([case], part.get("not", False))
+        return union(result)
+
+    def _break_plain_keywords(self, case: Case, part: Part, groups: int) -> list[Case]:
+        if id(part) not in self._violations:
+            self._violations[id(part)] = violations(self, part)
+        result = []
+        for kind, violation in self._violations[id(part)]:
+            result += self.add(case, violation, kind, kind)
+        if groups & ENUM:
+            values = self.enums.listed(part)
+            cases = self.add(case, self.enums.opposite(part), ANY, ANY & ~COMPOUND)
+            for value in values.values():
+                if type_of(value) & COMPOUND & case.types:
+                    cases = self.exclude(cases, self.enums.shape(part, value))
+            result += cases
+        return result
+
+    def _none(self, cases: list[Case], branches: Sequence[Schema]) -> list[Case]:
+        for branch in branches:
+            cases = self.exclude(cases, branch)
+        return cases
+
+    def _one(self, case: Case, branches: Sequence[Schema]) -> Iterator[Case]:
+        for _, option, rivals in self._options(case, branches):
+            cases = [option]
+            for rival in rivals:
+                if not (cases := self.exclude(cases, branches[rival])):
+                    break
+            yield from cases
+
+    def _two(self, case: Case, branches: Sequence[Schema]) -> list[Case]:
+        return [
+            both
+            for index, option, rivals in self._options(case, branches)
+            for rival in rivals
+            if rival > index
+            for both in self.include([option], branches[rival])
+        ]
+
+    def _options(
+        self, case: Case, branches: Sequence[Schema]
+    ) -> Iterator[tuple[int, Case, Iterator[int]]]:
+        """Each case of each branch, with the other branches that it may overlap."""
+        options = [
+            (index, option.only(types))
+            for index, branch in enumerate(branches)
+            for option in self.include([case], branch)
+            for types in (OBJECT, ANY & ~OBJECT)  # A tag tells only objects apart.
+            if option.types & types
+        ]
+        rivals = Rivals(self, options)
+        for position, (index, option) in enumerate(options):
+            yield index, option, rivals.of(position)
+
+    def _conjuncts_of(self, part: Part) -> list[Schema]:
+        if id(part) not in self._conjuncts:
+            self._conjuncts[id(part)] = conjuncts(self, part)
+        return self._conjuncts[id(part)]
+
+    @contextmanager
+    def _applying_to_value(self, part: Part) -> Iterator[None]:
+        if id(part) in self._applying:
+            raise self.document.endless(part)
+        self._applying.add(id(part))
+        self.document.applying.append(part)
+        yield
+        self.document.applying.pop()
+        self._applying.remove(id(part))

@@ -1,0 +1,100 @@
+"""The ways in which a value can break the plain keywords of one part."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from cfgdecode.frontends.schema.formats import FORMATS
+from cfgdecode.frontends.schema.keywords import (
+    ARRAY,
+    NOT_FORMAT,
+    NOT_MULTIPLE,
+    NOT_PATTERN,
+    NOT_UNIQUE,
+    NUMBER,
+    OBJECT,
+    SOME_ITEM,
+    SOME_PROPERTY,
+    STRING,
+    Part,
+    Schema,
+)
+
+if TYPE_CHECKING:
+    from cfgdecode.frontends.schema.logic import Logic
+
+_OPPOSITES = {
+    "minimum": (NUMBER, "exclusiveMaximum"),
+    "maximum": (NUMBER, "exclusiveMinimum"),
+    "exclusiveMinimum": (NUMBER, "maximum"),
+    "exclusiveMaximum": (NUMBER, "minimum"),
+    "multipleOf": (NUMBER, NOT_MULTIPLE),
+    "pattern": (STRING, NOT_PATTERN),
+}
+_COUNTS = (
+    (STRING, "minLength", "maxLength"),
+    (ARRAY, "minItems", "maxItems"),
+    (OBJECT, "minProperties", "maxProperties"),
+)
+
+
+def violations(logic: Logic, part: Part) -> list[tuple[int, Part]]:
+    """Pairs of a type and a part: a value breaks `part` exactly if it fits one of them."""
+    found: list[tuple[int, Part]] = []
+    for keyword, (kind, opposite) in _OPPOSITES.items():
+        if keyword in part:
+            found.append((kind, {opposite: part[keyword]}))
+    if part.get("format") in FORMATS:
+        found.append((STRING, {NOT_FORMAT: part["format"]}))
+    for kind, least, most in _COUNTS:
+        found += [(kind, bound) for bound in _miscounts(part, least, most, default=0)]
+    found += [(ARRAY, violation) for violation in _of_array(logic, part)]
+    found += [(OBJECT, violation) for violation in _of_object(logic, part)]
+    derived = [(kind, logic.document.derive(part, violation)) for kind, violation in found]
+    return [(OBJECT, logic.algebra.absent(part, n)) for n in part.get("required", ())] + derived
+
+
+def _miscounts(part: Part, least: str, most: str, default: int) -> Iterator[Part]:
+    if part.get(least, default):
+        yield {least: 0, most: part.get(least, default) - 1}
+    if most in part:
+        yield {least: part[most] + 1}
+
+
+def _can_fail(logic: Logic, schema: Schema) -> bool:
+    return not logic.is_trivial(schema)
+
+
+def _of_array(logic: Logic, part: Part) -> Iterator[Part]:
+    negate = logic.algebra.negate
+    prefix = part.get("prefixItems", ())
+    for index, item in enumerate(prefix):
+        if _can_fail(logic, item):
+            logic.document.spend(index, part, "prefixItems")
+            yield {"minItems": index + 1, "prefixItems": [*[True] * index, negate(item)]}
+    if part.get("items") is False:
+        yield {"minItems": len(prefix) + 1}
+    elif _can_fail(logic, part.get("items", True)):
+        yield {SOME_ITEM: (len(prefix), negate(part["items"]))}
+    if "contains" in part:
+        for bound in _miscounts(part, "minContains", "maxContains", default=1):
+            yield bound | {"contains": part["contains"]}
+    if part.get("uniqueItems"):
+        # A repeat cannot be enforced, so it is asked for only where nothing else is wrong.
+        kept = {key: part[key] for key in ("prefixItems", "items", "maxItems") if key in part}
+        yield {NOT_UNIQUE: True, "minItems": 2, **kept}
+
+
+def _of_object(logic: Logic, part: Part) -> Iterator[Part]:
+    algebra = logic.algebra
+    for name, value in part.get("properties", {}).items():
+        if _can_fail(logic, value):
+            yield {"required": [name], "properties": {name: algebra.negate(value)}}
+    for pattern, value in part.get("patternProperties", {}).items():
+        if _can_fail(logic, value):
+            yield {SOME_PROPERTY: (algebra.matching(part, pattern), algebra.negate(value))}
+    if _can_fail(logic, value := part.get("additionalProperties", True)):
+        yield {SOME_PROPERTY: (algebra.undeclared(part), algebra.negate(value))}
+    if _can_fail(logic, names := part.get("propertyNames", True)):
+        yield {SOME_PROPERTY: (algebra.negate(names), True)}

@@ -1,0 +1,168 @@
+"""Lowers objects to `ir.Members`: named properties are listed, and classes of keys are unlisted."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Sequence
+from itertools import product
+from typing import TYPE_CHECKING
+
+from cfgdecode import ir
+from cfgdecode.frontends.schema import spelling
+from cfgdecode.frontends.schema.key_order import has_one_order
+from cfgdecode.frontends.schema.keys import ALL_KEYS, KeyClass, key_classes
+from cfgdecode.frontends.schema.keywords import SOME_PROPERTY, Part, Schema
+from cfgdecode.frontends.schema.scalars import scalar_key
+from cfgdecode.frontends.schema.shapes import ObjectShape
+
+if TYPE_CHECKING:
+    from cfgdecode.frontends.schema.lowering import Firm, Lowering
+
+Unlisted = tuple[ir.Node, ir.Node]
+
+_VARIANT_COST = 30
+_ABOUT_OTHER_KEYS = ("additionalProperties", "unevaluatedProperties", "propertyNames")
+
+
+def lower_object(lowering: Lowering, parts: Sequence[Part], firm: Firm = None) -> ir.Node:
+    shape = ObjectShape(lowering.logic, parts)
+    if shape.is_miscounted():
+        return ir.NOTHING
+    return _Object(lowering, shape, firm).lower()
+
+
+class _Object:
+    __slots__ = ("_keys", "_lowering", "_named", "_order", "_passable", "_shape")
+
+    def __init__(self, lowering: Lowering, shape: ObjectShape, firm: Firm) -> None:
+        self._lowering, self._shape = lowering, shape
+        self._named = shape.named()
+        lowering.document.spend(2 * len(self._named), shape.parts[-1])
+        self._order = lowering.key_order if has_one_order(shape.parts, self._named) else "any"
+        self._passable: Container[int] = ()
+        if firm is not None:
+            self._passable = {i for i, name in enumerate(self._named) if name not in firm}
+        self._keys = tuple(map(spelling.key, self._named))
+
+    def lower(self) -> ir.Node:
+        shape, lowering = self._shape, self._lowering
+        classes = [] if shape.high == len(shape.required) else self._key_classes()
+        unlisted = [self._unlisted(key_class) for key_class in classes]
+        if shape.witnesses:
+            entries = ir.choice(self._witnessed(classes, unlisted))
+        else:
+            listed = self._listed(self._named, shape.required)
+            entries = self._ending_with(listed, unlisted, [], shape.low, shape.high)
+        may_be_empty = not (shape.low or shape.required or shape.witnesses)
+        return lowering.punctuation.object.around(entries, may_be_empty)
+
+    def _key_classes(self) -> list[KeyClass]:
+        logic, shape = self._lowering.logic, self._shape
+        if self._lowering.extra_keys or not self._can_go_without_extra_keys():
+            return key_classes(logic, shape)
+        if not shape.has_patterns:
+            return []
+        patterns = {key: True for part in shape.parts for key in part.get("patternProperties", ())}
+        closing = {"patternProperties": patterns, "additionalProperties": False}
+        parts = (*shape.parts, logic.document.derive(shape.parts[-1], closing))
+        return key_classes(logic, ObjectShape(logic, parts))
+
+    def _can_go_without_extra_keys(self) -> bool:
+        """Whether the author declared properties, and neither spoke of other keys nor needs any."""
+        shape, origin = self._shape, self._lowering.document.origin
+        if shape.witnesses or shape.low > sum(v is not False for v in self._named.values()):
+            return False
+        declares = False
+        for part in shape.parts:
+            written = origin(part)
+            if any(keyword in part for keyword in _ABOUT_OTHER_KEYS):
+                return False
+            if "properties" in part and isinstance(written, dict):  # Negation makes some up too.
+                declares |= part["properties"] is written.get("properties")
+        return declares
+
+    def _listed(
+        self, named: dict[str, Schema], required: Container[str]
+    ) -> list[tuple[ir.Node, bool]]:
+        lower, colon = self._lowering.lower, self._lowering.punctuation.colon
+        listed: list[tuple[ir.Node, bool]] = []
+        for key, (name, schema) in zip(self._keys, named.items(), strict=True):
+            value = lower(schema)
+            entry = value if value is ir.NOTHING else ir.Sequence((key, colon, value))
+            listed.append((entry, name in required))
+        return listed
+
+    def _unlisted(self, key_class: KeyClass) -> Unlisted:
+        lowering = self._lowering
+        key: ir.Node = spelling.CANONICAL_STRING
+        if key_class.keys is not ALL_KEYS:
+            key = scalar_key(lowering.logic, key_class.keys)
+        if self._keys and isinstance(key, ir.Terminal):
+            others = ir.Difference(key.pattern, ir.Choice(self._keys))
+            key = ir.Terminal(others, "another key")
+        return key, ir.sequence((lowering.punctuation.colon, lowering.lower(key_class.value)))
+
+    def _witnessed(self, classes: list[KeyClass], unlisted: list[Unlisted]) -> Iterator[ir.Node]:
+        """Negation can ask for *some* property of a kind: tries each name and each class for it."""
+        shape, lowering = self._shape, self._lowering
+        options = [list(self._witnesses(part, classes)) for part in shape.witnesses]
+        seen = set()
+        for picks in product(*options):
+            lowering.document.spend(_VARIANT_COST + 2 * len(self._named), shape.witnesses[0])
+            named, required, needed = dict(self._named), set(shape.required), set()
+            for pick, part in zip(picks, shape.witnesses, strict=True):
+                if isinstance(pick, str):
+                    values = part[SOME_PROPERTY][1]
+                    named[pick] = lowering.logic.algebra.all_of([named[pick], values])
+                    required.add(pick)
+                else:
+                    needed.add(pick)
+            variant = frozenset(required | needed), tuple(map(id, named.values()))
+            if variant not in seen:
+                seen.add(variant)
+                listed = self._listed(named, required)
+                free = [entry for index, entry in enumerate(unlisted) if index not in needed]
+                last = [unlisted[index] for index in sorted(needed)]
+                yield self._ending_with(listed, free, last, shape.low, shape.high)
+
+    def _witnesses(self, part: Part, classes: list[KeyClass]) -> Iterator[str | int]:
+        logic = self._lowering.logic
+        all_of, negate = logic.algebra.all_of, logic.algebra.negate
+        keys, values = part[SOME_PROPERTY]
+        for name, schema in self._named.items():
+            if logic.has_string(keys, name) and logic.cases(all_of([schema, values])):
+                yield name
+        for index, key_class in enumerate(classes):
+            if id(keys) in key_class.inside and logic.cases(all_of([key_class.value, values])):
+                if logic.cases(all_of([key_class.value, negate(values)])):
+                    raise logic.document.refuse(
+                        part,
+                        "patternProperties" if "pattern" in keys else "additionalProperties",
+                        'it is negated here, by "not", "oneOf" or "if", and that some value '
+                        "under an undeclared key breaks it cannot be enforced",
+                    )
+                yield index
+
+    def _ending_with(
+        self,
+        listed: list[tuple[ir.Node, bool]],
+        free: list[Unlisted],
+        last: list[Unlisted],
+        low: int,
+        high: int | None,
+    ) -> ir.Node:
+        """Entries that end with a run of at least one from each class of `last`."""
+        lowering = self._lowering
+        if not last:
+            return lowering.members(listed, free, low, high, self._order, self._passable)
+        alone = len(last) == 1 and not any(required for _, required in listed)
+        lengths = range(1, (max(low, 1) if high is None else high) + 1)
+        lowering.document.spend(_VARIANT_COST * len(lengths), self._shape.witnesses[0])
+        ways = []
+        for length in lengths:
+            is_open = high is None and length == lengths[-1]
+            run = lowering.members([], last[-1:], length, None if is_open else length, "any")
+            head = self._ending_with(listed, free, last[:-1], low - length, high and high - length)
+            ways.append(ir.sequence((head, lowering.punctuation.comma, run)))
+            if alone and length >= low:
+                ways.append(run)
+        return ir.choice(ways)

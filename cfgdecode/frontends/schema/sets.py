@@ -1,0 +1,130 @@
+"""Lowers arrays with `uniqueItems`.
+
+The engine keeps the texts of unlisted keys from repeating, so strings and numbers are given one
+spelling each and made such keys. A value that the schema names is a listed entry instead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from cfgdecode import ir
+from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.schema.case import Case
+from cfgdecode.frontends.schema.keywords import BOOLEAN, COMPOUND, ENUM, NULL, Part, Schema
+from cfgdecode.frontends.schema.overlap import finite_values
+from cfgdecode.frontends.schema.scalars import scalar_key
+from cfgdecode.frontends.schema.shapes import ArrayShape, Containing
+from cfgdecode.frontends.schema.values import key_of
+
+if TYPE_CHECKING:
+    from cfgdecode.frontends.schema.lowering import Lowering
+
+_PICK_COST = 200
+
+
+def distinct_items(lowering: Lowering, shape: ArrayShape, part: Part) -> ir.Node:
+    """At least one item, and no two equal. `part` is the one that asks for it."""
+    return _Set(lowering, shape, part).items_from(0, ())
+
+
+class _Set:
+    def __init__(self, lowering: Lowering, shape: ArrayShape, part: Part) -> None:
+        self._lowering, self._shape, self._part = lowering, shape, part
+        self._logic, self._document = lowering.logic, lowering.document
+        self._comma = lowering.punctuation.comma
+        for need in shape.containing:
+            if shape.prefix or need.start or need.low > 1 or need.high is not None:
+                raise self._refuse('beside "contains" with counts or "prefixItems"')
+
+    def items_from(self, index: int, used: tuple[Any, ...]) -> ir.Node:
+        """The items from `index` on, at least one, and none of them in `used`."""
+        shape = self._shape
+        if shape.high is not None and index >= shape.high:
+            return ir.NOTHING
+        if index >= len(shape.prefix):
+            return self._rest(index, used, (), shape.containing)
+        item = self._without(shape.prefix[index], used)
+        later = [*shape.prefix, shape.rest][index + 1 : shape.high]
+        all_of = self._logic.algebra.all_of
+        if any(self._logic.cases(all_of([item, other])) for other in later):
+            values = self._values(item, 'for "prefixItems" that overlap, unless they are enums')
+            picks = [(self._just(item, value), (*used, value)) for value in values]
+        else:
+            picks = [(self._lowering.lower(item), used)]
+        ending = ir.EMPTY if index + 1 >= shape.low else ir.NOTHING
+        return ir.choice(
+            ir.sequence((node, ir.choice((self._after_comma(index + 1, now_used), ending))))
+            for node, now_used in picks
+        )
+
+    def _after_comma(self, index: int, used: tuple[Any, ...]) -> ir.Node:
+        return ir.sequence((self._comma, self.items_from(index, used)))
+
+    def _rest(
+        self,
+        index: int,
+        used: tuple[Any, ...],
+        wanted: tuple[tuple[Schema, Any], ...],
+        needs: Sequence[Containing],
+    ) -> ir.Node:
+        """Meets each of `needs` by wanting one value, in every way that there is."""
+        shape, all_of = self._shape, self._logic.algebra.all_of
+        if needs:
+            match = all_of([shape.rest, needs[0].schema])
+            values = self._values(match, 'beside "contains", unless that is an enum')
+            return ir.choice(
+                self._rest(index, used, (*wanted, (match, value)), needs[1:]) for value in values
+            )
+        demands: dict[Hashable, list[Schema]] = {}
+        for match, value in wanted:
+            demands.setdefault(key_of(value), []).extend([match, self._const(value)])
+        listed = [(self._lowering.lower(all_of(schemas)), True) for schemas in demands.values()]
+        item = self._without(shape.rest, (*used, *(value for _, value in wanted)))
+        high = shape.high and shape.high - index
+        unlisted: tuple[tuple[ir.Node, ir.Node], ...] = ()
+        if high == 1 or not self._logic.cases(item):
+            listed.append((self._lowering.lower(item), False))
+        else:
+            listed += [(self._just(item, value), False) for value in self._compounds(item)]
+            key = scalar_key(self._logic, self._logic.cases(item))
+            unlisted = () if key is ir.NOTHING else ((key, ir.EMPTY),)
+        return self._lowering.members(listed, unlisted, shape.low - index, high, order="any")
+
+    def _compounds(self, item: Schema) -> list[Any]:
+        cases = [case.only(COMPOUND) for case in self._logic.cases(item) if case.types & COMPOUND]
+        if any(not case.groups & ENUM for case in cases):
+            raise self._refuse("for items that may be arrays or objects, unless they are an enum")
+        return self._distinct(cases)
+
+    def _values(self, schema: Schema, when: str) -> list[Any]:
+        cases = self._logic.cases(schema)
+        if any(not case.groups & ENUM and case.types & ~(NULL | BOOLEAN) for case in cases):
+            raise self._refuse(when)
+        values = self._distinct(cases)
+        self._document.spend(_PICK_COST * len(values), self._part, "uniqueItems")
+        return values
+
+    def _distinct(self, cases: Sequence[Case]) -> list[Any]:
+        values = {
+            key_of(value): value
+            for case in cases
+            for value in finite_values(self._logic, case.parts, case.types, case.groups)
+        }
+        return list(values.values())
+
+    def _const(self, value: Any) -> Part:
+        return self._document.derive(self._part, {"const": value})
+
+    def _just(self, item: Schema, value: Any) -> ir.Node:
+        return self._lowering.lower(self._logic.algebra.all_of([self._const(value), item]))
+
+    def _without(self, item: Schema, values: tuple[Any, ...]) -> Schema:
+        if not values:
+            return item
+        taken = self._document.derive(self._part, {"enum": values})
+        return self._logic.algebra.all_of([item, self._logic.algebra.negate(taken)])
+
+    def _refuse(self, when: str) -> GrammarError:
+        return self._document.refuse(self._part, "uniqueItems", f"cannot be enforced {when}")

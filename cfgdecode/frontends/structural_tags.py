@@ -1,0 +1,323 @@
+"""Structural tags: XGrammar's JSON notation for free text with constrained parts.
+
+vLLM and SGLang write their tool-call constraints in it. Each format is read by the method of its
+name, whose keyword parameters are the format's fields, so an unknown field is refused, not ignored.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Iterable, Sequence
+from copy import copy
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin, get_type_hints
+
+from cfgdecode import ir
+from cfgdecode._core import TokenTable
+from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.frontends.composition import repeat
+from cfgdecode.frontends.detect import detect_syntax
+from cfgdecode.frontends.schema import read_schema
+from cfgdecode.frontends.syntaxes import LOWERINGS, lower_regex
+
+_MAX_DEPTH = 100
+_MAX_WORK = 5_000_000  # Tokens listed and characters compared; a small tag can ask for many.
+_FORMATS = (
+    *("const_string", "json_schema", "regex", "grammar", "any_text"),
+    *("token", "exclude_token", "any_tokens"),
+    *("sequence", "or", "optional", "plus", "star", "repeat"),
+    *("tag", "tags_with_separator", "triggered_tags", "token_triggered_tags"),
+    *("dispatch", "token_dispatch"),
+)
+
+Object = dict[str, Any]
+Array = list[Any]
+Branch = tuple[ir.Node, ir.Node]  # The free text that leads up to a part, and the part.
+
+
+def read_structural_tag(tag: Any, vocabulary: TokenTable, whitespace: str) -> ir.Node:
+    """Either form: `{"format": ...}`, or the older `{"structures": ..., "triggers": ...}`."""
+    if not isinstance(tag, dict) or ("format" in tag) == ("structures" in tag):
+        raise GrammarError('a structural tag is an object with either "format" or "structures"')
+    if "format" in tag and (others := sorted(tag.keys() - {"type", "format"})):
+        raise GrammarError(f"{others[0]!r} beside 'format' in a structural tag cannot be enforced")
+    root = tag["format"] if "format" in tag else _as_format(tag)
+    return _Reader(vocabulary, whitespace).read(root)
+
+
+def _as_format(tag: dict[str, Any]) -> dict[str, Any]:
+    tags = [
+        {
+            "begin": structure.get("begin"),
+            "content": {"type": "json_schema", "json_schema": structure.get("schema")},
+            "end": structure.get("end"),
+        }
+        for structure in _all_of(dict, tag["structures"], "structures")
+    ]
+    options = {name: value for name, value in tag.items() if name != "structures"}
+    return options | {"type": "triggered_tags", "tags": tags}
+
+
+def _all_of(kind: Any, items: Any, field: str) -> list[Any]:
+    if not isinstance(items, list | tuple) or not all(isinstance(item, kind) for item in items):
+        raise GrammarError(f"{field!r} in a structural tag must be a list of {_named(kind)}")
+    return list(items)
+
+
+def _markers(items: Any, field: str) -> list[str]:
+    if "" in _all_of(str, items, field):
+        raise GrammarError(f"{field!r} in a structural tag cannot hold an empty string")
+    return list(items)
+
+
+def _classes(hint: Any) -> tuple[type, ...]:
+    members = get_args(hint) if isinstance(hint, UnionType) else [hint]
+    return tuple(get_origin(member) or member for member in members if member is not NoneType)
+
+
+def _named(hint: Any) -> str:
+    return " or ".join(kind.__name__ for kind in _classes(hint))
+
+
+@cache
+def _fields_of(kind: str) -> tuple[dict[str, Any], list[str]]:
+    """The type of each field of a format, and the fields that it must have."""
+    method = getattr(_Reader, f"_{kind}")
+    parameters = list(inspect.signature(method).parameters.values())[1:]
+    types = get_type_hints(method)
+    required = [p.name for p in parameters if p.default is p.empty]
+    return {p.name: types[p.name] for p in parameters}, required
+
+
+class _Work:
+    spent = 0
+
+    def spend(self, amount: int) -> None:
+        self.spent += amount
+        if self.spent > _MAX_WORK:
+            raise LimitExceeded("a structural tag has too many triggers, excludes or token sets")
+
+
+class _Reader:
+    """Each format is read by a copy, so what a tag sets holds only inside it."""
+
+    def __init__(self, vocabulary: TokenTable, whitespace: str) -> None:
+        self._vocabulary, self._whitespace = vocabulary, whitespace
+        self._work = _Work()
+        names = vocabulary.special_tokens
+        specials = [name for name, token in names.items() if not vocabulary.token_bytes(token)]
+        longest_first = sorted(filter(None, specials), key=len, reverse=True)
+        self._special_name = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        self._depth = 0
+        self._ends: Sequence[str] = ()  # What closes the enclosing tag, and so its free text.
+        self._end_tokens: Sequence[int] = ()
+
+    def read(self, part: Any, default_kind: str | None = None) -> ir.Node:
+        kind = part.get("type", default_kind) if isinstance(part, dict) else None
+        if kind not in _FORMATS:
+            raise GrammarError(
+                f"no structural tag format {kind or part!r:.60}; there are {', '.join(_FORMATS)}"
+            )
+        types, required = _fields_of(kind)
+        fields = {k: value for k, value in part.items() if k != "type" and value is not None}
+        for name, value in fields.items():
+            if name not in types:
+                raise GrammarError(f"{name!r} in a {kind} format cannot be enforced")
+            if not isinstance(value, _classes(types[name])):
+                raise GrammarError(f"{name!r} in a {kind} format must be {_named(types[name])}")
+        for name in required:
+            if name not in fields:
+                raise GrammarError(f"a {kind} format needs {name!r}")
+        if self._depth == _MAX_DEPTH:
+            raise LimitExceeded(f"a structural tag is nested more than {_MAX_DEPTH} deep")
+        inner = copy(self)
+        inner._depth += 1
+        node: ir.Node = getattr(inner, f"_{kind}")(**fields)
+        return node
+
+    def _const_string(self, value: str) -> ir.Node:
+        pieces = enumerate(self._special_name.split(value))
+        return ir.sequence(self._token(p) if i % 2 else ir.Text(p) for i, p in pieces if p)
+
+    def _json_schema(
+        self,
+        json_schema: Object | bool | str = True,
+        style: str = "json",
+        any_order: bool = False,
+        max_whitespace_cnt: int | None = None,
+        excludes: Array | None = None,
+    ) -> ir.Node:
+        if style != "json":
+            raise GrammarError(f'the {style!r} style of a schema cannot be enforced, only "json"')
+        if excludes:
+            raise GrammarError("'excludes' in a json_schema format cannot be enforced")
+        whitespace = self._whitespace if max_whitespace_cnt is None else "compact"
+        order = "any" if any_order else "required"
+        return read_schema(json_schema, whitespace, order)[0]
+
+    def _regex(self, pattern: str) -> ir.Node:
+        return lower_regex(pattern)
+
+    def _grammar(self, grammar: str, syntax: str = "ebnf") -> ir.Node:
+        return LOWERINGS["lark" if syntax == "lark" else detect_syntax(grammar)](grammar)
+
+    def _any_text(self, excludes: Array | None = None, max_chars: int | None = None) -> ir.Node:
+        return self._free_text(_markers(excludes or [], "excludes"), max_chars=max_chars)
+
+    def _token(self, token: int | str) -> ir.Node:
+        [token_id] = self._ids([token])
+        if token_id in self._vocabulary.eos_token_ids:  # The engine allows it where a text can end.
+            return ir.Terminal(ir.TEXT_END)
+        return ir.Tokens((token_id,))
+
+    def _exclude_token(self, exclude_tokens: Array | None = None) -> ir.Node:
+        excluded = {*self._ids(exclude_tokens or []), *self._end_tokens}
+        spellings = enumerate(self._spellings())
+        return ir.Tokens(tuple([i for i, text in spellings if text and i not in excluded]))
+
+    def _any_tokens(
+        self, exclude_tokens: Array | None = None, max_tokens: int | None = None
+    ) -> ir.Node:
+        return repeat(self._exclude_token(exclude_tokens), 0, max_tokens, "")
+
+    def _sequence(self, elements: Array) -> ir.Node:
+        return ir.sequence(map(self.read, elements))
+
+    def _or(self, elements: Array) -> ir.Node:
+        return ir.choice(map(self.read, elements))
+
+    def _optional(self, content: Object) -> ir.Node:
+        return self._repeat(0, 1, content)
+
+    def _plus(self, content: Object) -> ir.Node:
+        return self._repeat(1, -1, content)
+
+    def _star(self, content: Object) -> ir.Node:
+        return self._repeat(0, -1, content)
+
+    def _repeat(self, min: int, max: int, content: Object) -> ir.Node:
+        return repeat(self.read(content), min, None if max == -1 else max, "")
+
+    def _tag(self, begin: str | Object, content: Object, end: str | Array | Object) -> ir.Node:
+        opening = self._const_string(begin) if isinstance(begin, str) else self.read(begin, "token")
+        if isinstance(end, dict):
+            closing = self.read(end, "token")
+            self._ends, self._end_tokens = (), self._ids([end.get("token")])
+        else:
+            ends = _all_of(str, [end] if isinstance(end, str) else end, "end")
+            closing = ir.choice(map(self._const_string, ends))
+            self._ends, self._end_tokens = list(filter(None, ends)), ()
+        return ir.Rule("tag", ir.sequence([opening, self.read(content), closing]))
+
+    def _tags_with_separator(
+        self,
+        tags: Array,
+        separator: str,
+        at_least_one: bool = False,
+        stop_after_first: bool = False,
+    ) -> ir.Node:
+        tag = ir.choice(self.read(tag, "tag") for tag in tags)
+        others = ir.Repeat(ir.sequence([self._const_string(separator), tag]))
+        several = tag if stop_after_first else ir.sequence([tag, others])
+        return several if at_least_one else ir.optional(several)
+
+    def _triggered_tags(
+        self,
+        triggers: Array,
+        tags: Array,
+        at_least_one: bool = False,
+        stop_after_first: bool = False,
+        excludes: Array | None = None,
+    ) -> ir.Node:
+        stops = [*_markers(triggers, "triggers"), *_markers(excludes or [], "excludes")]
+        self._work.spend(len(triggers) * len(tags))
+        by_trigger: dict[str, list[ir.Node]] = {}
+        for tag in _all_of(dict, tags, "tags"):
+            begin = tag.get("begin")
+            matching = {t for t in triggers if isinstance(begin, str) and begin.startswith(t)}
+            if len(matching) != 1:
+                raise GrammarError(f"a tag must begin with exactly one trigger, unlike {begin!r}")
+            by_trigger.setdefault(matching.pop(), []).append(self.read(tag, "tag"))
+        branches = [(self._free_text(stops, t), ir.choice(n)) for t, n in by_trigger.items()]
+        return _interleave(branches, self._free_text(stops), at_least_one, stop_after_first)
+
+    def _token_triggered_tags(
+        self,
+        trigger_tokens: Array,
+        tags: Array,
+        exclude_tokens: Array | None = None,
+        at_least_one: bool = False,
+        stop_after_first: bool = False,
+    ) -> ir.Node:
+        free = self._any_tokens([*trigger_tokens, *(exclude_tokens or [])])
+        tag = ir.choice(self.read(tag, "tag") for tag in tags)
+        return _interleave([(free, tag)], free, at_least_one, stop_after_first)
+
+    def _dispatch(self, rules: Array, loop: bool = True, excludes: Array | None = None) -> ir.Node:
+        triggers = _markers([trigger for trigger, _ in _pairs(rules)], "rules")
+        stops = [*triggers, *_markers(excludes or [], "excludes")]
+        branches = [
+            (self._free_text(stops, t), ir.sequence([self._const_string(t), self.read(content)]))
+            for t, content in rules
+        ]
+        return _interleave(branches, self._free_text(stops), False, not loop)
+
+    def _token_dispatch(
+        self, rules: Array, loop: bool = True, exclude_tokens: Array | None = None
+    ) -> ir.Node:
+        free = self._any_tokens([*(token for token, _ in _pairs(rules)), *(exclude_tokens or [])])
+        part = ir.choice(ir.sequence([self._token(t), self.read(content)]) for t, content in rules)
+        return _interleave([(free, part)], free, False, not loop)
+
+    def _ids(self, tokens: Iterable[Any]) -> list[int]:
+        """A token is given by its id, its name, or its text."""
+        names, ids = self._vocabulary.special_tokens, []
+        for token in _all_of(int | str, tokens, "tokens"):
+            if isinstance(token, int) or token in names:
+                ids.append(names.get(token, token))
+            elif (text := token.encode(errors="replace")) in (spellings := self._spellings()):
+                ids.append(spellings.index(text))
+            else:
+                raise GrammarError(f"the vocabulary has no token {token!r}")
+        return ids
+
+    def _spellings(self) -> list[bytes | None]:
+        self._work.spend(self._vocabulary.size)
+        return list(map(self._vocabulary.token_bytes, range(self._vocabulary.size)))
+
+    def _free_text(
+        self, stops: Sequence[str], trigger: str | None = None, max_chars: int | None = None
+    ) -> ir.Node:
+        """Text without any of `stops`, such that none appears before a `trigger` after it ends."""
+        stops = [*stops, *self._ends]
+        self._work.spend(sum(map(len, stops)) * (len(trigger or "") + 10))
+        endings = [ir.sequence([ir.choice(map(ir.Text, stops)), ir.ANY_TEXT])]
+        if trigger is not None:
+            endings += [
+                ir.Text(stop[:n])
+                for stop in stops
+                for n in range(1, len(stop))
+                if trigger[:-1].startswith(stop[n:])
+            ]
+        text = repeat(ir.ANY_CHAR, 0, max_chars, "")
+        spoiled = ir.sequence([ir.ANY_TEXT, ir.choice(endings)])
+        return ir.Terminal(ir.Difference(text, spoiled), "free text")
+
+
+def _pairs(rules: list[Any]) -> list[Any]:
+    if not all(isinstance(rule, list) and len(rule) == 2 for rule in rules):
+        raise GrammarError("each of 'rules' in a structural tag is a trigger and a format")
+    return rules
+
+
+def _interleave(
+    branches: list[Branch], last_text: ir.Node, opens_with_part: bool, only_one: bool
+) -> ir.Node:
+    """Constrained parts with free text around them. No text follows a part that is the only one."""
+    led_in = ir.choice(map(ir.sequence, branches))
+    first = ir.choice(part for _, part in branches)
+    if only_one:
+        return first if opens_with_part else ir.choice([last_text, led_in])
+    return ir.sequence([first if opens_with_part else ir.EMPTY, ir.Repeat(led_in), last_text])

@@ -1,0 +1,1 @@
+"""Tool calls: `definitions` reads the tools, and `formats` says how a model writes a call."""

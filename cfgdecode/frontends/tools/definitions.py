@@ -1,0 +1,153 @@
+"""Reads a tool's definition: OpenAI's, Anthropic's, MCP's, or a Python function.
+
+A shape that is not known is refused, because the tool would otherwise lose its arguments.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Iterable, Mapping
+from functools import partial
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from cfgdecode import ir
+from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.schema import read_schema
+from cfgdecode.frontends.schema.keywords import ENUM, KEYWORDS, LOGIC, OBJECT
+from cfgdecode.frontends.schema.mistakes import looks_like_field, schema_in
+
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+# The keys of these APIs that say nothing of the arguments.
+_LABELS = {"type", "name", "title", "description", "strict", "annotations", "icons", "meta"}
+_LABELS |= {"outputSchema", "output_schema", "return", "execution", "cache_control"}
+_LABELS |= {"defer_loading", "input_examples", "allowed_callers", "eager_input_streaming"}
+_LIKE_ARGUMENTS = re.compile(
+    r"^(?:.*_)?(?:args?|arguments?|param\w*|schema|inputs?|inputschema|properties|required)$", re.I
+)
+_NO_ARGUMENTS = {"type": "object", "properties": {}}
+
+
+class Tool(NamedTuple):
+    name: str
+    description: str
+    parameters: Any  # A schema, a type, a function, or None.
+
+
+def tools_by_name(tools: Any) -> dict[str, Tool]:
+    if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable):
+        raise GrammarError(f"tools must be a list, not a {type(tools).__name__}")
+    found = {}
+    for index, definition in enumerate(tools):
+        tool = read_tool(definition, f"tools[{index}]")
+        if tool.name in found:
+            raise GrammarError(f"two tools are named {tool.name!r}")
+        found[tool.name] = tool
+    return found
+
+
+def read_tool(definition: Any, place: str) -> Tool:
+    if isinstance(definition, Mapping) and callable(definition.get("function")):
+        if definition.keys() <= {"type", "function"}:
+            definition = definition["function"]
+    elif hasattr(definition, "model_dump") and not isinstance(definition, type):
+        definition = definition.model_dump()
+    if callable(definition):
+        named = definition.func if isinstance(definition, partial) else definition
+        description = inspect.cleandoc(named.__doc__ or "")
+        tool = Tool(getattr(named, "__name__", repr(named)), description, definition)
+    else:
+        tool = _from_mapping(definition, place)
+    if not re.fullmatch(r"[\w.:/ -]+", tool.name):
+        raise GrammarError(f"{place}: a name has letters, digits and _.:/- only, not {tool.name!r}")
+    return tool
+
+
+def _from_mapping(definition: Any, place: str) -> Tool:
+    """Chat Completions nests a tool under "function"; the other APIs do not."""
+    items = list(definition.items()) if isinstance(definition, Mapping) else []
+    if items and isinstance(inner := definition.get("function"), Mapping):
+        items = [*inner.items(), *(item for item in items if item[0] != "function")]
+    items = [(str(key), value) for key, value in items if value is not None]
+    fields = dict(items)
+    schemas = [key for key, _ in items if key in _SCHEMA_KEYS]
+    # Anthropic calls an ordinary tool "custom". OpenAI's custom tools take free text.
+    kinds = ("function", "custom") if schemas == ["input_schema"] else ("function",)
+    if fields.get("type", "function") not in kinds or not isinstance(fields.get("name"), str):
+        raise GrammarError(
+            f'{place} must be a function, or like {{"type": "function", "function": {{"name": ..., '
+            '"parameters": ...}} or {"name": ..., "input_schema": ...}'
+        )
+    if len(schemas) > 1:
+        raise GrammarError(f'{place} has both "{schemas[0]}" and "{schemas[1]}"; keep one')
+    for key in fields:
+        is_known = key in _LABELS or key in _SCHEMA_KEYS or key.startswith(("_", "x-"))
+        if not is_known and (not schemas or _LIKE_ARGUMENTS.match(key)):
+            raise GrammarError(
+                f'{place} has the unknown key "{key}". All that describes the arguments belongs in '
+                'one JSON Schema, under "parameters", "input_schema" or "inputSchema"'
+            )
+    parameters = fields[schemas[0]] if schemas else None
+    return Tool(fields["name"], fields.get("description", ""), parameters)
+
+
+def lower_arguments(tool: Tool) -> ir.Node:
+    """Each schema is read by itself, so that its references resolve within it."""
+    try:
+        schema = _schema_of(tool)
+        types = schema.get("type", "object")
+        if types != "object" and not (isinstance(types, list) and "object" in types):
+            raise GrammarError("they must be a schema for an object")
+        schema.pop("nullable", None)
+        return read_schema(schema | {"type": "object"}, extra_keys=False)[0]
+    except GrammarError as error:
+        raise GrammarError(f"in the parameters of tool {tool.name!r}: {error}") from None
+
+
+def describe_tools(tools: Iterable[Any]) -> list[dict[str, Any]]:
+    """The tools in the form of OpenAI's Chat Completions, which is what chat templates read."""
+    described = []
+    for name, description, parameters in tools_by_name(tools).values():
+        if not isinstance(parameters, Mapping | None):
+            parameters = _python_types().describe_parameters(parameters)
+        schema = dict(parameters or _NO_ARGUMENTS)
+        function = {"name": name, "description": description, "parameters": schema}
+        described.append({"type": "function", "function": function})
+    return described
+
+
+def _schema_of(tool: Tool) -> dict[str, Any]:
+    source = {} if tool.parameters is None else tool.parameters
+    if isinstance(source, str | bytes | int | float | list | tuple):
+        raise GrammarError(f"they must be a schema for an object, not a {type(source).__name__}")
+    if not isinstance(source, Mapping):
+        schema: dict[str, Any] = _python_types().read_parameters(source, tool.name)
+        return schema
+    schema = dict(source or _NO_ARGUMENTS)
+    if "properties" not in schema:
+        for key, value in schema.items():
+            if _is_misplaced(key, value, has_type=isinstance(schema.get("type"), str | list)):
+                raise GrammarError(
+                    f'"{key}" seems to be an argument, and these belong under "properties": write '
+                    f'{{"type": "object", "properties": {{"{key}": ...}}}}'
+                )
+    found = schema_in(schema)  # It must come before "type" is added, which would hide a mistake.
+    assert isinstance(found, dict)
+    return dict(found)
+
+
+def _is_misplaced(key: Any, value: Any, has_type: bool) -> bool:
+    """An argument may be named like a keyword that is not about objects, such as "items"."""
+    if key in KEYWORDS and (has_type or KEYWORDS[key].group & (OBJECT | LOGIC | ENUM)):
+        return False
+    is_schemas_own = key in ("$defs", "definitions", "then", "else")
+    return isinstance(key, str) and not is_schemas_own and looks_like_field(key, value)
+
+
+def _python_types() -> ModuleType:
+    try:
+        from cfgdecode.frontends.schema import python_types
+    except ImportError as error:
+        raise GrammarError(f"a function or a type needs Pydantic 2 ({error})") from None
+    return python_types

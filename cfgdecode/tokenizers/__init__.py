@@ -1,0 +1,1 @@
+"""From a tokenizer to a `Vocabulary`: the bytes of each token."""

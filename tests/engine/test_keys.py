@@ -1,0 +1,80 @@
+"""Sets and objects: no key comes twice, and running out of keys is no dead end."""
+
+import random
+import re
+
+import pytest
+from oracles.walks import check_against_judge, random_tokens
+
+from cfgdecode import Grammar, ir, limits
+from cfgdecode.frontends.regex.reader import read_regex
+
+KEYS = ["a", "a|b", "a+", "[ab]{1,2}", "b|ab|aa", "[a-z]+", "ab?", "a*b"]
+LISTED = ["1", "11", "1b", "1ba", "1bb", "11a"]
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_members_agree_with_a_direct_check(seed, monkeypatch):
+    if seed % 20 == 0:
+        monkeypatch.setattr(limits, "cache_bytes", 0)
+    rng = random.Random(seed)
+    key, rest = rng.choice(KEYS), rng.choice(["", "", "1"])
+    listed = {entry: rng.random() < 0.3 for entry in rng.sample(LISTED, rng.randint(0, 4))}
+    low, high = rng.randint(0, 3), rng.choice([None, None, 3])
+    order = rng.choice(ir.KEY_ORDERS)
+
+    def is_in_order(entries):
+        names = list(listed)
+        ranks = [names.index(e) if e in listed else len(listed) for e in entries]
+        if order == "required":
+            return all(
+                name in entries[:place]
+                for place, rank in enumerate(ranks)
+                for name in names[:rank]
+                if listed[name]
+            )
+        if not any(listed.values()):
+            ranks = [rank for rank in ranks if rank < len(listed)]
+        return order == "any" or ranks == sorted(ranks)
+
+    def is_valid(text):
+        entries = text.split(",") if text else []
+        return (
+            low <= len(entries) <= (high or len(entries))
+            and len(set(entries)) == len(entries)
+            and all(e in listed or re.fullmatch(f"(?:{key}){rest}", e) for e in entries)
+            and all(entry in entries for entry in listed if listed[entry])
+            and is_in_order(entries)
+        )
+
+    def as_entry(text):
+        """An entry that begins with a literal is offered through a trie of the keys."""
+        cut = rng.randint(1, len(text))
+        tail = ir.Repeat(ir.NOTHING) if cut == len(text) else ir.Text(text[cut:])
+        return rng.choice([ir.Text(text), *[ir.Sequence((ir.Text(text[:cut]), tail))] * 3])
+
+    members = ir.Members(
+        tuple((as_entry(entry), is_required) for entry, is_required in listed.items()),
+        ((read_regex(key), ir.Text(rest)),),
+        ir.Text(","),
+        low,
+        high,
+        order,
+    )
+    tokens = random_tokens(rng, "ab1,,", count=70, longest=6)
+    check_against_judge(Grammar._from_ir(members), is_valid, "ab1,", rng, 5, tokens=tokens)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_name_but_these(seed):
+    rng = random.Random(seed)
+    names = {"".join(rng.choices("abé", k=rng.randint(1, 3))) for _ in range(4)}
+    others = ir.Difference(read_regex("[^,]+,"), ir.choice(ir.Text(f"{n},") for n in names))
+
+    def is_valid(text):
+        *parts, last = text.split(",")
+        return not last and all(part and part not in names for part in parts)
+
+    tokens = random_tokens(rng, "abé,", count=70) + [bytes([b]) for b in range(0x63, 0x7F)]
+    grammar = Grammar._from_ir(ir.Repeat(ir.Terminal(others)))
+    assert check_against_judge(grammar, is_valid, "abé,", rng, tokens=tokens)
