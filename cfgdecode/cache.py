@@ -1,76 +1,121 @@
-"""Bounded caches, so that a call need not reread its tokenizer or recompile its grammar.
+"""The one cache of all hosts, so that a call need not reread its tokenizer or compile again.
 
-A vocabulary is found by the content of its tokens. Two tokenizers with one name may differ, and two
-copies of one tokenizer should share the masks computed so far.
+It is bounded in bytes, and drops the least recently used entries first. Entries grow as masks are
+computed, and share objects, so no running total is kept: every few lookups, all are measured again.
+
+There is no lock, which a forked process could inherit in its locked state. Each change is a single
+dict operation, and when two threads build the same value, both get the one that was stored first.
 """
 
-from __future__ import annotations
-
-from collections.abc import Hashable
-from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any
+import sys
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, NamedTuple, TypeVar, cast
 from weakref import WeakValueDictionary
 
-from cfgdecode._core import Constraint
+from cfgdecode._core import Constraint, limits
 from cfgdecode.grammar import Grammar, as_grammar
-from cfgdecode.tokenizers.token_list import TokenList, edition, read_tokenizer
+from cfgdecode.tokenizers.token_list import TokenList, fingerprint, read_tokenizer
 from cfgdecode.tokenizers.vocabulary import Vocabulary
 
-MAX_VOCABULARIES = 4
-MAX_GRAMMARS = 64
+CACHE_BYTES_FACTOR = 16  # The bound is this many times `limits.cache_bytes`,
+MIN_BYTES = 128 << 20  # but no less than this.
+MAX_ENTRIES = 512  # Measuring more would take longer than compiling a small grammar.
 
-_TOKEN_LISTS: WeakValueDictionary[Hashable, TokenList] = WeakValueDictionary()  # By content.
+Value = TypeVar("Value")
 
 
-@dataclass(frozen=True)
-class _Keyed:
-    """Carries into an `lru_cache` a value that cannot be its own key, and keeps it alive."""
+@dataclass(slots=True)
+class _Entry:
+    value: Any
+    key_bytes: int
+    parts: dict[int, Any]  # The objects that it keeps alive, by the id of their memory's owner.
+    last_use: int
 
-    key: Hashable
-    value: Any = field(compare=False)
+
+class _ReadTokenizer(NamedTuple):
+    tokenizer: Any  # Its id is in the key, and must not be reused while the entry exists.
+    tokens: TokenList
+
+    @property
+    def memory_bytes(self) -> int:
+        return 5 * self.tokens.memory_bytes  # A tokenizer also holds its merges and its indexes.
+
+
+_entries: dict[tuple[Hashable, ...], _Entry] = {}
+_clock = count()
+# Two tokenizers with one name may differ, and two copies of one should share their masks.
+_token_lists_by_content: WeakValueDictionary[Hashable, TokenList] = WeakValueDictionary()
+
+
+def cached(key: tuple[Hashable, ...], build: Callable[[], Value]) -> Value:
+    """The value for `key`, whose first item names its kind. The latest of each kind is kept."""
+    entry = _entries.get(key)
+    if entry is None:
+        value = build()
+        measured = [part for part in (*key, value) if hasattr(type(part), "memory_bytes")]
+        parts = {id(getattr(part, "_tables_owner", part)): part for part in measured}
+        entry = _Entry(value, sum(map(sys.getsizeof, key)), parts, next(_clock))
+        entry = _entries.setdefault(key, entry)
+    entry.last_use = now = next(_clock)
+    if now % (1 + len(_entries) // 32) == 0:  # So a lookup measures about 32 entries on average.
+        _trim()
+    return cast(Value, entry.value)
 
 
 def cached_token_list(tokenizer: Any) -> TokenList:
-    return _read(_Keyed((id(tokenizer), edition(tokenizer)), tokenizer))
+    def read() -> _ReadTokenizer:
+        tokens = read_tokenizer(tokenizer)
+        return _ReadTokenizer(
+            tokenizer, _token_lists_by_content.setdefault(tokens.content(), tokens)
+        )
+
+    return cached(("tokenizer", id(tokenizer), fingerprint(tokenizer)), read).tokens
 
 
-@lru_cache(MAX_VOCABULARIES)
-def cached_vocabulary(tokens: TokenList, eos_token_ids: tuple[int, ...]) -> Vocabulary:
-    return Vocabulary.from_tokenizer(tokens, eos_token_ids)
+def cached_vocabulary(
+    tokens: TokenList, eos_token_ids: tuple[int, ...], size: int | None = None
+) -> Vocabulary:
+    """All vocabularies of `tokens` share one trie, and those of one width share their masks."""
+    trie = cached(("trie", tokens), lambda: Vocabulary(tokens.tokens))
+    width = trie.size if size is None else max(size, trie.text_size)  # `_fit` refuses a small one.
+    masks = cached(("masks", tokens, width), lambda: Vocabulary(trie, (), width))
+    key = "vocabulary", tokens, eos_token_ids, size
+    return cached(key, lambda: Vocabulary._fit(tokens, eos_token_ids, size, masks))
 
 
 def cached_grammar(source: Any) -> Grammar:
     """`as_grammar(source)`."""
     if isinstance(source, Grammar):
         return source
-    # The text of a dict keeps the order of its keys and tells 1 from True, as a schema does.
-    key = source if isinstance(source, str | type) else (repr(source), _identity(source))
-    return _parse(_Keyed(key, source))
-
-
-@lru_cache(MAX_GRAMMARS)
-def cached_constraint(grammar: Grammar | None, vocabulary: Vocabulary) -> Constraint | None:
-    return None if grammar is None else grammar.compile(vocabulary)
-
-
-def _identity(source: Any) -> Hashable:
-    """Tells apart types that print alike, such as `list[Item]` for two classes named `Item`."""
-    if isinstance(source, dict):
-        return None
     try:
-        hash(source)
-    except TypeError:
-        return id(source)
-    return (source,)
+        # The text of a dict keeps the order of its keys and tells 1 from True, as a schema does.
+        key = "grammar", repr(source), None if isinstance(source, dict) else source
+        hash(key)  # The source itself tells apart two types that print alike.
+    except (TypeError, ValueError, RecursionError):  # It is unhashable, or too large to print.
+        return as_grammar(source)
+    return cached(key, lambda: as_grammar(source))
 
 
-@lru_cache(MAX_VOCABULARIES)
-def _read(tokenizer: _Keyed) -> TokenList:
-    tokens = read_tokenizer(tokenizer.value)
-    return _TOKEN_LISTS.setdefault(tokens.content(), tokens)
+def cached_constraint(grammar: Grammar | None, vocabulary: Vocabulary) -> Constraint | None:
+    if grammar is None:
+        return None
+    return cached(("constraint", grammar, vocabulary), lambda: grammar.compile(vocabulary))
 
 
-@lru_cache(MAX_GRAMMARS)
-def _parse(source: _Keyed) -> Grammar:
-    return as_grammar(source.value)
+def _trim() -> None:
+    newest_first = sorted(_entries.copy().items(), key=lambda item: -item[1].last_use)
+    # The call at hand needs the latest entry of each kind, so those come first and always stay.
+    needed = {key[0]: entry for key, entry in reversed(newest_first)}
+    newest_first.sort(key=lambda item: needed[item[0][0]] is not item[1])
+    room = max(CACHE_BYTES_FACTOR * limits.cache_bytes, MIN_BYTES)
+    counted = set()
+    for rank, (key, entry) in enumerate(newest_first):
+        room -= entry.key_bytes
+        for owner, part in entry.parts.items():
+            if owner not in counted:
+                counted.add(owner)
+                room -= part.memory_bytes
+        if rank >= len(needed) and (room < 0 or rank >= MAX_ENTRIES):
+            _entries.pop(key, None)

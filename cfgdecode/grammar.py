@@ -22,6 +22,7 @@ from cfgdecode.frontends.detect import detect_syntax
 from cfgdecode.frontends.schema import read_schema
 from cfgdecode.frontends.syntaxes import lower_ebnf, lower_gbnf, lower_lark, lower_regex
 from cfgdecode.frontends.tools.formats import read_tools
+from cfgdecode.ir.graph import reachable
 
 Definitions = Mapping[str, Any]  # Each value is a regex, a Grammar, a schema dict or a type.
 
@@ -32,6 +33,7 @@ class Grammar:
     _root: ir.Node
     _to_value: Callable[[str], Any]
     _compiled_on_bytes: Constraint | None = None
+    _ir_bytes = 0  # Not estimated yet.
 
     def __init__(self, text: str, **options: Any) -> None:
         vars(self).update(vars(Grammar._from_syntax(detect_syntax(text), text, options)))
@@ -219,6 +221,12 @@ class Grammar:
         except NothingMatches:
             raise GrammarError(why_nothing_matches(self._root, vocabulary)) from None
 
+    @property
+    def memory_bytes(self) -> int:
+        """About how much the grammar holds, with the tables that `accepts` has built."""
+        self._ir_bytes = self._ir_bytes or sum(map(_node_bytes, reachable(self._root)))
+        return self._ir_bytes + getattr(self._compiled_on_bytes, "memory_bytes", 0)
+
     def __getstate__(self) -> dict[str, Any]:
         return {"graph": ir.flattened(self._root), "to_value": self._to_value}
 
@@ -252,6 +260,12 @@ def as_grammar(grammar: Any) -> Grammar:
     if grammar is None:
         raise GrammarError("a grammar is needed here, not None")
     return Grammar(grammar) if isinstance(grammar, str) else Grammar.from_json_schema(grammar)
+
+
+def _node_bytes(node: ir.Node) -> int:
+    if type(node) is ir.LalrTable:
+        return sum(500 + 40 * (len(state.shifts) + len(state.reductions)) for state in node.states)
+    return 150 + len(getattr(node, "text", "")) + 100 * len(getattr(node, "ranges", ()))
 
 
 def _as_part(part: Any) -> Grammar:

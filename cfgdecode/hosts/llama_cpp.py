@@ -13,7 +13,7 @@ import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
 
-from cfgdecode.cache import cached_constraint, cached_grammar
+from cfgdecode.cache import cached, cached_constraint, cached_grammar
 from cfgdecode.decoding.budget import check_budget
 from cfgdecode.decoding.masker import Masker, Search
 from cfgdecode.decoding.output import Output
@@ -31,16 +31,13 @@ _NEVER_TEXT = (
 _NAMED = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
 
 _logger = logging.getLogger(__name__)
-_vocabularies: weakref.WeakKeyDictionary[Any, Vocabulary] = weakref.WeakKeyDictionary()
 
 
 def vocabulary_of(llama: llama_cpp.Llama) -> Vocabulary:
-    """The tokens of a loaded model. They are read once, and kept for as long as it lives."""
+    """The tokens of a loaded model. They are cached without keeping the model alive."""
     if not isinstance(llama, llama_cpp.Llama):
         raise TypeError(f"the model must be a llama_cpp.Llama, not {type(llama).__name__}")
-    if llama not in _vocabularies:
-        _vocabularies[llama] = _read_vocabulary(llama)
-    return _vocabularies[llama]
+    return cached(("vocabulary", weakref.ref(llama)), lambda: _read_vocabulary(llama))
 
 
 def generate(

@@ -18,11 +18,11 @@ from sglang.srt.constrained.torch_ops.token_filter_torch_ops import set_token_fi
 from sglang.srt.parser.reasoning_parser import ReasoningParser
 from sglang.srt.runtime_context import get_serving
 
-from cfgdecode.cache import cached_token_list
+from cfgdecode.cache import cached_token_list, cached_vocabulary
 from cfgdecode.engine.masks import apply_mask, words_for
 from cfgdecode.errors import Error
 from cfgdecode.hosts.guarded import GuardedMatcher
-from cfgdecode.hosts.specs import Kind, Spec, check_json_options, sized_vocabulary
+from cfgdecode.hosts.specs import Kind, Spec, check_json_options
 
 _ANY_JSON = "$$ANY$$"
 
@@ -111,7 +111,7 @@ class Backend(_Masks, BaseGrammarBackend):
         extra_ends = getattr(tokenizer, "additional_stop_token_ids", None) or ()
         ends = {*(eos_token_ids or ()), *self._tokens.eos_token_ids, *extra_ends}
         self._ends = tuple(sorted(ends))
-        sized_vocabulary(self._tokens, self._ends, vocab_size)  # A misfit fails at the start.
+        cached_vocabulary(self._tokens, self._ends, vocab_size)  # A mismatch fails at startup.
 
     def dispatch_json(self, key_string: str) -> Any:
         return self._compile("json", "{}" if key_string == _ANY_JSON else key_string, "json")

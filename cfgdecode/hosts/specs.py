@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from cfgdecode._core import Constraint
-from cfgdecode.cache import MAX_GRAMMARS, MAX_VOCABULARIES, cached_constraint
+from cfgdecode.cache import cached, cached_constraint, cached_vocabulary
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.structural_tags import read_structural_tag
 from cfgdecode.grammar import Grammar
@@ -28,19 +27,14 @@ class Spec:
 
     def grammar(self, vocabulary: Vocabulary) -> Grammar:
         """Equal specs give the same `Grammar`, and so share their compiled form."""
-        return _read(self, vocabulary)
+        names = vocabulary if self.kind == "structural_tag" else None  # Only tags depend on it.
+        key = "grammar", self.kind, self.text, self.compact, names
+        return cached(key, lambda: _read(self, vocabulary))
 
     def compile(self, tokens: TokenList, eos_token_ids: tuple[int, ...], size: int) -> Constraint:
-        vocabulary = sized_vocabulary(tokens, eos_token_ids, size)
-        constraint = cached_constraint(self.grammar(vocabulary), vocabulary)
-        assert constraint is not None
-        return constraint
-
-
-@lru_cache(MAX_VOCABULARIES)
-def sized_vocabulary(tokens: TokenList, eos_token_ids: tuple[int, ...], size: int) -> Vocabulary:
-    """For a host that allocates the masks itself, and so fixes their width."""
-    return Vocabulary.from_tokenizer(tokens, eos_token_ids, size)
+        """`size` is the width of the masks, which the host allocates."""
+        vocabulary = cached_vocabulary(tokens, eos_token_ids, size)
+        return cast(Constraint, cached_constraint(self.grammar(vocabulary), vocabulary))
 
 
 def check_json_options(whitespace_pattern: str | None, disable_additional_properties: bool) -> None:
@@ -57,7 +51,6 @@ def check_json_options(whitespace_pattern: str | None, disable_additional_proper
         )
 
 
-@lru_cache(MAX_GRAMMARS)
 def _read(spec: Spec, vocabulary: Vocabulary) -> Grammar:
     whitespace = "compact" if spec.compact else "flexible"
     match spec.kind:

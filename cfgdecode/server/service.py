@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
-from functools import lru_cache
 from threading import Event
 from typing import Any
 
-from cfgdecode.cache import MAX_GRAMMARS
+from cfgdecode.cache import cached
 from cfgdecode.decoding.prompts import Prompt, encode_prompt, split_prompts
 from cfgdecode.errors import Error, IncompleteOutput
 from cfgdecode.frontends.tools.formats import TOOL_FORMATS
@@ -82,15 +81,17 @@ class Service:
     def _grammar(
         self, request: ChatRequest | CompletionRequest
     ) -> tuple[str | None, Grammar | None]:
-        tool_fields = None
+        calls = None  # The arguments of `Grammar.from_tools`, if the reply may call tools.
         if isinstance(request, ChatRequest):
-            idle_choices = ["none"] if request.tools else ["none", "auto"]
-            if request.tool_choice not in idle_choices:
-                tool_fields = [request.tools, request.tool_choice, request.parallel_tool_calls]
-        field, spec = find_constraint(request, calls_tools=tool_fields is not None)
+            no_calls = ["none"] if request.tools else ["none", "auto"]
+            if request.tool_choice not in no_calls:
+                tool_format = self._chat.tool_format
+                calls = request.tools, request.tool_choice, tool_format, request.parallel_tool_calls
+        field, spec = find_constraint(request, calls_tools=calls is not None)
         try:
-            if field == "tools":
-                return field, _tools_grammar(json.dumps(tool_fields), self._chat.tool_format)
+            if calls is not None:
+                key = "grammar", "tools", json.dumps(calls)
+                return field, cached(key, lambda: Grammar.from_tools(*calls))
             return field, None if spec is None else spec.grammar(self._vocabulary)
         except Error as error:
             raise ApiError(str(error), field) from None
@@ -118,9 +119,3 @@ class Service:
             )
         room = self.context - (0 if self._model.config.is_encoder_decoder else prompt_length)
         return min(wanted or self._settings.default_max_tokens, room)
-
-
-@lru_cache(MAX_GRAMMARS)
-def _tools_grammar(tool_fields: str, tool_format: str) -> Grammar:
-    tools, tool_choice, parallel_tool_calls = json.loads(tool_fields)
-    return Grammar.from_tools(tools, tool_choice, tool_format, parallel_tool_calls)

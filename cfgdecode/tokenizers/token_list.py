@@ -35,6 +35,10 @@ class TokenList:
     eos_token_ids: tuple[int, ...] = ()
     drops_leading_space: bool = False
 
+    @property
+    def memory_bytes(self) -> int:
+        return 56 * len(self.tokens)  # A short bytes object and a pointer to it.
+
     def content(self) -> Hashable:
         return self.tokens, tuple(self.names.items()), self.eos_token_ids, self.drops_leading_space
 
@@ -59,7 +63,7 @@ def read_tokenizer(tokenizer: Any) -> TokenList:
     return replace(found, eos_token_ids=tuple(ends))
 
 
-def edition(tokenizer: Any) -> Hashable:
+def fingerprint(tokenizer: Any) -> Hashable:
     """Changes when `tokenizer` is edited in place, and is much quicker than reading it."""
     tokenizer = _unwrap(tokenizer)
     marks: list[Any] = [

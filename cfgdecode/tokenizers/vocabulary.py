@@ -41,6 +41,13 @@ class Vocabulary(TokenTable):
             size = max(count - 1, *end_ids, *names.values(), 0) + 1
         super().__init__(tokens, end_ids, size, names, drops_leading_space)
         self.token_names = {index: name for name, index in names.items()}
+        self._tables_owner: object = object()  # It lets the cache count shared tables only once.
+        if (
+            isinstance(tokens, Vocabulary)
+            and size == tokens.size
+            and not any(map(tokens.token_bytes, end_ids))
+        ):
+            self._tables_owner = tokens._tables_owner
 
     @classmethod
     def from_tokenizer(
@@ -55,17 +62,22 @@ class Vocabulary(TokenTable):
         """
         found = tokenizer if isinstance(tokenizer, TokenList) else read_tokenizer(tokenizer)
         ends = found.eos_token_ids if eos_token_ids is None else as_token_ids(eos_token_ids)
+        return cls._fit(found, ends, size, Vocabulary(found.tokens))
+
+    @classmethod
+    def _fit(
+        cls, found: TokenList, ends: tuple[int, ...], size: int | None, base: Vocabulary
+    ) -> Self:
+        """Fit `found` to a model's end tokens and width. `base` lends its trie and caches."""
         if not ends:
             raise VocabularyError("no token is known to end a text; pass eos_token_ids=[...]")
-        tokens, names = found.tokens, found.names
+        names = found.names
         if size is not None:
-            text_size = max((i + 1 for i, token in enumerate(tokens) if token), default=0)
-            check_width(size, text_size, ends)
+            check_width(size, base.text_size, ends)
             # Special tokens are often added to a tokenizer without resizing the model.
-            tokens = tokens[:size]
             names = {name: index for name, index in names.items() if index < size}
         return cls(
-            tokens, ends, size, special_tokens=names, drops_leading_space=found.drops_leading_space
+            base, ends, size, special_tokens=names, drops_leading_space=found.drops_leading_space
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -6,7 +6,8 @@ import json
 import pytest
 
 from cfgdecode import Error
-from cfgdecode.hosts.specs import Spec, sized_vocabulary
+from cfgdecode.cache import cached_vocabulary
+from cfgdecode.hosts.specs import Spec
 from cfgdecode.tokenizers.token_list import TokenList
 
 ALPHABET = "<a>1"
@@ -66,7 +67,7 @@ def test_the_same_texts_are_accepted_as_by_xgrammar(root):
     compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo([]), max_threads=1)
     compiled = compiler.compile_structural_tag(spec_of(root).text)
     judge = xgrammar.GrammarMatcher(compiled, terminate_without_stop_token=True)
-    grammar = spec_of(root).grammar(sized_vocabulary(TOKENS, (END,), 258))
+    grammar = spec_of(root).grammar(cached_vocabulary(TOKENS, (END,), 258))
     for length in range(7):
         for text in map("".join, itertools.product(ALPHABET, repeat=length)):
             judge.reset()
