@@ -1,4 +1,7 @@
-"""Mutated grammars must give a `cfgdecode.Error` or a grammar that keeps its promises.
+"""A mutated grammar must raise `GrammarError`, or keep the engine's promises.
+
+The inputs are tiny, so `LimitExceeded` is a failure unless the test has lowered the limit or the
+input holds a huge number.
 
 CFGDECODE_FUZZ_SECONDS makes each test run that long, from the seed CFGDECODE_FUZZ_SEED.
 """
@@ -100,17 +103,27 @@ def mutant(rng, syntax, sources):
     try:
         grammar = getattr(Grammar, f"from_{syntax}")(source, **options)
         return source, grammar, grammar.compile(VOCABULARY)
-    except cfgdecode.Error:
+    except cfgdecode.GrammarError:
         return source, None, None
+    except cfgdecode.LimitExceeded as error:
+        if asks_for_a_huge_count(source):
+            return source, None, None
+        error.add_note(ascii((source, options)))
+        raise
+
+
+def asks_for_a_huge_count(source):
+    return bool(re.search(r"\d{5}|e\+", source))
 
 
 @contextlib.contextmanager
-def told(*notes):
+def told(*notes, may_reach_limit=False):
+    """Attach `notes` to a failure, so that it can be reproduced."""
     try:
         yield
-    except cfgdecode.LimitExceeded:
-        pass
     except BaseException as error:
+        if may_reach_limit and isinstance(error, cfgdecode.LimitExceeded):
+            return
         error.add_note(ascii(notes))
         raise
 
@@ -125,7 +138,7 @@ def test_front_end(syntax):
         rng = random.Random(seed)
         with told(seed):
             source, _, constraint = mutant(rng, syntax, sources)
-        if constraint is None or re.search(r"\d{5}|e\+", source):  # Too long to write out.
+        if constraint is None or asks_for_a_huge_count(source):
             continue
         compiled += 1
         with told(seed, source):
@@ -153,16 +166,18 @@ def test_matcher_calls(monkeypatch):
         monkeypatch.setattr(cfgdecode.limits, "cache_bytes", rng.choice([1 << 18, 1 << 24]))
         syntax = rng.choice(SYNTAXES)
         source, grammar, constraint = mutant(rng, syntax, sources[syntax])
+        is_huge = asks_for_a_huge_count(source)
         sequences = [(constraint.matcher(), [])] if constraint else []
         for _ in range(30 * len(sequences)):
             matcher, history = rng.choice(sequences)
-            monkeypatch.setattr(cfgdecode.limits, "step_work", rng.choice([50, 2000, 500_000]))
-            with told(seed, source):
+            step_work = rng.choice([50, 2000, roomy])
+            monkeypatch.setattr(cfgdecode.limits, "step_work", step_work)
+            with told(seed, source, may_reach_limit=step_work < roomy or is_huge):
                 call(rng, matcher, history, sequences)
                 steps += 1
         monkeypatch.setattr(cfgdecode.limits, "step_work", roomy)
         for matcher, history in sequences:
-            with told(seed, source):
+            with told(seed, source, may_reach_limit=is_huge):
                 fresh = grammar.compile(VOCABULARY).matcher()
                 assert all(map(fresh.advance, history))
                 assert allowed(matcher) == allowed(fresh)

@@ -8,7 +8,7 @@ import re
 import lark
 import pytest
 from oracles import context_free, lark_grammars
-from oracles.walks import allowed, check_against_judge, random_tokens, vocabulary_of
+from oracles.walks import all_texts, allowed, check_against_judge, random_tokens, vocabulary_of
 
 from cfgdecode import Grammar, GrammarError
 
@@ -130,11 +130,17 @@ def test_lark_masks_agree_with_lark(seed, parser, lexer):
         try:
             options = {"ambiguity": "forest"} if parser == "earley" else {}
             judge = lark.Lark(text, parser=parser, lexer=lexer, **options)
-            grammar = Grammar.from_lark(text, parser=parser, lexer=lexer)
-        except (lark.GrammarError, GrammarError):
+        except lark.GrammarError:
             continue
         print(text)
         is_valid = functools.partial(lark_grammars.parses, judge)
+        try:
+            grammar = Grammar.from_lark(text, parser=parser, lexer=lexer)
+        except GrammarError as error:
+            # Lark loads a grammar that has no text, whereas we refuse it.
+            assert "can never finish" in str(error)
+            assert not any(map(is_valid, all_texts(lark_grammars.ALPHABET, 4)))
+            continue
         if check_against_judge(grammar, is_valid, lark_grammars.ALPHABET, rng, 4, tokens=tokens):
             return
 

@@ -8,7 +8,7 @@ from cfgdecode import GrammarError, Vocabulary
 
 
 def random_tokens(rng, alphabet, count=40, longest=4):
-    """Each single byte, then pieces that may split characters; some are spelled twice."""
+    """Every single byte, and pieces that may split a character. A few tokens occur twice."""
     tokens = [bytes([byte]) for byte in sorted(set("".join(alphabet).encode()))]
     while len(tokens) < count:
         text = "".join(rng.choices(alphabet, k=longest + 1)).encode()
@@ -20,7 +20,7 @@ def random_tokens(rng, alphabet, count=40, longest=4):
 
 
 def vocabulary_of(tokens, rng):
-    """A wide one keeps token sets as lists, and a narrow one as bitmaps."""
+    """The size varies because a large vocabulary keeps token sets as lists, not as bitmaps."""
     return Vocabulary(tokens, [len(tokens)], size=len(tokens) + rng.choice([1, 5000]))
 
 
@@ -30,16 +30,20 @@ def allowed(matcher):
     return np.flatnonzero(np.unpackbits(mask.view(np.uint8), bitorder="little")).tolist()
 
 
+def all_texts(alphabet, longest):
+    return [
+        "".join(chars)
+        for length in range(longest + 1)
+        for chars in itertools.product(alphabet, repeat=length)
+    ]
+
+
 def check_against_judge(grammar, is_valid, alphabet, rng, longest=5, walks=4, tokens=None):
     """A forbidden token must begin no short valid text; an allowed one must lead to a valid text.
 
     Returns whether the language has any text.
     """
-    texts = [
-        "".join(chars)
-        for length in range(longest + 1)
-        for chars in itertools.product(alphabet, repeat=length)
-    ]
+    texts = all_texts(alphabet, longest)
     valid = [text.encode() for text in texts if is_valid(text)]
     rest_after = {}
     for data in sorted(valid, key=len):
