@@ -1,11 +1,15 @@
-"""JSON Schema, and through it Python types, lowered to the IR.
+"""Lowers a JSON Schema, or a Python type, to the IR. Read the modules in this order:
 
-Reading order: `lowering` walks the schema and hands each type to `strings`, `numbers`, `arrays`
-or `objects`. Those take a *case*: plain schema objects, its *parts*, that all hold at once. A
-schema without combinators is a case of one part; `logic` turns any other into a union of cases.
+1. `keywords` defines the vocabulary. `document` checks each subschema, with `references` for `$ref`
+   and `mistakes` for input that is not the schema that the user meant.
+2. `terminals/` makes the patterns for strings, numbers and punctuation.
+3. `logic/` turns combinators such as `oneOf` and `not` into a union of cases.
+4. `lowering/` walks the schema and builds the IR.
+5. `python_types/` translates a Pydantic type into a JSON Schema, which then takes the same path.
+
+Two terms are used throughout. A *part* is a schema object of which only the plain keywords count,
+not the combinators. A *case* is a set of JSON types with parts that must all hold at once.
 """
-
-from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
@@ -14,12 +18,10 @@ from typing import Any
 from cfgdecode import ir
 from cfgdecode._core import limits
 from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.schema.diagnosis import no_instance
-from cfgdecode.frontends.schema.document import Document
 from cfgdecode.frontends.schema.keywords import Schema
-from cfgdecode.frontends.schema.lowering import Lowering
+from cfgdecode.frontends.schema.lowering.base import Options
+from cfgdecode.frontends.schema.lowering.walker import lower_schema
 from cfgdecode.frontends.schema.mistakes import schema_in
-from cfgdecode.frontends.schema.references import MayShareSubschemas, copy_for_each_resource
 
 __all__ = ["read_schema"]
 
@@ -34,22 +36,11 @@ def read_schema(
         raise GrammarError(f'key_order must be "required", "declared" or "any", not {key_order!r}')
     if not isinstance(extra_keys, bool):
         raise GrammarError(f"extra_keys must be True or False, not {extra_keys!r}")
-
-    def lower(root: Schema, may_share: bool) -> ir.Node:
-        lowering = Lowering(Document(root, may_share), whitespace, key_order, extra_keys)
-        node = lowering.lower_root(root)
-        if node is ir.NOTHING:
-            raise no_instance(lowering, root)
-        return node
-
     try:
-        loaded, to_value = _load(schema)
-        root = schema_in(loaded)
+        options = Options(whitespace, key_order, extra_keys)
         with limits.shared("compile_work", "the work on the schema's patterns"):
-            try:
-                return lower(root, may_share=not isinstance(schema, str)), to_value
-            except MayShareSubschemas:
-                return lower(copy_for_each_resource(root), may_share=False), to_value
+            loaded, to_value = _load(schema)
+            return lower_schema(schema_in(loaded), not isinstance(schema, str), options), to_value
     except RecursionError:
         raise LimitExceeded(
             "the schema is nested too deeply for Python's recursion limit; move inner schemas "

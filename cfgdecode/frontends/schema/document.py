@@ -4,8 +4,6 @@
 2020-12 form alone. Places are not tracked: a message looks its subschema up by identity.
 """
 
-from __future__ import annotations
-
 import re
 import reprlib
 import warnings

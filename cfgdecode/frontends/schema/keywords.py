@@ -1,7 +1,5 @@
 """The vocabulary of JSON Schema: its types, its keywords, and what each keyword's value must be."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache

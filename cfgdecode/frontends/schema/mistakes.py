@@ -4,8 +4,6 @@ JSON Schema ignores keys that it does not know. A map of fields, or a schema ins
 envelope, would therefore allow any JSON without a word.
 """
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -4,8 +4,6 @@ A plain pointer is followed from the root. The document is indexed only once som
 an anchor, a URI, or a subschema with an `$id` of its own, which changes what `#` means.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin

@@ -3,8 +3,6 @@
 A shape that is not known is refused, because the tool would otherwise lose its arguments.
 """
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Iterable, Mapping

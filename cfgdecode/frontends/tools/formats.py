@@ -1,7 +1,5 @@
 """Tool calls: from a list of tools to a grammar, and from its texts to the calls."""
 
-from __future__ import annotations
-
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping

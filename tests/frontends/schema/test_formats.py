@@ -9,7 +9,7 @@ import pytest
 from schema_checks import check, spell
 
 from cfgdecode import Grammar
-from cfgdecode.frontends.schema.formats import FORMATS
+from cfgdecode.frontends.schema.terminals.formats import FORMATS
 
 EXAMPLES = {
     "date": (["2024-02-29", "2000-02-29"], ["1900-02-29", "2023-04-31", "2023-1-01"]),

@@ -4,12 +4,10 @@ Pydantic's own JSON Schema only describes a type, and leaves out much that is ch
 from the *core schema*, which is what the validator is built from. Whatever in it is not known to be
 enforced is refused, so a new kind or constraint in a later Pydantic cannot slip through.
 
-Reading order: `core` keeps track of what has been enforced, and `translation` walks the tree. It
-hands containers to `containers` and `records`, validator functions to `functions`, and the leaves
-to `scalars`, `text`, `times` and `addresses`.
+Reading order: `core` keeps track of what has been enforced, and `translation` walks the tree. The
+table in `kinds` hands each node to its module: `containers`, `records`, `unions` or `functions` for
+an inner node, and `scalars`, `text`, `times` or `addresses` for a leaf.
 """
-
-from __future__ import annotations
 
 import re
 import reprlib
@@ -20,7 +18,9 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from pydantic import TypeAdapter
 
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.schema.python_types.core import Json, Site, not_a_type
+from cfgdecode.frontends.schema.python_types.builders import Json
+from cfgdecode.frontends.schema.python_types.core import Site, not_a_type
+from cfgdecode.frontends.schema.python_types.kinds import KINDS
 from cfgdecode.frontends.schema.python_types.translation import Translation
 
 __all__ = ["describe_parameters", "read_parameters", "read_type"]
@@ -35,7 +35,7 @@ def read_type(annotation: Any) -> tuple[Json, Callable[[str], Any]]:
     config = getattr(validator.adapter, "_config", None) or {}
     site = Site(annotation.__name__ if isinstance(annotation, type) else "the type", config)
     _refuse_calls(schema, site.place, set())
-    return Translation(config).document(schema, site), validator
+    return Translation(KINDS, config).document(schema, site), validator
 
 
 def read_parameters(source: Any, name: str) -> Json:
@@ -44,7 +44,7 @@ def read_parameters(source: Any, name: str) -> Json:
         return read_type(source)[0]
     with _blaming(source):
         schema = _arguments_of(dict(TypeAdapter(source).core_schema), source)
-    return Translation({}).document(schema, Site(name, {}))
+    return Translation(KINDS, {}).document(schema, Site(name, {}))
 
 
 def describe_parameters(source: Any) -> Json:

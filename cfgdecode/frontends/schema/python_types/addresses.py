@@ -1,12 +1,12 @@
 """URLs, IP addresses and e-mail addresses."""
 
-from __future__ import annotations
-
 import re
 from functools import cache, lru_cache
 
 from cfgdecode import ir
-from cfgdecode.frontends.schema.formats import (
+from cfgdecode.frontends.schema.python_types.builders import Json, any_of, matching, regex
+from cfgdecode.frontends.schema.python_types.core import DISTINCT, Core
+from cfgdecode.frontends.schema.terminals.formats import (
     ESCAPED,
     HEX,
     HOSTNAME,
@@ -14,14 +14,6 @@ from cfgdecode.frontends.schema.formats import (
     IPV4,
     IPV6,
     OCTET,
-)
-from cfgdecode.frontends.schema.python_types.core import (
-    DISTINCT,
-    Core,
-    Json,
-    any_of,
-    matching,
-    regex,
 )
 
 _PORT = r"(?:\d{1,4}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"

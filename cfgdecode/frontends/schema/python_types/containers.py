@@ -1,13 +1,8 @@
 """Lists, tuples, sets and dicts."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from cfgdecode.frontends.schema.python_types.core import DISTINCT, Check, Core, Json, NotJson
-
-if TYPE_CHECKING:
-    from cfgdecode.frontends.schema.python_types.translation import Translation
+from cfgdecode.frontends.schema.python_types.builders import Json
+from cfgdecode.frontends.schema.python_types.core import DISTINCT, Check, Core, NotJson
+from cfgdecode.frontends.schema.python_types.translation import Translation
 
 _ANY = {"type": "any"}
 _COMPOUND = ("model", "dataclass", "tuple", "named-tuple", "frozenset", "frozendict", "call")

@@ -1,18 +1,11 @@
 """One node of a core schema, and an account of which of its constraints have been enforced."""
 
-from __future__ import annotations
-
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from cfgdecode import ir
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.regex.reader import read_regex
-from cfgdecode.frontends.schema.patterns import ReadyPattern
-
-Json = dict[str, Any]
+from cfgdecode.frontends.schema.python_types.builders import Json
 
 BOUNDS = ("gt", "ge", "lt", "le")
 # Our own constraint, on the items of a set and the keys of a dict that has a minimum length:
@@ -126,28 +119,3 @@ def length_keywords(checks: Iterable[Check], keyword: str) -> Json:
             key, tightest = name[:3] + keyword, max if name == "min_length" else min
             bounds[key] = tightest(bounds.get(key, value), value)
     return bounds
-
-
-def all_of(schemas: Iterable[Json]) -> Json:
-    kept = [schema for schema in schemas if schema]
-    return {"allOf": kept} if len(kept) > 1 else kept[0] if kept else {}
-
-
-def any_of(schemas: Iterable[Json]) -> Json:
-    kept = list(schemas)
-    return kept[0] if len(kept) == 1 else {"anyOf": kept}
-
-
-@lru_cache(maxsize=256)
-def regex(source: str) -> ir.Node:
-    return read_regex(source, ecma=True)
-
-
-@lru_cache(maxsize=256)
-def _ready(whole: ir.Node) -> ReadyPattern:
-    return ReadyPattern(whole)
-
-
-def matching(whole: str | ir.Node) -> Json:
-    """The strings that an ECMA-262 regex, or a pattern, matches from end to end."""
-    return {"type": "string", "pattern": _ready(regex(whole) if isinstance(whole, str) else whole)}

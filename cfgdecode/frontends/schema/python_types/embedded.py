@@ -4,21 +4,21 @@ A string is one terminal, so the inner schema's grammar is narrowed to a regular
 their declared order, and recursion stops at a fixed depth.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.schema import read_schema
-from cfgdecode.frontends.schema.python_types.core import Core, Json, matching
+from cfgdecode.frontends.schema.lowering.base import Options
+from cfgdecode.frontends.schema.lowering.walker import lower_schema
+from cfgdecode.frontends.schema.python_types.builders import Json, matching
+from cfgdecode.frontends.schema.python_types.core import Core
 
 MAX_DEPTH = 4
 
 
 def inside_string(core: Core, schema: Json) -> Json:
     try:
-        root = read_schema(schema, "flexible", "declared")[0]
+        root = lower_schema(schema, True, Options("flexible", "declared", True))
         return matching(ir.FullMatch(_Flattening().pattern(root, 0)))
     except GrammarError as error:
         raise core.refuse(str(error)) from None

@@ -1,40 +1,31 @@
 """Validator functions. Pydantic's own are enforced or refused, and a user's are passed over."""
 
-from __future__ import annotations
-
 import inspect
 import math
 import zoneinfo
 from collections.abc import Hashable
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import annotated_types
 from pydantic import ByteSize
 from pydantic_core import SchemaValidator
 
 from cfgdecode.frontends.schema.python_types import addresses, text
+from cfgdecode.frontends.schema.python_types.builders import Json, all_of, any_of, matching
 from cfgdecode.frontends.schema.python_types.core import (
     BOUNDS,
     DISTINCT,
     Check,
     Core,
-    Json,
     NotJson,
     Site,
-    all_of,
-    any_of,
-    matching,
 )
-
-if TYPE_CHECKING:
-    from cfgdecode.frontends.schema.python_types.translation import Translation
+from cfgdecode.frontends.schema.python_types.owners import function_of, is_pydantics, name_of
+from cfgdecode.frontends.schema.python_types.translation import Translation
 
 _LATE = {*BOUNDS, "multiple_of", "min_length", "max_length", "max_digits", "decimal_places"}
 _STRING_STEP = "_apply_constraint_with_incompatibility_info"
 _TRANSPARENT = ("wrap_val", "defaultdict_validator", "forbid_inf_nan_check")
-# A function from these modules of Pydantic is one that a user chose or wrote.
-_FOR_USERS = ("alias_generators", "main", "type_adapter", "_internal._decorators_v1")
 _ALWAYS = {math.isfinite: True, math.isnan: False, math.isinf: False}  # For a JSON number.
 _SEGMENT = r"(?:\.?[\w\-~][\w\-~.]*)"
 _REFUSED = {
@@ -45,47 +36,16 @@ _REFUSED = {
 }
 
 
-def module_of(function: Any) -> str:
-    while isinstance(function, partial):
-        function = function.func
-    return getattr(function, "__module__", None) or ""
-
-
-def _is_pydantics(function: Any) -> bool:
-    module = module_of(function)
-    if module == "ipaddress":  # Pydantic calls these classes itself in strict mode.
-        return isinstance(function, type)
-    package, _, rest = module.partition(".")
-    return package in ("pydantic", "pydantic_core") and rest not in _FOR_USERS
-
-
-def _function_of(schema: Json) -> Any:
-    return schema["function"]["function"] if schema["type"].startswith("function-") else None
-
-
-def _name_of(function: Any) -> str:
-    return str(getattr(getattr(function, "func", function), "__qualname__", function))
-
-
-def reads_input(schema: Json) -> bool:
-    """Whether a user's function gets the input before Pydantic has validated it."""
-    function = _function_of(schema)
-    if function and schema["type"] != "function-after" and not _is_pydantics(function):
-        return True
-    inner = schema.get("schema") or schema.get("json_schema") or schema.get("steps", [None])[0]
-    return bool(inner) and reads_input(inner)
-
-
 def pass_over(translate: Translation, core: Core, function: Any) -> None:
-    if _is_pydantics(function):
-        raise core.refuse(f"Pydantic's {_name_of(function)} cannot be enforced")
+    if is_pydantics(function):
+        raise core.refuse(f"Pydantic's {name_of(function)} cannot be enforced")
     translate.user_functions += 1
 
 
 def validated(translate: Translation, core: Core) -> Json:
     function, inner = core.get("function")["function"], core.get("schema")
     given = core.get("json_schema_input_schema")
-    if _is_pydantics(function):
+    if is_pydantics(function):
         return _pydantics(translate, core, function, inner or {"type": "any"})
     translate.user_functions += 1
     site = core.onward()
@@ -105,25 +65,25 @@ def chain(translate: Translation, core: Core) -> Json:
     first, *steps = core.get("steps")
     site = core.onward()
     for index in reversed(range(len(steps))):
-        step, function = steps[index], _function_of(steps[index])
-        if function and _name_of(function).endswith(_STRING_STEP):
+        step, function = steps[index], function_of(steps[index])
+        if function and name_of(function).endswith(_STRING_STEP):
             late = SchemaValidator(step["schema"]).validate_python
             own = [Check(k, v, late) for k, v in step["schema"].items() if k != "type"]
             site = site._replace(checks=(*own, *site.checks))
         elif step["type"] == "is-instance" and step["cls"] is Hashable:
             site = site._replace(is_hashed=True)
-        elif function and not _is_pydantics(function):
+        elif function and not is_pydantics(function):
             translate.user_functions += 1
             site = _as_hints(site)
-        elif not (function and _name_of(function).endswith(_TRANSPARENT)):
-            earlier = filter(None, map(_function_of, [first, *steps[:index]]))
-            if all(map(_is_pydantics, earlier)):
+        elif not (function and name_of(function).endswith(_TRANSPARENT)):
+            earlier = filter(None, map(function_of, [first, *steps[:index]]))
+            if all(map(is_pydantics, earlier)):
                 raise core.refuse(f"a second validation ({step['type']}) cannot be enforced")
     return translate.needed(first, site)
 
 
 def _pydantics(translate: Translation, core: Core, function: Any, inner: Json) -> Json:
-    name = _name_of(function)
+    name = name_of(function)
     owner, last = name.split(".")[0], name.split(".")[-1]
     keywords = getattr(function, "keywords", {})
     if keywords and keywords.keys() <= _LATE:
@@ -178,7 +138,7 @@ def _predicate(translate: Translation, core: Core, function: Any) -> list[Check]
 
 def _encoded(translate: Translation, core: Core, encoder: Any, inner: Json) -> Json:
     written = translate.needed(inner, core.part())
-    if not _is_pydantics(encoder.decode):
+    if not is_pydantics(encoder.decode):
         translate.user_functions += 1
         core.onward()
         return written

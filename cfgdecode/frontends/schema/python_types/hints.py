@@ -5,8 +5,6 @@ exception is a hint on a function of the user's that reads the input: only the h
 function takes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
@@ -17,8 +15,8 @@ from pydantic_core import PydanticOmit
 
 from cfgdecode.errors import Error
 from cfgdecode.frontends.schema.keywords import KEYWORDS
-from cfgdecode.frontends.schema.python_types.core import Json
-from cfgdecode.frontends.schema.python_types.functions import module_of, reads_input
+from cfgdecode.frontends.schema.python_types.builders import Json
+from cfgdecode.frontends.schema.python_types.owners import module_of, reads_input
 
 Translate = Callable[[Any], Json]
 Hook = Callable[[Any, GetJsonSchemaHandler], Json]

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_core import PydanticOmit, SchemaValidator, ValidationError, core_schema
 
+from cfgdecode.frontends.schema.python_types.builders import Json, all_of
 from cfgdecode.frontends.schema.python_types.containers import check_container
-from cfgdecode.frontends.schema.python_types.core import Core, Json, Site, all_of
-
-if TYPE_CHECKING:
-    from cfgdecode.frontends.schema.python_types.translation import Translation
+from cfgdecode.frontends.schema.python_types.core import Core, Site
+from cfgdecode.frontends.schema.python_types.translation import Translation
 
 Path = list[Any]  # Keys and indexes.
 

@@ -5,8 +5,6 @@ Pydantic's engine which characters each class holds. That way set operations, PO
 folding and the version of Unicode are all the validator's own.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Numbers, booleans, null, and types that list their values."""
 
-from __future__ import annotations
-
 import json
 import math
 import sys
@@ -14,19 +12,10 @@ from typing import Any
 
 from pydantic_core import SchemaValidator
 
-from cfgdecode.frontends.schema.digits import MAX_DIGITS
-from cfgdecode.frontends.schema.python_types.core import (
-    BOUNDS,
-    DISTINCT,
-    Check,
-    Core,
-    Json,
-    NotJson,
-    all_of,
-    any_of,
-    matching,
-)
+from cfgdecode.frontends.schema.python_types.builders import Json, all_of, any_of, matching
+from cfgdecode.frontends.schema.python_types.core import BOUNDS, DISTINCT, Check, Core, NotJson
 from cfgdecode.frontends.schema.python_types.embedded import inside_string
+from cfgdecode.frontends.schema.terminals.digits import MAX_DIGITS
 
 _KEYWORDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 _EXACT = 2**53  # Up to here, a float holds every integer.

@@ -1,7 +1,5 @@
 """Strings, bytes and UUIDs."""
 
-from __future__ import annotations
-
 import re
 import string as letters
 from collections.abc import Callable
@@ -11,20 +9,12 @@ from typing import Any
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.regex.reader import read_regex
-from cfgdecode.frontends.schema.formats import HEX
-from cfgdecode.frontends.schema.patterns import anywhere
-from cfgdecode.frontends.schema.python_types.core import (
-    DISTINCT,
-    Check,
-    Core,
-    Json,
-    all_of,
-    any_of,
-    length_keywords,
-    matching,
-)
+from cfgdecode.frontends.schema.python_types.builders import Json, all_of, any_of, matching
+from cfgdecode.frontends.schema.python_types.core import DISTINCT, Check, Core, length_keywords
 from cfgdecode.frontends.schema.python_types.rust_regex import read_rust_regex, rust_class
-from cfgdecode.frontends.schema.spelling import one_of
+from cfgdecode.frontends.schema.terminals.formats import HEX
+from cfgdecode.frontends.schema.terminals.patterns import anywhere
+from cfgdecode.frontends.schema.terminals.spelling import one_of
 
 PREDICATES = (str.islower, str.isupper, str.isdigit, str.isascii)
 ASCII = r"[\x00-\x7f]*"

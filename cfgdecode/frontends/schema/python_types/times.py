@@ -3,8 +3,6 @@
 Everything is counted in microseconds, which is as fine as Pydantic reads, so bounds are inclusive.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta, timezone
 from fractions import Fraction
@@ -14,18 +12,10 @@ from typing import Any, NamedTuple
 from pydantic_core import SchemaValidator, ValidationError
 
 from cfgdecode import ir
-from cfgdecode.frontends.schema import digits
-from cfgdecode.frontends.schema.formats import DATE, MINUTE
-from cfgdecode.frontends.schema.python_types.core import (
-    BOUNDS,
-    DISTINCT,
-    Check,
-    Core,
-    Json,
-    any_of,
-    matching,
-    regex,
-)
+from cfgdecode.frontends.schema.python_types.builders import Json, any_of, matching, regex
+from cfgdecode.frontends.schema.python_types.core import BOUNDS, DISTINCT, Check, Core
+from cfgdecode.frontends.schema.terminals import digits
+from cfgdecode.frontends.schema.terminals.formats import DATE, MINUTE
 
 _TICK = timedelta(microseconds=1)
 _SECOND = 10**6

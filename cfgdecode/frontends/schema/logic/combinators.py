@@ -7,14 +7,9 @@ split by a schema that it evidently has nothing in common with. So the usual `on
 branches differ in a type or a tag, costs what an `anyOf` does.
 """
 
-from __future__ import annotations
-
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from cfgdecode.frontends.schema.algebra import Algebra
-from cfgdecode.frontends.schema.applicators import conjuncts
-from cfgdecode.frontends.schema.case import Case, union
 from cfgdecode.frontends.schema.document import Document
 from cfgdecode.frontends.schema.keywords import (
     ANY,
@@ -23,87 +18,36 @@ from cfgdecode.frontends.schema.keywords import (
     LOGIC,
     NUMBER,
     OBJECT,
-    STRING,
     Part,
     Schema,
 )
-from cfgdecode.frontends.schema.negation import violations
-from cfgdecode.frontends.schema.overlap import Rivals, find_tags, has_other_tag, possible_types
-from cfgdecode.frontends.schema.strings import read_strings
-from cfgdecode.frontends.schema.values import Enums, type_of
+from cfgdecode.frontends.schema.logic.applicators import conjuncts
+from cfgdecode.frontends.schema.logic.base import Logic
+from cfgdecode.frontends.schema.logic.case import Case, union
+from cfgdecode.frontends.schema.logic.negation import violations
+from cfgdecode.frontends.schema.logic.overlap import Rivals, has_other_tag, possible_types
+from cfgdecode.frontends.schema.logic.values import type_of
 
 _Step = tuple[int, frozenset[int], int]  # A case and a schema.
 
-_MAX_PEEK_DEPTH = 8
 _CASE_COST = 5
 
 
-class Logic:
+class Combinators(Logic):
     def __init__(self, document: Document) -> None:
-        self.document = document
-        self.algebra = Algebra(document)
-        self.enums = Enums(document)
-        self._read: dict[int, tuple[Part, int, int]] = {}
-        self._cases: dict[int, list[Case]] = {}
+        super().__init__(document)
         self._conjuncts: dict[int, list[Schema]] = {}
         self._violations: dict[int, list[tuple[int, Part]]] = {}
         self._inclusions: dict[_Step, list[Case]] = {}
         self._exclusions: dict[_Step, list[Case]] = {}
-        self._tags: dict[tuple[int, frozenset[int]], dict[Hashable, Collection[Hashable]]] = {}
         self._bits: dict[int, int] = {}  # Each schema's place in `Case.implied`.
-        self._unfinished: set[int] = set()  # Schemas whose cases are being worked out.
-        self._applying: set[int] = set()  # Schemas being applied to the value at hand.
-
-    def read(self, schema: Part) -> tuple[Part, int, int]:
-        found = self._read.get(id(schema))
-        if found is None:
-            found = self._read[id(schema)] = self.document.read(schema)
-        return found
-
-    def cases(self, schema: Schema) -> list[Case]:
-        found = self._cases.get(id(schema))
-        if found is None:
-            outer, self._applying = self._applying, set()
-            self._unfinished.add(id(schema))
-            found = self._cases[id(schema)] = self.include([Case()], schema)
-            self._unfinished.discard(id(schema))
-            self._applying = outer
-        return found
-
-    def peek(self, schema: Schema) -> list[Case]:
-        """`cases`, or a case of everything where recursion or depth is in the way."""
-        if id(schema) not in self._cases and (
-            id(schema) in self._unfinished or len(self._unfinished) > _MAX_PEEK_DEPTH
-        ):
-            return [Case()]
-        return self.cases(schema)
-
-    def tags(self, case: Case) -> dict[Hashable, Collection[Hashable]]:
-        key = case.types, case.ids
-        if key not in self._tags:
-            self._tags[key] = dict(find_tags(self, case))
-        return self._tags[key]
-
-    def is_trivial(self, schema: Schema) -> bool:
-        return schema if isinstance(schema, bool) else self.read(schema)[1:] == (ANY, 0)
-
-    def has_string(self, schema: Schema, text: str, generous: bool = False) -> bool:
-        """Whether `text` surely fits `schema`; if `generous`, whether it may."""
-        return any(
-            case.types & STRING
-            and (not case.groups & ENUM or text in self.enums.common(case.parts))
-            and read_strings(self.document, case.parts, generous).has(text)
-            for case in (self.peek(schema) if generous else self.cases(schema))
-        )
 
     def include(self, cases: list[Case], schema: Schema) -> list[Case]:
-        """The values of `cases` that fit `schema`."""
         if isinstance(schema, bool):
             return cases if schema else []
         return union([new for case in cases for new in self._include(case, schema)])
 
     def exclude(self, cases: list[Case], schema: Schema) -> list[Case]:
-        """The values of `cases` that do not fit `schema`."""
         if isinstance(schema, bool):
             return [] if schema else cases
         result = []

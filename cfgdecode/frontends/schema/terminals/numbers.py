@@ -4,8 +4,6 @@ A number must fit both as the decimal that is written and as the float that a pa
 0.99999999999999999999 is below 1, but is read as 1.0.
 """
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Iterator, Sequence
@@ -15,8 +13,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cfgdecode import ir
-from cfgdecode.frontends.schema import digits
-from cfgdecode.frontends.schema.digits import DIGIT, MAX_DIGITS, MINUS, POINT, ZERO
 from cfgdecode.frontends.schema.document import Document
 from cfgdecode.frontends.schema.keywords import (
     FRACTION,
@@ -26,7 +22,9 @@ from cfgdecode.frontends.schema.keywords import (
     NUMBER,
     Part,
 )
-from cfgdecode.frontends.schema.spelling import one_of
+from cfgdecode.frontends.schema.terminals import digits
+from cfgdecode.frontends.schema.terminals.digits import DIGIT, MAX_DIGITS, MINUS, POINT, ZERO
+from cfgdecode.frontends.schema.terminals.spelling import one_of
 
 Bound = tuple[float, bool]  # A lower bound, and whether it is exclusive: greater is tighter.
 

@@ -4,8 +4,6 @@ Schemas are remembered by identity. A recursive schema has finitely many formula
 subschemas, so sharing them is what makes lowering end.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from cfgdecode.frontends.schema.document import Document

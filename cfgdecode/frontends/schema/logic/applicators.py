@@ -1,15 +1,10 @@
 """Restates the keywords that apply a schema to the value itself with `anyOf`, `allOf` and `not`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from cfgdecode.frontends.schema.keywords import ARRAY, OBJECT, Part, Schema
-
-if TYPE_CHECKING:
-    from cfgdecode.frontends.schema.logic import Logic
+from cfgdecode.frontends.schema.logic.base import Logic
 
 _UNEVALUATED = {"unevaluatedProperties": OBJECT, "unevaluatedItems": ARRAY}
 

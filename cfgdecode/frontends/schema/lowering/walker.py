@@ -1,15 +1,9 @@
 """Walks a schema and gives each subschema one node, however often it is referred to."""
 
-from __future__ import annotations
-
-from collections.abc import Container, Sequence
 from functools import cache
 
 from cfgdecode import ir
-from cfgdecode.frontends.schema.arrays import lower_array
-from cfgdecode.frontends.schema.case import Case
 from cfgdecode.frontends.schema.document import Document
-from cfgdecode.frontends.schema.key_order import always_required
 from cfgdecode.frontends.schema.keywords import (
     ANY,
     ANY_OF,
@@ -23,29 +17,40 @@ from cfgdecode.frontends.schema.keywords import (
     Part,
     Schema,
 )
-from cfgdecode.frontends.schema.logic import Logic
-from cfgdecode.frontends.schema.objects import lower_object
-from cfgdecode.frontends.schema.overlap import finite_values
-from cfgdecode.frontends.schema.scalars import either, lower_scalars
-from cfgdecode.frontends.schema.spelling import CANONICAL_STRING, punctuation
-
-Firm = frozenset[str] | None  # The required keys that keep their order, if not all do.
+from cfgdecode.frontends.schema.logic.case import Case
+from cfgdecode.frontends.schema.logic.combinators import Combinators
+from cfgdecode.frontends.schema.logic.overlap import finite_values
+from cfgdecode.frontends.schema.lowering.arrays import lower_array
+from cfgdecode.frontends.schema.lowering.base import Lowering, Options
+from cfgdecode.frontends.schema.lowering.diagnosis import no_instance
+from cfgdecode.frontends.schema.lowering.key_order import OrderedKeys, always_required
+from cfgdecode.frontends.schema.lowering.objects import lower_object
+from cfgdecode.frontends.schema.lowering.scalars import either, lower_scalars
+from cfgdecode.frontends.schema.references import MayShareSubschemas, copy_for_each_resource
+from cfgdecode.frontends.schema.terminals.spelling import CANONICAL_STRING, punctuation
 
 _SUBSCHEMA_COST = 8
 _MAX_DEPTH = 20  # Deeper subschemas wait in a queue, so that nesting does not use up the stack.
 
 
-class Lowering:
-    def __init__(
-        self, document: Document, whitespace: str, key_order: str, extra_keys: bool
-    ) -> None:
-        self.document = document
-        self.logic = Logic(document)
-        self.punctuation = punctuation(whitespace)
-        self.key_order, self.extra_keys = key_order, extra_keys
-        self._bare = _bare_types(whitespace)
+def lower_schema(root: Schema, may_share: bool, options: Options) -> ir.Node:
+    """`may_share` is as for `References`."""
+    try:
+        walker = _Walker(Document(root, may_share), options)
+        node = walker.lower_root(root)
+        if node is ir.NOTHING:
+            raise no_instance(walker.logic, root, lambda s: walker.lower_root(s) is ir.NOTHING)
+        return node
+    except MayShareSubschemas:
+        return lower_schema(copy_for_each_resource(root), False, options)
+
+
+class _Walker(Lowering):
+    def __init__(self, document: Document, options: Options) -> None:
+        super().__init__(document, options)
+        self._bare = _bare_types(options.whitespace)
         self._nodes: dict[int, ir.Node] = {id(True): self._bare[ANY], id(False): ir.NOTHING}
-        self._case_nodes: dict[tuple[int, frozenset[int], Firm], ir.Node] = {}
+        self._case_nodes: dict[tuple[int, frozenset[int], OrderedKeys], ir.Node] = {}
         self._waiting: list[tuple[ir.Rule, Part, int, int]] = []
         self._depth = 0
 
@@ -57,7 +62,6 @@ class Lowering:
         return node
 
     def lower(self, schema: Schema) -> ir.Node:
-        """`ir.NOTHING` if the schema evidently has no instance."""
         node = self._nodes.get(id(schema))
         if node is not None:
             return node
@@ -84,29 +88,6 @@ class Lowering:
         self._nodes[id(schema)] = node
         return node
 
-    def members(
-        self,
-        listed: Sequence[tuple[ir.Node, bool]],
-        unlisted: Sequence[tuple[ir.Node, ir.Node]],
-        low: int,
-        high: int | None,
-        order: str,
-        passable: Container[int] = (),
-    ) -> ir.Node:
-        """At least one entry. Those that are `ir.NOTHING` are left out, if they may be."""
-        kept = [entry for entry in listed if entry[0] is not ir.NOTHING]
-        if len(kept) < len(listed):
-            if (ir.NOTHING, True) in listed:
-                return ir.NOTHING
-            places = [index for index, entry in enumerate(listed) if entry[0] is not ir.NOTHING]
-            passable = {new for new, old in enumerate(places) if old in passable}
-        classes = tuple([entry for entry in unlisted if ir.NOTHING not in entry])
-        low = low if low > 0 else 1
-        if (not classes and low > len(kept)) or (high is not None and low > high):
-            return ir.NOTHING
-        comma = self.punctuation.comma
-        return ir.Members(tuple(kept), classes, comma, low, high, order, passable)
-
     def _follow(self, schema: Part, part: Part) -> ir.Node:
         """Goes along a chain of bare references without recursion."""
         chain = {id(schema)}
@@ -130,24 +111,24 @@ class Lowering:
         if groups == ANY_OF and types == ANY:
             return either([self.lower(branch) for branch in part["anyOf"]])
         cases = self.logic.cases(part)
-        firm = always_required(cases) if self.key_order == "required" else None
-        return either([self._case(case, firm) for case in cases])
+        ordered = always_required(cases) if self.options.key_order == "required" else None
+        return either([self._case(case, ordered) for case in cases])
 
-    def _case(self, case: Case, firm: Firm) -> ir.Node:
-        key = case.types, case.ids, firm
+    def _case(self, case: Case, ordered: OrderedKeys) -> ir.Node:
+        key = case.types, case.ids, ordered
         node = self._case_nodes.get(key)
         if node is None:
-            node = self._plain(case.parts, case.types, case.groups, firm)
+            node = self._plain(case.parts, case.types, case.groups, ordered)
             if case.types & COMPOUND and not isinstance(node, (ir.Terminal, ir.Rule)):
                 node = node if node is ir.NOTHING else ir.Rule("value", node)
             self._case_nodes[key] = node
         return node
 
     def _plain(
-        self, parts: tuple[Part, ...], types: int, groups: int, firm: Firm = None
+        self, parts: tuple[Part, ...], types: int, groups: int, ordered: OrderedKeys = None
     ) -> ir.Node:
         if types == OBJECT == groups:
-            return lower_object(self, parts, firm)
+            return lower_object(self, parts, ordered)
         if types == ARRAY == groups:
             return lower_array(self, parts)
         nodes = lower_scalars(self.logic, parts, types, groups) if types & ~COMPOUND else []
@@ -163,7 +144,7 @@ class Lowering:
                 nodes.append(lower_array(self, parts) if groups & ARRAY else self._bare[ARRAY])
             if types & OBJECT:
                 is_bare = not groups & OBJECT
-                nodes.append(self._bare[OBJECT] if is_bare else lower_object(self, parts, firm))
+                nodes.append(self._bare[OBJECT] if is_bare else lower_object(self, parts, ordered))
         return ir.choice(nodes)
 
 
@@ -179,7 +160,7 @@ def _bare_types(whitespace: str) -> dict[int, ir.Node]:
             "object", marks.object.around(ir.Members((), (entry,), marks.comma, 1), True)
         ),
     }
-    logic = Logic(Document(True))
+    logic = Combinators(Document(True))
     scalars = lower_scalars(logic, (), ANY, 0)
     value.body = ir.choice([*scalars, nodes[ARRAY], nodes[OBJECT]])
     for types in TYPES.values():

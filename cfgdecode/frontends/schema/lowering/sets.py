@@ -4,22 +4,18 @@ The engine keeps the texts of unlisted keys from repeating, so strings and numbe
 spelling each and made such keys. A value that the schema names is a listed entry instead.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.schema.case import Case
 from cfgdecode.frontends.schema.keywords import BOOLEAN, COMPOUND, ENUM, NULL, Part, Schema
-from cfgdecode.frontends.schema.overlap import finite_values
-from cfgdecode.frontends.schema.scalars import scalar_key
-from cfgdecode.frontends.schema.shapes import ArrayShape, Containing
-from cfgdecode.frontends.schema.values import key_of
-
-if TYPE_CHECKING:
-    from cfgdecode.frontends.schema.lowering import Lowering
+from cfgdecode.frontends.schema.logic.case import Case
+from cfgdecode.frontends.schema.logic.overlap import finite_values
+from cfgdecode.frontends.schema.logic.shapes import ArrayShape, Containing
+from cfgdecode.frontends.schema.logic.values import key_of
+from cfgdecode.frontends.schema.lowering.base import Lowering
+from cfgdecode.frontends.schema.lowering.scalars import scalar_key
 
 _PICK_COST = 200
 

@@ -1,11 +1,7 @@
 """The ways in which a value can break the plain keywords of one part."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from cfgdecode.frontends.schema.formats import FORMATS
 from cfgdecode.frontends.schema.keywords import (
     ARRAY,
     NOT_FORMAT,
@@ -20,9 +16,8 @@ from cfgdecode.frontends.schema.keywords import (
     Part,
     Schema,
 )
-
-if TYPE_CHECKING:
-    from cfgdecode.frontends.schema.logic import Logic
+from cfgdecode.frontends.schema.logic.base import Logic
+from cfgdecode.frontends.schema.terminals.formats import FORMATS
 
 _OPPOSITES = {
     "minimum": (NUMBER, "exclusiveMaximum"),

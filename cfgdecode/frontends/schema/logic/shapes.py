@@ -1,9 +1,7 @@
 """What the array keywords, or the object keywords, of several parts say together."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from cfgdecode.frontends.schema.keywords import (
     NOT_UNIQUE,
@@ -13,10 +11,8 @@ from cfgdecode.frontends.schema.keywords import (
     Schema,
     count_bounds,
 )
-from cfgdecode.frontends.schema.strings import read_pattern
-
-if TYPE_CHECKING:
-    from cfgdecode.frontends.schema.logic import Logic
+from cfgdecode.frontends.schema.logic.base import Logic
+from cfgdecode.frontends.schema.terminals.strings import read_pattern
 
 
 class Containing(NamedTuple):

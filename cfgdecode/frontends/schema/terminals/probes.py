@@ -1,13 +1,11 @@
 """Questions about patterns that the engine answers while a schema is read."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 from cfgdecode import ir
 from cfgdecode._core import Constraint, byte_vocabulary
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.schema.spelling import NULL, quote
+from cfgdecode.frontends.schema.terminals.spelling import NULL, quote
 
 
 class Probe:

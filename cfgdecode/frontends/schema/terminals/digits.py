@@ -1,7 +1,5 @@
 """Patterns for the decimal spellings of the numbers in an inclusive range that is not negative."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from fractions import Fraction

@@ -1,21 +1,16 @@
 """Lowers objects to `ir.Members`: named properties are listed, and classes of keys are unlisted."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterator, Sequence
 from itertools import product
-from typing import TYPE_CHECKING
 
 from cfgdecode import ir
-from cfgdecode.frontends.schema import spelling
-from cfgdecode.frontends.schema.key_order import has_one_order
-from cfgdecode.frontends.schema.keys import ALL_KEYS, KeyClass, key_classes
 from cfgdecode.frontends.schema.keywords import SOME_PROPERTY, Part, Schema
-from cfgdecode.frontends.schema.scalars import scalar_key
-from cfgdecode.frontends.schema.shapes import ObjectShape
-
-if TYPE_CHECKING:
-    from cfgdecode.frontends.schema.lowering import Firm, Lowering
+from cfgdecode.frontends.schema.logic.shapes import ObjectShape
+from cfgdecode.frontends.schema.lowering.base import Lowering
+from cfgdecode.frontends.schema.lowering.key_order import OrderedKeys, has_one_order
+from cfgdecode.frontends.schema.lowering.keys import ALL_KEYS, KeyClass, key_classes
+from cfgdecode.frontends.schema.lowering.scalars import scalar_key
+from cfgdecode.frontends.schema.terminals import spelling
 
 Unlisted = tuple[ir.Node, ir.Node]
 
@@ -23,24 +18,26 @@ _VARIANT_COST = 30
 _ABOUT_OTHER_KEYS = ("additionalProperties", "unevaluatedProperties", "propertyNames")
 
 
-def lower_object(lowering: Lowering, parts: Sequence[Part], firm: Firm = None) -> ir.Node:
+def lower_object(lowering: Lowering, parts: Sequence[Part], ordered: OrderedKeys = None) -> ir.Node:
     shape = ObjectShape(lowering.logic, parts)
     if shape.is_miscounted():
         return ir.NOTHING
-    return _Object(lowering, shape, firm).lower()
+    return _Object(lowering, shape, ordered).lower()
 
 
 class _Object:
     __slots__ = ("_keys", "_lowering", "_named", "_order", "_passable", "_shape")
 
-    def __init__(self, lowering: Lowering, shape: ObjectShape, firm: Firm) -> None:
+    def __init__(self, lowering: Lowering, shape: ObjectShape, ordered: OrderedKeys) -> None:
         self._lowering, self._shape = lowering, shape
         self._named = shape.named()
         lowering.document.spend(2 * len(self._named), shape.parts[-1])
-        self._order = lowering.key_order if has_one_order(shape.parts, self._named) else "any"
+        self._order = (
+            lowering.options.key_order if has_one_order(shape.parts, self._named) else "any"
+        )
         self._passable: Container[int] = ()
-        if firm is not None:
-            self._passable = {i for i, name in enumerate(self._named) if name not in firm}
+        if ordered is not None:
+            self._passable = {i for i, name in enumerate(self._named) if name not in ordered}
         self._keys = tuple(map(spelling.key, self._named))
 
     def lower(self) -> ir.Node:
@@ -57,7 +54,7 @@ class _Object:
 
     def _key_classes(self) -> list[KeyClass]:
         logic, shape = self._lowering.logic, self._shape
-        if self._lowering.extra_keys or not self._can_go_without_extra_keys():
+        if self._lowering.options.extra_keys or not self._can_go_without_extra_keys():
             return key_classes(logic, shape)
         if not shape.has_patterns:
             return []

@@ -1,7 +1,5 @@
 """JSON values inside schemas: their types, their equality, and the values that enums leave."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 

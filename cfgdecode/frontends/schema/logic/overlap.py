@@ -3,15 +3,12 @@
 A proof that is missed costs only size, or at worst a refusal: the engine prunes what is dead.
 """
 
-from __future__ import annotations
-
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from cfgdecode.frontends.schema.case import Case
 from cfgdecode.frontends.schema.keywords import (
     ARRAY,
     BOOLEAN,
@@ -26,13 +23,12 @@ from cfgdecode.frontends.schema.keywords import (
     STRING,
     Part,
 )
-from cfgdecode.frontends.schema.numbers import read_numbers
-from cfgdecode.frontends.schema.shapes import ArrayShape, ObjectShape
-from cfgdecode.frontends.schema.strings import read_strings
-from cfgdecode.frontends.schema.values import key_of, type_of
-
-if TYPE_CHECKING:
-    from cfgdecode.frontends.schema.logic import Logic
+from cfgdecode.frontends.schema.logic.base import Logic, Tags
+from cfgdecode.frontends.schema.logic.case import Case
+from cfgdecode.frontends.schema.logic.shapes import ArrayShape, ObjectShape
+from cfgdecode.frontends.schema.logic.values import key_of, type_of
+from cfgdecode.frontends.schema.terminals.numbers import read_numbers
+from cfgdecode.frontends.schema.terminals.strings import read_strings
 
 _ATOMS = {key_of(value): value for value in (None, True, False)}
 _PAIR_COST = 30
@@ -75,7 +71,7 @@ def possible_types(logic: Logic, case: Case, changed: int) -> int:
 
 def has_other_tag(logic: Logic, case: Case, part: Part) -> bool:
     """Whether `part` lists values for a tag of `case`, and none that the tag can have."""
-    for name, keys in logic.tags(case).items():
+    for name, keys in tags(logic, case).items():
         schema = part["properties"].get(name)
         if isinstance(schema, dict):
             tag, _, groups = logic.read(schema)
@@ -124,10 +120,10 @@ class Rivals:
 
     def __init__(self, logic: Logic, options: list[tuple[int, Case]]) -> None:
         self._options = options
-        tags = [logic.tags(case) for _, case in options]
-        spread = Counter(name for name, _ in {(n, k) for t in tags for n in t for k in t[n]})
+        found = [tags(logic, case) for _, case in options]
+        spread = Counter(name for name, _ in {(n, k) for t in found for n in t for k in t[n]})
         best = max(spread, key=lambda name: (spread[name], str(name)), default=_WHOLE_VALUE)
-        self._keys = [own.get(best) for own in tags]
+        self._keys = [own.get(best) for own in found]
         self._untagged = [position for position, keys in enumerate(self._keys) if keys is None]
         self._by_key: dict[Hashable, list[int]] = {}
         for position, keys in enumerate(self._keys):
@@ -150,13 +146,21 @@ class Rivals:
                 yield branch
 
 
-def find_tags(logic: Logic, case: Case) -> Iterator[tuple[Hashable, Collection[Hashable]]]:
-    """The value of `case`, or else each required property, if it is one of a few; and of which."""
-    if case.groups & ENUM:
-        yield _WHOLE_VALUE, logic.enums.common(case.parts)
-    elif case.types == OBJECT:
-        shape = ObjectShape(logic, case.parts)
-        for name in shape.required:
-            values = logic.peek(shape.value_of(name, generous=True))
-            if all(value.groups & ENUM for value in values):
-                yield name, {key for value in values for key in logic.enums.common(value.parts)}
+def tags(logic: Logic, case: Case) -> Tags:
+    """The required properties of `case` that are enums, each with the values that it can have.
+
+    If the case is an enum itself, its one tag is `_WHOLE_VALUE`.
+    """
+    key = case.types, case.ids
+    if key not in logic.known_tags:
+        found: Tags = {}
+        if case.groups & ENUM:
+            found[_WHOLE_VALUE] = logic.enums.common(case.parts)
+        elif case.types == OBJECT:
+            shape = ObjectShape(logic, case.parts)
+            for name in shape.required:
+                values = logic.peek(shape.value_of(name, generous=True))
+                if all(value.groups & ENUM for value in values):
+                    found[name] = {k for value in values for k in logic.enums.common(value.parts)}
+        logic.known_tags[key] = found
+    return logic.known_tags[key]

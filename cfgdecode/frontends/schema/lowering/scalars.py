@@ -1,21 +1,22 @@
 """Lowers the strings, numbers, booleans and null of a case to terminals."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cfgdecode import ir
-from cfgdecode.frontends.schema import spelling
-from cfgdecode.frontends.schema.case import Case
 from cfgdecode.frontends.schema.keywords import BOOLEAN, COMPOUND, ENUM, NULL, NUMBER, STRING, Part
-from cfgdecode.frontends.schema.numbers import Numbers, lower_numbers, number_terminal, spell_number
-from cfgdecode.frontends.schema.overlap import finite_values
-from cfgdecode.frontends.schema.strings import read_strings, string_terminal
-
-if TYPE_CHECKING:
-    from cfgdecode.frontends.schema.logic import Logic
+from cfgdecode.frontends.schema.logic.base import Logic
+from cfgdecode.frontends.schema.logic.case import Case
+from cfgdecode.frontends.schema.logic.overlap import finite_values
+from cfgdecode.frontends.schema.terminals import spelling
+from cfgdecode.frontends.schema.terminals.numbers import (
+    Numbers,
+    lower_numbers,
+    number_terminal,
+    spell_number,
+)
+from cfgdecode.frontends.schema.terminals.strings import read_strings, string_terminal
 
 _ENUM_NAME = "one of the listed values"
 _WORDS = {None: "null", True: "true", False: "false"}

@@ -1,11 +1,11 @@
 """The order of an object's keys, where several subschemas have a say in it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
-from cfgdecode.frontends.schema.case import Case
 from cfgdecode.frontends.schema.keywords import OBJECT, Part
+from cfgdecode.frontends.schema.logic.case import Case
+
+OrderedKeys = frozenset[str] | None  # The required keys that keep their order; None if all do.
 
 
 def has_one_order(parts: Sequence[Part], names: Collection[str]) -> bool:
@@ -17,7 +17,7 @@ def has_one_order(parts: Sequence[Part], names: Collection[str]) -> bool:
     return not lists or [name for name in names if name in declared] in lists
 
 
-def always_required(cases: list[Case]) -> frozenset[str] | None:
+def always_required(cases: list[Case]) -> OrderedKeys:
     """If `cases` are alternatives that add to one list of properties, the keys that all require.
 
     A key that only some alternatives require must not hold the others back. Otherwise a model that

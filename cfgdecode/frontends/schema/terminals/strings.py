@@ -1,7 +1,5 @@
 """What the string keywords of several parts leave, and its pattern."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations, product
@@ -9,9 +7,7 @@ from typing import NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.schema import spelling
 from cfgdecode.frontends.schema.document import Document
-from cfgdecode.frontends.schema.formats import FORMATS, format_pattern
 from cfgdecode.frontends.schema.keywords import (
     NOT_ENUM,
     NOT_FORMAT,
@@ -19,8 +15,10 @@ from cfgdecode.frontends.schema.keywords import (
     Part,
     count_bounds,
 )
-from cfgdecode.frontends.schema.patterns import Pattern, ReadyPattern, search_pattern
-from cfgdecode.frontends.schema.probes import Probe
+from cfgdecode.frontends.schema.terminals import spelling
+from cfgdecode.frontends.schema.terminals.formats import FORMATS, format_pattern
+from cfgdecode.frontends.schema.terminals.patterns import Pattern, ReadyPattern, search_pattern
+from cfgdecode.frontends.schema.terminals.probes import Probe
 
 _NO_TEXTS: frozenset[str] = frozenset()
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from cfgdecode import ir
 from cfgdecode.frontends.regex.reader import read_regex
-from cfgdecode.frontends.schema.probes import Probe
-from cfgdecode.frontends.schema.spelling import canonical_chars, quote, quoted
+from cfgdecode.frontends.schema.terminals.probes import Probe
+from cfgdecode.frontends.schema.terminals.spelling import canonical_chars, quote, quoted
 
 _START, _END = 0, -1
 _SERIALS = count()

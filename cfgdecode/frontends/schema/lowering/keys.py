@@ -1,17 +1,12 @@
 """Divides the keys that no part names into classes, each of which has one schema for its values."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from cfgdecode.frontends.schema.case import Case
 from cfgdecode.frontends.schema.keywords import SOME_PROPERTY, STRING, Schema
-from cfgdecode.frontends.schema.shapes import ObjectShape
-from cfgdecode.frontends.schema.strings import read_pattern
-
-if TYPE_CHECKING:
-    from cfgdecode.frontends.schema.logic import Logic
+from cfgdecode.frontends.schema.logic.base import Logic
+from cfgdecode.frontends.schema.logic.case import Case
+from cfgdecode.frontends.schema.logic.shapes import ObjectShape
+from cfgdecode.frontends.schema.terminals.strings import read_pattern
 
 _CLASS_COST = 200  # A class is a product automaton, which each further pattern doubles.
 ALL_KEYS = [Case(STRING)]

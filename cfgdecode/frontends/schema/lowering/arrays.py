@@ -1,18 +1,13 @@
 """Lowers arrays: positions, counts and `contains`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import TYPE_CHECKING
 
 from cfgdecode import ir
 from cfgdecode.frontends.schema.keywords import Part, Schema
-from cfgdecode.frontends.schema.sets import distinct_items
-from cfgdecode.frontends.schema.shapes import ArrayShape, Containing
-
-if TYPE_CHECKING:
-    from cfgdecode.frontends.schema.lowering import Lowering
+from cfgdecode.frontends.schema.logic.shapes import ArrayShape, Containing
+from cfgdecode.frontends.schema.lowering.base import Lowering
+from cfgdecode.frontends.schema.lowering.sets import distinct_items
 
 Counts = tuple[int, ...]
 

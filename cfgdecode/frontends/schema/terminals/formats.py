@@ -5,13 +5,11 @@ string that must have the format matches the `narrow` one, and a string that mus
 avoids the `wide` one. Either way the output is valid.
 """
 
-from __future__ import annotations
-
 import string
 from functools import cache
 from typing import NamedTuple
 
-from cfgdecode.frontends.schema.patterns import Pattern, search_pattern
+from cfgdecode.frontends.schema.terminals.patterns import Pattern, search_pattern
 
 
 class Format(NamedTuple):

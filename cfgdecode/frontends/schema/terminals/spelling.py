@@ -5,8 +5,6 @@ has met before. A *canonical* string is spelled as `json.dumps(text, ensure_asci
 That gives each value one text, so that texts can be compared in place of values.
 """
 
-from __future__ import annotations
-
 from functools import cache, lru_cache
 from json.encoder import encode_basestring
 

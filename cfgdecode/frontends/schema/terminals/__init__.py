@@ -1,0 +1,3 @@
+"""Patterns for JSON's tokens: `spelling` has the fixed ones, `numbers` builds on `digits`, and
+`strings` builds on `patterns`, `formats` and `probes`.
+"""
