@@ -18,7 +18,7 @@ else:
 core = Extension(
     "cfgdecode._core",
     ["ext/_core.pyx"],
-    depends=sorted(glob("ext/*.pyx")),
+    depends=sorted(glob("ext/**/*.pyx", recursive=True)),
     language="c++",
     define_macros=[("CFGDECODE_CHECKED", str(int(CHECKED)))],
     extra_compile_args=compile_flags,

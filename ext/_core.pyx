@@ -1,54 +1,56 @@
-# The engine, as one extension. The parts are listed in reading order.
+# The engine, compiled as one extension so that calls between its parts can be inlined.
+# The parts are listed in reading order. docs/engine.md has the overview and a glossary.
 
-# Containers
-include "limits.pyx"
-include "tables.pyx"
-include "bytesets.pyx"
+# Limits and containers.
+include "base/ids.pyx"
+include "base/limits.pyx"
+include "base/tables.pyx"
+include "base/bits.pyx"
+include "base/bytesets.pyx"
 
-# Terminals
-include "regexes.pyx"
-include "attributes.pyx"
-include "derivatives.pyx"
-include "priority.pyx"
-include "automaton.pyx"
-include "multiples.pyx"
-include "words.pyx"
+# Terminals: regular expressions over bytes, run as a lazy automaton.
+include "regex/regexes.pyx"
+include "regex/attributes.pyx"
+include "regex/derivatives.pyx"
+include "regex/priority.pyx"
+include "regex/automaton.pyx"
+include "regex/multiples.pyx"
+include "regex/words.pyx"
+include "regex/loader.pyx"
 
-# Terminals against tokens, shared by all grammars of a vocabulary
-include "plain_text.pyx"
-include "trie.pyx"
-include "pieces.pyx"
-include "frontiers.pyx"
-include "walker.pyx"
-include "counted.pyx"
-include "neighbours.pyx"
-include "vocabulary.pyx"
+# Which tokens fit a terminal. All the grammars of a vocabulary share these results.
+include "tokens/plain_text.pyx"
+include "tokens/trie.pyx"
+include "tokens/pieces.pyx"
+include "tokens/frontiers.pyx"
+include "tokens/walker.pyx"
+include "tokens/counted.pyx"
+include "tokens/neighbours.pyx"
+include "tokens/vocabulary.pyx"
 
-# Rules
-include "positions.pyx"
-include "members.pyx"
-include "lookahead_cycles.pyx"
-include "recursion.pyx"
-include "viability.pyx"
-include "follow.pyx"
+# Rules, and the passes over them when a grammar is loaded.
+include "rules/positions.pyx"
+include "rules/members.pyx"
+include "rules/lookahead_cycles.pyx"
+include "rules/recursion.pyx"
+include "rules/viability.pyx"
+include "rules/follow.pyx"
+include "rules/loader.pyx"
 
-# From the IR
-include "patterns.pyx"
-include "rules.pyx"
+# The two parsers, and the masks of their states.
+include "parser/parser.pyx"
+include "parser/earley/summaries.pyx"
+include "parser/earley/earley.pyx"
+include "parser/lalr/table.pyx"
+include "parser/lalr/lookaheads.pyx"
+include "parser/lalr/exits.pyx"
+include "parser/lalr/labels.pyx"
+include "parser/lalr/summaries.pyx"
+include "parser/lalr/lalr.pyx"
+include "parser/completion.pyx"
 
-# Parsers and their masks
-include "parser.pyx"
-include "summaries.pyx"
-include "earley.pyx"
-include "lalr_table.pyx"
-include "lalr_lookaheads.pyx"
-include "lalr_exits.pyx"
-include "lalr_labels.pyx"
-include "lalr_summaries.pyx"
-include "lalr.pyx"
-
-# The public classes
-include "completion.pyx"
-include "history.pyx"
-include "matcher.pyx"
-include "scores.pyx"
+# What Python sees.
+include "api/history.pyx"
+include "api/printer.pyx"
+include "api/matcher.pyx"
+include "api/scores.pyx"

@@ -8,7 +8,7 @@ import pytest
 import cfgdecode
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 HOSTED = {"server.md", "llama-cpp.md"}  # These need a host, whose own tests make the same calls.
 
 

@@ -1,4 +1,4 @@
-"""Questions about a graph of rules. Every walk keeps its own stack, since users set the depth."""
+"""Questions about a graph of rules. Every walk keeps its own stack, since a grammar can be deep."""
 
 from __future__ import annotations
 

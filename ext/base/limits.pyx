@@ -1,0 +1,170 @@
+# Bounds on work, nesting and memory, so that no grammar can hang or exhaust the process.
+#
+# The engine holds the GIL from the start of a call to its end. That is what lets threads share
+# tables without locks, and lets one global count the work of the call in progress.
+
+cimport cython
+from cpython.contextvars cimport get_value
+from cpython.exc cimport PyErr_CheckSignals, PyErr_SetInterrupt
+from libc.stdint cimport int64_t
+
+from contextlib import nullcontext
+from contextvars import ContextVar
+
+from cfgdecode.errors import LimitExceeded
+
+cdef extern from "Python.h":
+    int PyOS_InterruptOccurred()
+
+cdef enum:
+    WORK_BETWEEN_CHECKS = 1 << 18
+    WORK_OF_A_CALL = 16  # What even a call that finds everything cached takes from an allowance.
+    MAX_NESTING = 1000  # Bounds every recursion here to a fraction of a thread's stack.
+
+
+@cython.final
+cdef class Limits:
+    """What one grammar or step may cost, for the whole process. See docs/limits.md."""
+
+    cdef public int64_t compile_work, step_work, cache_bytes
+    cdef public int64_t text_length, nesting, lark_text_length, lark_alternatives
+    cdef public int64_t schema_length, schema_work
+
+    def __init__(self):
+        self.compile_work = 50_000_000
+        self.step_work = 40_000_000
+        self.cache_bytes = 32 << 20
+        self.text_length = 4_000_000
+        self.schema_length = 20_000_000
+        self.lark_text_length = 500_000
+        self.lark_alternatives = 50_000
+        self.nesting = 5_000
+        self.schema_work = 1_000_000
+
+    def check(self, str name, amount, str what):
+        if amount > getattr(self, name):
+            raise self.exceeded(name, what)
+
+    def shared(self, str name, str what):
+        """A `with` block in which all of this thread's calls together get the work limit `name`."""
+        cdef Allowance outer = get_value(CURRENT_ALLOWANCE)
+        return Allowance(name, what) if outer is None or outer.name != name else nullcontext()
+
+    def spend(self, int64_t work):
+        """Count work that Python code does inside a `shared` block."""
+        start_work(True)
+        spend(work)
+
+    def exceeded(self, str name, str what):
+        return LimitExceeded(
+            f"{what} is over the limit of {getattr(self, name):,}; "
+            f"raise cfgdecode.limits.{name} to allow it"
+        )
+
+
+cdef Limits LIMITS = Limits()
+limits = LIMITS
+
+cdef int64_t work_until_check = 0
+cdef int64_t work_after_check = 0
+cdef bint compiling = False
+cdef object CURRENT_ALLOWANCE = ContextVar("allowance", default=None)
+cdef int open_allowances = 0  # In all threads. Calls look for their own only if there is any.
+cdef Allowance charged = None  # The allowance that the counters above were taken from.
+
+
+@cython.final
+@cython.internal
+cdef class Allowance:
+    cdef str name, what
+    cdef int64_t left
+    cdef object outer
+
+    def __cinit__(self, str name, str what):
+        self.name, self.what, self.left = name, what, getattr(LIMITS, name)
+
+    def __enter__(self):
+        global open_allowances
+        self.outer = CURRENT_ALLOWANCE.set(self)
+        open_allowances += 1
+
+    def __exit__(self, *exception):
+        global open_allowances, charged
+        CURRENT_ALLOWANCE.reset(self.outer)
+        open_allowances -= 1
+        if charged is self:
+            charged = None
+
+
+cdef inline int start_work(bint compile) except -1:
+    global compiling
+    compiling = compile
+    if cython.unlikely(open_allowances):
+        return start_shared_work()
+    allow_work(LIMITS.compile_work if compile else LIMITS.step_work)
+    return 0
+
+
+cdef inline void allow_work(int64_t allowed) noexcept:
+    global work_until_check, work_after_check
+    work_until_check = min(allowed, WORK_BETWEEN_CHECKS)
+    work_after_check = allowed - work_until_check
+
+
+cdef int start_shared_work() except -1:
+    """Settle the account of the call before, whichever thread made it, and open this call's."""
+    global charged
+    if charged is not None:
+        charged.left = work_after_check + work_until_check
+    charged = get_value(CURRENT_ALLOWANCE)
+    if charged is None:
+        allow_work(LIMITS.compile_work if compiling else LIMITS.step_work)
+        return 0
+    allow_work(charged.left)
+    return spend(WORK_OF_A_CALL)
+
+
+cdef inline int spend(int64_t work) except -1:
+    """Count work. This may raise, so call it only where every table is consistent."""
+    global work_until_check
+    work_until_check -= work
+    return check_work() if cython.unlikely(work_until_check < 0) else 0
+
+
+cdef int check_work() except -1:
+    if PyOS_InterruptOccurred():
+        # A Python handler may let another thread into these tables, so the call cannot resume.
+        PyErr_SetInterrupt()
+        PyErr_CheckSignals()
+        raise LimitExceeded("the work was interrupted")
+    cdef int64_t left = work_after_check + work_until_check
+    if left < 0 and charged is not None:
+        raise LIMITS.exceeded(charged.name, charged.what)
+    if left < 0:
+        start_work(compiling)  # A compile in another thread may be between two of its calls.
+        if compiling:
+            raise LIMITS.exceeded("compile_work", "the work of compiling")
+        raise LIMITS.exceeded("step_work", "the work of one step")
+    allow_work(left)
+    return 0
+
+
+cdef inline int check_nesting(int depth) except -1:
+    if cython.unlikely(depth > MAX_NESTING):
+        raise LimitExceeded(
+            f"a rule or a regular expression is nested more than {MAX_NESTING:,} levels deep"
+        )
+    return 0
+
+
+@cython.final
+@cython.internal
+cdef class Meter:
+    """The bytes held by a group of tables that are dropped together."""
+
+    cdef int64_t bytes
+    # Twice what a fresh group needed. With a smaller budget, every call would renew the group.
+    cdef int64_t least_budget
+
+    cdef inline bint is_over_budget(self) noexcept:
+        return self.bytes > LIMITS.cache_bytes and self.bytes > self.least_budget

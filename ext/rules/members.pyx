@@ -1,0 +1,300 @@
+# Positions inside an `ir.Members`: entries that each come at most once, between separators.
+#
+# A position has the set of listed entries that are used up. It is the parser that keeps unlisted
+# keys from repeating. Here they are only counted, so that no separator follows the last of them.
+#
+# An object with n optional keys has 2**n such sets, so most texts reach positions that are new.
+# Making one must therefore be cheap: the keys that may come next are offered as a trie, a few
+# branches at a time, and the position after an entry is made only once its key has been read.
+
+from libc.stdint cimport int32_t, int64_t
+from libcpp.algorithm cimport sort
+from libcpp.string cimport string
+from libcpp.utility cimport pair
+from libcpp.vector cimport vector
+
+cdef enum:  # The orders of `ir.Members`.
+    DECLARED_ORDER
+    REQUIRED_ORDER
+    ANY_ORDER
+
+cdef struct Listed:
+    PositionId entry
+    bint is_required
+    bint holds_back  # Whether later entries must wait for this one.
+
+cdef struct Unlisted:
+    PositionId entry
+    int32_t key_texts  # How many texts its key has.
+
+ctypedef pair[string, int32_t] ListedKey  # The literal text that begins an entry, and its index.
+
+cdef struct Collection:
+    vector[Listed] listed
+    vector[ListedKey] keys  # Sorted. An entry that begins with no literal has an empty key.
+    vector[Unlisted] unlisted
+    PositionId separator
+    int32_t low, high, order
+
+cdef struct Progress:  # What is left to write after a NEXT_MEMBER or an opening MEMBERS position.
+    PositionId position
+    int32_t last_allowed  # No listed entry with a higher index may come next.
+    int32_t required_count
+    int64_t required_length  # With one separator for each.
+
+
+cdef inline Collection* collection_of(Positions ps, Position* node) noexcept:
+    return &ps.collections[node.of.members.collection]
+
+
+cdef inline bint is_used_up(Positions ps, Position* node, int32_t index) noexcept:
+    cdef IdList* used = ps.lists.at(node.of.members.used)
+    return index // 32 < used.count and has_bit(used.items, index)
+
+
+cdef int32_t unlisted_left(Positions ps, Position* node, int32_t* shortest) noexcept:
+    """How many more unlisted entries there can be. `shortest` is set to the least length of one."""
+    cdef Unlisted unlisted
+    cdef int32_t texts = 0
+    shortest[0] = INFINITE
+    for unlisted in collection_of(ps, node).unlisted:
+        if ps.at(unlisted.entry).shortest != INFINITE:
+            shortest[0] = min(shortest[0], ps.at(unlisted.entry).shortest)
+            texts = add_lengths(texts, unlisted.key_texts)
+    return lowered(texts, node.of.members.unlisted_count)
+
+
+cdef int measure_members(Positions ps, Position* node, Position* made) except -1:
+    cdef Collection* members = collection_of(ps, node)
+    cdef Unlisted unlisted
+    cdef int32_t count = node.of.members.count, length = 0, entries = 0, i, spare_length
+    cdef int32_t spares = unlisted_left(ps, node, &spare_length)
+    cdef int32_t due = max(members.low - count, <int32_t>(node.kind == NEXT_MEMBER))
+    cdef bint follows_entry = node.kind == MEMBERS and count > 0
+    cdef Ids optional
+    spend(members.listed.size() // 8)
+    for i in range(<int32_t>members.listed.size()):
+        if not is_used_up(ps, node, i):
+            ps.absorb(made, members.listed[i].entry)
+            if members.listed[i].is_required:
+                length = add_lengths(length, ps.at(members.listed[i].entry).shortest)
+                entries += 1
+            elif entries < due:
+                keep_shortest(optional, ps.at(members.listed[i].entry).shortest, due)
+    for unlisted in members.unlisted:
+        ps.absorb(made, unlisted.entry)
+    if entries < due:
+        sort(optional.begin(), optional.end())
+        for i in optional:
+            if entries < due and (i <= spare_length or due - entries > spares):
+                length, entries = add_lengths(length, i), entries + 1
+        if due - entries > spares:
+            length = INFINITE
+        length, entries = add_lengths(length, times_length(due - entries, spare_length)), due
+    cdef Position* separator = ps.at(members.separator)
+    cdef int32_t separators = max(entries - 1 + follows_entry, 0)
+    length = add_lengths(length, times_length(separators, separator.shortest))
+    made.shortest = length if count + entries <= members.high else INFINITE
+    made.guarded |= separator.guarded
+    if follows_entry:
+        made.first = NO_BYTES if separator.shortest else made.first
+        made.first = ps.rx.bytes.join(separator.first, made.first)
+    return 0
+
+
+cdef inline int keep_shortest(Ids& lengths, int32_t length, int32_t wanted) except -1:
+    """Nearly always only one length is wanted, and then there is no need to keep the others."""
+    if wanted == 1 and not lengths.empty():
+        lengths[0] = min(lengths[0], length)
+    else:
+        lengths.push_back(length)
+    return 0
+
+
+cdef Progress progress_at(Positions ps, PositionId id) noexcept:
+    cdef Position* node = ps.at(id)
+    cdef Collection* members = collection_of(ps, node)
+    cdef Progress progress = Progress(id, members.listed.size(), 0, 0)
+    cdef int32_t i
+    for i in range(<int32_t>members.listed.size()):
+        if members.listed[i].is_required and not is_used_up(ps, node, i):
+            if members.listed[i].holds_back:
+                progress.last_allowed = min(progress.last_allowed, i)
+            progress.required_count += 1
+            progress.required_length += ps.at(members.listed[i].entry).shortest
+            progress.required_length += ps.at(members.separator).shortest
+    return progress
+
+
+cdef PositionId after_entry(
+    Positions ps, Position* node, int32_t start, int32_t end, bint counts_key=False
+) except -1:
+    """The position after one more entry, which uses up the listed ones from `start` to `end`."""
+    cdef Collection* members = collection_of(ps, node)
+    cdef Members after = node.of.members
+    cdef Ids bits
+    if start < end:
+        extend(bits, ps.lists.at(after.used))
+        bits.resize(members.listed.size() // 32 + 1)
+        set_bits(bits.data(), start, end)
+        after.used = ps.lists.intern_list(bits)
+    # Without a maximum, counting past the minimum would only make states that behave alike.
+    after.count += members.high != INFINITE or after.count < max(members.low, 1)
+    return ps.node(
+        MEMBERS, after.collection, after.used, after.count, after.unlisted_count + counts_key
+    )
+
+
+cdef inline PositionId after_listed(Positions ps, Position* node, int32_t index) except -1:
+    cdef bint passes_others = collection_of(ps, node).order == DECLARED_ORDER
+    return after_entry(ps, node, 0 if passes_others else index, index + 1)
+
+
+cdef inline int32_t shortest_through(Positions ps, Progress* progress, int32_t index) except -1:
+    """The least length of a listed entry and all that follows it; INFINITE if it cannot be next."""
+    cdef Position* node = ps.at(progress.position)
+    if index > progress.last_allowed or is_used_up(ps, node, index):
+        return INFINITE
+    cdef Collection* members = collection_of(ps, node)
+    cdef int32_t own = ps.at(members.listed[index].entry).shortest
+    cdef int32_t count = node.of.members.count + progress.required_count
+    count += not members.listed[index].is_required
+    cdef int64_t rest = progress.required_length
+    if count > members.high:
+        return INFINITE
+    if count < members.low:
+        return add_lengths(own, ps.at(after_listed(ps, node, index)).shortest)
+    if members.listed[index].is_required:
+        rest -= <int64_t>own + ps.at(members.separator).shortest
+    return add_lengths(own, min(rest, <int64_t>INFINITE - 1))
+
+
+cdef int expand_members(
+    Positions ps, PositionId id, PositionId rest, vector[int64_t]& ways
+) except -1:
+    """Add each way to go on from such a position, as an expression and what follows it."""
+    cdef Position* node = ps.at(id)
+    cdef Progress progress
+    cdef InKey in_key = node.of.in_key
+    cdef Members members = node.of.members
+    cdef PositionId after, separator
+    if node.kind == AFTER_LISTED_KEY:
+        before, index = ps.at(node.of.after_key.before), node.of.after_key.index
+        after = ps.then(after_listed(ps, before, index), rest)
+        id = collection_of(ps, before).listed[index].entry
+        ways.push_back(pack(ps.at(id).of.then.tail, after))
+    elif node.kind == IN_LISTED_KEY:
+        progress = progress_at(ps, in_key.before)
+        offer_keys(ps, &progress, in_key.start, in_key.end, in_key.depth, rest, ways)
+    elif node.kind == MEMBERS and members.count > 0:
+        separator = collection_of(ps, node).separator
+        after = ps.node(
+            NEXT_MEMBER, members.collection, members.used, members.count, members.unlisted_count
+        )
+        ways.push_back(pack(ps.then(separator, after), rest))
+    else:
+        progress = progress_at(ps, id)
+        offer_keys(ps, &progress, 0, collection_of(ps, node).keys.size(), 0, rest, ways)
+        offer_unlisted(ps, &progress, rest, ways)
+    return 0
+
+
+cdef int offer_keys(
+    Positions ps, Progress* progress, int32_t start, int32_t end, size_t depth, PositionId rest,
+    vector[int64_t]& ways,
+) except -1:
+    """Add a way for each branch of the trie of the keys from `start` to `end`, in sorted order.
+
+    Their first `depth` bytes, which they share, have been read.
+    """
+    cdef Position* node = ps.at(progress.position)
+    cdef Collection* members = collection_of(ps, node)
+    cdef ListedKey* keys = members.keys.data()
+    cdef int32_t last, shortest, length, other
+    spend(members.listed.size() // 8)
+    while start < end:
+        shortest, last, other = shortest_through(ps, progress, keys[start].second), start, start + 1
+        while (
+            shortest != INFINITE and other < end and share_byte(keys + start, keys + other, depth)
+        ):
+            length = shortest_through(ps, progress, keys[other].second)
+            if length != INFINITE:
+                shortest, last = min(shortest, length), other
+            other += 1
+        if last > start:
+            offer_branch(ps, progress, start, last, depth, shortest, rest, ways)
+        elif shortest != INFINITE:
+            offer_entry(ps, progress, keys + start, depth, shortest, rest, ways)
+        start = other
+    return 0
+
+
+cdef inline bint share_byte(ListedKey* first, ListedKey* second, size_t depth) noexcept:
+    """A key's last byte is never shared, so that each entry has a branch of its own."""
+    return (
+        depth + 1 < min(first.first.size(), second.first.size())
+        and first.first[depth] == second.first[depth]
+    )
+
+
+cdef int offer_branch(
+    Positions ps, Progress* progress, int32_t start, int32_t last, size_t depth, int32_t shortest,
+    PositionId rest, vector[int64_t]& ways,
+) except -1:
+    cdef ListedKey* keys = collection_of(ps, ps.at(progress.position)).keys.data()
+    cdef ByteSet first = no_bytes()
+    cdef size_t shared = depth
+    cdef int32_t i
+    while share_byte(keys + start, keys + last, shared):
+        shared += 1
+    for i in range(start, last + 1):
+        add_byte(&first, <unsigned char>keys[i].first[shared])
+    cdef const unsigned char* text = <const unsigned char*>keys[start].first.data()
+    cdef PositionId branch = ps.node(TERMINAL, ps.rx.literal(text + depth, shared - depth))
+    cdef PositionId below = ps.node(IN_LISTED_KEY, progress.position, start, last + 1, shared)
+    ps.describe(below, shortest - shared, ps.rx.bytes.intern(first), progress.position)
+    ways.push_back(pack(branch, ps.then(below, rest)))
+    return 0
+
+
+cdef int offer_entry(
+    Positions ps, Progress* progress, ListedKey* key, size_t depth, int32_t shortest,
+    PositionId rest, vector[int64_t]& ways,
+) except -1:
+    cdef Position* node = ps.at(progress.position)
+    cdef PositionId entry = collection_of(ps, node).listed[key.second].entry
+    if key.first.empty():
+        ways.push_back(pack(entry, ps.then(after_listed(ps, node, key.second), rest)))
+        return 0
+    cdef RegexId unread = ps.at(ps.at(entry).of.then.head).of.regex
+    cdef PositionId value = ps.at(entry).of.then.tail, after
+    for _ in range(depth):
+        unread = ps.rx.tail(unread)
+    if ps.at(value).shortest == 0:
+        after = ps.then(value, after_listed(ps, node, key.second))
+    else:
+        after = ps.node(AFTER_LISTED_KEY, progress.position, key.second)
+        ps.describe(after, shortest - key.first.size(), ps.at(value).first, progress.position)
+    ways.push_back(pack(ps.node(TERMINAL, unread), ps.then(after, rest)))
+    return 0
+
+
+cdef int offer_unlisted(
+    Positions ps, Progress* progress, PositionId rest, vector[int64_t]& ways
+) except -1:
+    """Unlisted entries wait for the required ones, so a model cannot put those off."""
+    cdef Position* node = ps.at(progress.position)
+    cdef Collection* members = collection_of(ps, node)
+    cdef Listed listed
+    cdef Unlisted unlisted
+    cdef int32_t passed = 0, shortest
+    cdef int32_t spares = unlisted_left(ps, node, &shortest)
+    if spares == 0 or progress.required_count and members.order != ANY_ORDER:
+        return 0
+    if members.order == DECLARED_ORDER:
+        for listed in members.listed:
+            passed = members.listed.size() if listed.is_required else passed
+    cdef PositionId after = after_entry(ps, node, 0, passed, spares != INFINITE)
+    for unlisted in members.unlisted:
+        ways.push_back(pack(unlisted.entry, ps.then(after, rest)))
+    return 0

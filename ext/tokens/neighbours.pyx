@@ -1,0 +1,106 @@
+# "Any name but these": states that differ from a well-known one along a few paths only.
+#
+# The two are walked side by side until they meet, and the known one's result is patched.
+
+from libc.stdint cimport int32_t, int64_t
+from libcpp.algorithm cimport binary_search
+from libcpp.vector cimport vector
+
+cdef struct Difference:  # At a trie node: `known` minus `dropped`, under `guard`.
+    NodeId node
+    RegexId known, dropped
+    Guard guard
+
+
+cdef inline const ByteSet* differing_bytes(Regexes rx, Difference place) noexcept:
+    return rx.bytes.at(rx.at(place.dropped if place.guard == ANYTHING else place.known).first)
+
+
+cdef inline int step_apart(
+    Walker walker, Difference place, NodeId node, vector[Difference]& pending
+) except -1:
+    cdef int byte = walker.trie.label[node]
+    place.node, place.known = node, step(walker.rx, place.known, byte)
+    place.dropped = derivative(walker.rx, place.dropped, byte)
+    place.guard = derivative(walker.rx, place.guard, byte)
+    if place.known != NOTHING and (place.dropped != NOTHING or place.guard != ANYTHING):
+        pending.push_back(place)
+    return 0
+
+
+cdef Difference as_difference(Regexes rx, RegexId state) except *:
+    cdef Difference parts = Difference(0, NOTHING, NOTHING, ANYTHING)
+    cdef RegexId part
+    if rx.at(state).kind == CONCAT and rx.at(rx.head(state)).kind == AHEAD:
+        parts.guard, state = rx.item(rx.head(state)), rx.tail(state)
+    parts.known = kept_part(rx, state)
+    if parts.known != NOTHING:
+        for part in rx.parts(state).items[:rx.parts(state).count]:
+            if part != parts.known:
+                parts.dropped = rx.either(parts.dropped, rx.item(part))
+    return parts
+
+
+cdef Split split_beside_neighbour(Walker walker, FrontierId id, RegexId state) except *:
+    """UNKNOWN if `state` has no such neighbour."""
+    cdef Regexes rx = walker.rx
+    cdef Trie trie = walker.trie
+    cdef Difference place = as_difference(rx, state)
+    if place.known == NOTHING or walker.frontiers.is_nested(id):  # Another edge may keep a token.
+        return Split(UNKNOWN, UNKNOWN)
+    cdef Split base = walker.split(id, place.known)
+    cdef Frontier* frontier = walker.frontiers.at(id)
+    cdef const ByteSet* differing = differing_bytes(rx, place)
+    cdef int32_t* edge = walker.next_edge(frontier, &frontier.edges[0], differing)
+    cdef vector[Difference] pending
+    cdef vector[int64_t] new_ends  # Nodes where the two end differently, with our guard.
+    cdef Ids lost
+    cdef int32_t i
+    while edge:
+        step_apart(walker, place, edge_node(edge[0]), pending)
+        edge = walker.next_edge(frontier, edge + 1, differing)
+    while not pending.empty():
+        place = pending.back()
+        pending.pop_back()
+        spend(2)
+        state = place.known  # It serves for our state, as long as `dropped` cannot matter.
+        if place.guard != ANYTHING or rx.at(place.dropped).guard != NOTHING or (
+            not is_surely_infinite(rx, state)
+        ):
+            state = rx.under_guard(place.guard, rx.without(state, place.dropped))
+        if not is_alive(rx, state, CAN_END):
+            for i in range(trie.nodes[place.node].start, trie.own_end(place.node)):
+                lost.push_back(trie.by_rank[i])
+        if not trie.nodes[place.node].height:
+            continue
+        if rx.at(state).guard != rx.at(place.known).guard:
+            new_ends.push_back(pack(place.node, rx.at(state).guard))
+        differing = differing_bytes(rx, place)
+        i = trie.next_child(place.node, trie.nodes[place.node].first_child, differing)
+        while i:
+            step_apart(walker, place, i, pending)
+            i = trie.next_child(place.node, i + 1, differing)
+    return Split(walker.pieces.without(base.piece, lost), patch_exits(walker, base.exits, new_ends))
+
+
+cdef ListId patch_exits(Walker walker, ListId exits, vector[int64_t]& new_ends) except -1:
+    if new_ends.empty():
+        return exits
+    cdef Frontiers frontiers = walker.frontiers
+    cdef Ids changed
+    cdef int64_t end
+    cdef FrontierId id
+    cdef Edge edge
+    cdef NodeId parent
+    frontiers.start()
+    for end in new_ends:
+        changed.push_back(high_of(end))
+        if low_of(end) != NOTHING:
+            frontiers.gather_children(high_of(end), low_of(end))
+    make_set(changed)
+    for id in walker.rx.lists.at(exits).items[:walker.rx.lists.at(exits).count]:
+        for edge in frontiers.at(id).edges[:frontiers.size(id)]:
+            parent = walker.trie.parent[edge_node(edge)]
+            if not binary_search(changed.begin(), changed.end(), parent):
+                frontiers.under(frontiers.at(id).guard).push_back(edge)
+    return frontiers.finish()

@@ -1,0 +1,145 @@
+# Taking a whole subtree of the trie without walking it.
+#
+# Most of a vocabulary is plain text, and most wide terminals fit all plain text of some kind. So
+# each trie node records its *plainness*: the lowest of a few nested levels that holds every byte
+# below it, and the phase of UTF-8 that it is in. If a state fits all text of that plainness, as
+# long as the subtree is high, and cannot end within it, then every token of the subtree is allowed.
+# What is left to walk are the paths to the odd tokens: a twentieth of the trie, for a JSON string.
+
+cimport cython
+from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memset
+from libcpp.vector cimport vector
+
+cdef enum:  # A plainness is a level times PHASES, plus a phase.
+    PHASES = 8
+    LEVELS = 6
+    NOT_PLAIN = 255
+    MAX_PLAIN_HEIGHT = 40
+    ANY_LENGTH = 255
+    FUEL_PER_WALK = 4000  # Past this many states, proving costs more than walking.
+
+cdef struct Trial:
+    RegexId state
+    int32_t plainness, depth
+
+cdef uint8_t BYTE_LEVEL[256]
+cdef uint8_t NEXT_PHASE[PHASES][256]
+cdef ByteSet PLAIN_BYTES[LEVELS * PHASES]
+cdef ByteSet PHASE_CUTS = no_bytes()
+
+
+cdef int fill_plainness_tables() except -1:
+    lower, digits = b"abcdefghijklmnopqrstuvwxyz", b"0123456789"
+    odd_leads = b"\xc2\xe1\xe2\xe3\xef"  # Unicode's spaces start so, which `.` and `\S` leave out.
+    levels = [
+        lower, lower.upper(), digits + b"_", set(range(0x80, 0xF5)) - set(odd_leads),
+        set(range(0x20, 0x7F)) - set(b'"\\'), odd_leads,
+    ]
+    # Phases 1 to 3 count the bytes still due; 4 to 7 follow the leads that narrow the next byte.
+    moves = [
+        (0, 0x00, 0x7F, 0), (0, 0xC2, 0xDF, 1), (0, 0xE1, 0xEF, 2), (0, 0xF1, 0xF3, 3),
+        (0, 0xE0, 0xE0, 4), (0, 0xED, 0xED, 5), (0, 0xF0, 0xF0, 6), (0, 0xF4, 0xF4, 7),
+        (1, 0x80, 0xBF, 0), (2, 0x80, 0xBF, 1), (3, 0x80, 0xBF, 2),
+        (4, 0xA0, 0xBF, 1), (5, 0x80, 0x9F, 1), (6, 0x90, 0xBF, 2), (7, 0x80, 0x8F, 2),
+    ]
+    cdef int byte, level, phase, low, high, after
+    memset(BYTE_LEVEL, LEVELS, sizeof(BYTE_LEVEL))
+    memset(NEXT_PHASE, NOT_PLAIN, sizeof(NEXT_PHASE))
+    for level in reversed(range(LEVELS)):
+        for member in levels[level]:
+            BYTE_LEVEL[<int>member] = level
+    for phase, low, high, after in moves:
+        add_byte(&PHASE_CUTS, low)
+        add_byte(&PHASE_CUTS, high + 1)
+        for byte in range(low, high + 1):
+            NEXT_PHASE[phase][byte] = after
+            for level in range(BYTE_LEVEL[byte], LEVELS):
+                add_byte(&PLAIN_BYTES[level * PHASES + phase], byte)
+    return 0
+
+
+fill_plainness_tables()
+
+
+cdef inline int next_phase(int phase, int byte) noexcept:
+    return NOT_PLAIN if phase == NOT_PLAIN else NEXT_PHASE[phase][byte]
+
+
+cdef inline int widened(int plainness, int below, int byte) noexcept:
+    """A node's plainness, taking in an edge and the plainness below that."""
+    cdef int level = max(plainness // PHASES, below // PHASES, <int>BYTE_LEVEL[byte])
+    return level * PHASES + plainness % PHASES if level < LEVELS else NOT_PLAIN
+
+
+@cython.final
+@cython.internal
+cdef class PlainText:
+    cdef Regexes rx
+    cdef Memo lengths  # By state and plainness: a length known to fit, and one not worth trying.
+    cdef vector[Trial] trials
+    cdef int fuel
+
+    def __cinit__(self, Regexes rx):
+        self.rx, self.lengths = rx, new_memo(rx.meter)
+
+    cdef inline void refuel(self) noexcept:
+        self.fuel = FUEL_PER_WALK
+
+    cdef inline bint fits(self, RegexId state, Node* node) except -1:
+        if node.plainness == NOT_PLAIN:
+            return False
+        cdef Result known = self.lengths.lookup(state, node.plainness)
+        if node.height <= known.value or node.height >= known.other > 0:
+            return node.height <= known.value
+        if node.end - node.start <= 2 or node.height > MAX_PLAIN_HEIGHT:
+            return False  # A thin subtree is walked sooner than a new state is proved.
+        return self.fuel > 0 and self.prove(state, node.plainness, node.height)
+
+    cdef bint prove(self, RegexId state, int plainness, int wanted) except -1:
+        """Step breadth first over all such text, until it is rejected, can end, or repeats."""
+        cdef Memo seen = new_scratch()
+        cdef Trial trial
+        cdef Result known
+        cdef size_t done = 0
+        cdef bint is_closed = True
+        self.trials.clear()
+        self.trials.push_back(Trial(state, plainness, 0))
+        seen.add(state, plainness)
+        while done < self.trials.size():
+            trial = self.trials[done]
+            done += 1
+            known = self.lengths.lookup(trial.state, trial.plainness)
+            if known.value == ANY_LENGTH:
+                continue
+            if trial.depth + max(known.value, 0) >= wanted:
+                is_closed = False
+                continue
+            self.fuel -= 1
+            if self.fuel < 0 or not self.try_each_byte(trial, seen):
+                self.lengths.put(state, plainness, trial.depth, trial.depth + 1)
+                return False
+        for trial in self.trials:
+            known = self.lengths.lookup(trial.state, trial.plainness)
+            known.value = ANY_LENGTH if is_closed else max(known.value, wanted - trial.depth)
+            self.lengths.put(trial.state, trial.plainness, known.value, max(known.other, 0))
+        return True
+
+    cdef bint try_each_byte(self, Trial trial, Memo seen) except -1:
+        cdef Regexes rx = self.rx
+        cdef const ByteSet* cuts = rx.bytes.at(rx.at(trial.state).cuts)
+        cdef Guard guard = rx.at(trial.state).guard
+        cdef RegexId target
+        cdef int phase = trial.plainness % PHASES, later
+        cdef int byte = next_byte(&PLAIN_BYTES[trial.plainness], 0)
+        while byte < 256:
+            if rx.bytes.has(rx.alphabet, byte):
+                target = step(rx, trial.state, byte)
+                if target == NOTHING or guard != NOTHING and step(rx, guard, byte) != NOTHING:
+                    return False
+                later = trial.plainness - phase + NEXT_PHASE[phase][byte]
+                if seen.add(target, later):
+                    self.trials.push_back(Trial(target, later, trial.depth + 1))
+                byte = min(next_byte(cuts, byte + 1), next_byte(&PHASE_CUTS, byte + 1)) - 1
+            byte = next_byte(&PLAIN_BYTES[trial.plainness], byte + 1)
+        return True
