@@ -23,11 +23,13 @@ from cfgdecode.frontends.schema.lowering.base import Options
 from cfgdecode.frontends.schema.lowering.walker import lower_schema
 from cfgdecode.frontends.schema.mistakes import schema_in
 
-__all__ = ["read_schema"]
-
 
 def read_schema(
-    schema: Any, whitespace: str = "flexible", key_order: str = "required", extra_keys: bool = True
+    schema: Any,
+    whitespace: str = "flexible",
+    key_order: str = "required",
+    extra_keys: bool = True,
+    only_objects: bool = False,
 ) -> tuple[ir.Node, Callable[[str], Any]]:
     """The JSON texts that are valid under `schema`, and how to turn one into its value."""
     if whitespace not in ("flexible", "compact"):
@@ -37,7 +39,7 @@ def read_schema(
     if not isinstance(extra_keys, bool):
         raise GrammarError(f"extra_keys must be True or False, not {extra_keys!r}")
     try:
-        options = Options(whitespace, key_order, extra_keys)
+        options = Options(whitespace, key_order, extra_keys, only_objects)
         with limits.shared("compile_work", "the work on the schema's patterns"):
             loaded, to_value = _load(schema)
             return lower_schema(schema_in(loaded), not isinstance(schema, str), options), to_value

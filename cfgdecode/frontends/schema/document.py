@@ -1,7 +1,7 @@
 """One schema document: checks each subschema as it is reached, and says where a fault is.
 
-`read` is the only way in to a subschema, so later stages meet well-formed keywords in the
-2020-12 form alone. Places are not tracked: a message looks its subschema up by identity.
+Every subschema passes through `read`, so later stages see only well-formed keywords, in the form
+of draft 2020-12. Locations are not tracked: an error message searches the document for its own.
 """
 
 import re
@@ -32,9 +32,17 @@ _CHECKS = {
     draft: {name: (k.group, k.form.fits) for name, k in KEYWORDS.items() if k.since <= draft}
     for draft in (4, 6, 7, 2019, LATEST_DRAFT)
 }
-_FORKS = ("oneOf", "if", "dependencies", "dependentRequired", "dependentSchemas", "not", "anyOf")
-_MAX_WARNINGS = 20  # Each searches the document for its place.
-_SHOWN_STEPS = 40  # At each end of a pointer.
+_BRANCHING = (
+    "oneOf",
+    "if",
+    "dependencies",
+    "dependentRequired",
+    "dependentSchemas",
+    "not",
+    "anyOf",
+)
+_MAX_WARNINGS = 20  # Each warning searches the document for its location.
+_SHOWN_STEPS = 40  # How many steps of a long JSON pointer are shown at each end.
 _EXCLUSIVE = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
 
 
@@ -44,7 +52,7 @@ class Document:
         self.draft = _draft_of(root)
         self.references = References(root, self.draft, may_share)
         self._reads_nullable = isinstance(root, dict) and "$schema" not in root
-        self.applying: list[Part] = []  # Parts whose combinators are being expanded, for blame.
+        self.applying: list[Part] = []  # Parts being expanded, to name in a limit's error.
         self._checks = _CHECKS[self.draft]
         self._origins: dict[int, tuple[Part, Schema]] = {}  # Holding a schema keeps its id valid.
         self._noted: set[str] = set()
@@ -61,7 +69,7 @@ class Document:
             if name in ANNOTATIONS and (type(value) is str or name not in TEXT_ANNOTATIONS):
                 continue
             check = self._checks.get(name)
-            if check is None and id(schema) in self._origins:  # Ours are of the latest draft.
+            if check is None and id(schema) in self._origins:  # We derive in the latest draft.
                 check = _CHECKS[LATEST_DRAFT].get(name)
             if check is None:
                 if name in KEYWORDS:
@@ -89,7 +97,7 @@ class Document:
             raise self.refuse(part, keyword, str(problem)) from None
 
     def derive(self, origin: Schema, schema: Part) -> Part:
-        """Adopt a schema that we made from `origin`, so that messages point there."""
+        """Records that we made `schema` from `origin`, so that messages point to `origin`."""
         self._origins[id(schema)] = schema, self.origin(origin)
         return schema
 
@@ -105,14 +113,14 @@ class Document:
         if self._work_left < 0:
             for suspect in (*reversed(self.applying), schema):
                 origin = self.origin(suspect)
-                if isinstance(origin, dict) and (forks := [k for k in _FORKS if k in origin]):
+                if isinstance(origin, dict) and (forks := [k for k in _BRANCHING if k in origin]):
                     schema, keyword = origin, forks[0]
                     break
             task = "the work of reading and combining subschemas"
             raise limits.exceeded("schema_work", f"{self.place(schema, keyword)}: {task}")
 
     def spend_once(self, job: Hashable, work: int, schema: Schema, keyword: str = "") -> None:
-        """For work that is cached: whether a schema is refused must not depend on earlier ones."""
+        """Charges for cached work too, so that a refusal does not depend on earlier schemas."""
         if job not in self._paid:
             self._paid.add(job)
             self.spend(work, schema, keyword)
@@ -181,7 +189,7 @@ class Document:
         return self.derive(schema, {"$ref": schema["$ref"]})
 
     def _modernise(self, schema: Part, misfit: str = "") -> Part:
-        """A copy without the keywords that the draft lacks, and with old forms rewritten."""
+        """Drops keywords that the draft lacks. `misfit` is rewritten if it has an older form."""
         if "$ref" in schema and self.draft <= 7 and misfit != "$ref":
             return self._drop_siblings(schema, warn=True)
         modern = dict(schema)
@@ -195,7 +203,9 @@ class Document:
         if misfit == "items" and KEYWORDS["prefixItems"].form.fits(value):
             if "prefixItems" in modern:
                 raise self.refuse(schema, misfit, 'must be a schema, as "prefixItems" is present')
-            modern["prefixItems"], modern["items"] = value, modern.get("additionalItems", True)
+            modern["prefixItems"] = modern.pop("items")
+            if "additionalItems" in modern:  # Even `"items": true` would void `unevaluatedItems`.
+                modern["items"] = modern["additionalItems"]
         elif misfit in _EXCLUSIVE and isinstance(value, bool):
             del modern[misfit]
             if value and KEYWORDS[misfit].form.fits(modern.get(_EXCLUSIVE[misfit])):

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 Part = dict[Any, Any]
-"""A schema object, of which only the keywords about one value's own shape are meant."""
+"""A schema object of which only the plain keywords count, and not the combinators."""
 
 Schema = Part | bool
 
@@ -29,18 +29,18 @@ TYPES = {
 ENUM, REF, ANY_OF, OTHER_LOGIC = (1 << bit for bit in range(7, 11))
 LOGIC = REF | ANY_OF | OTHER_LOGIC
 
-# What negation needs and no keyword says. These keys are not strings, so no schema has them.
-NOT_ENUM = 1  # A set of value keys.
-NOT_PATTERN = 2
-NOT_FORMAT = 3
-NOT_MULTIPLE = 4
-NOT_UNIQUE = 5
-SOME_ITEM = 6  # (first index, schema): an item from that index on fits the schema.
-SOME_PROPERTY = 7  # (key schema, value schema): a property fits both.
-
 LATEST_DRAFT = 2020
 _UNREACHABLE_COUNT = 2**31 - 1
 _TOO_LONG = 10**400
+
+
+class Internal:
+    """Keywords that negation needs and JSON Schema lacks. No user's schema has such keys."""
+
+    NOT_ENUM = 1  # A set of values, as `values.key_of` gives them.
+    NOT_PATTERN, NOT_FORMAT, NOT_MULTIPLE, NOT_UNIQUE = range(2, 6)
+    SOME_ITEM = 6  # (first index, schema): an item from that index on fits the schema.
+    SOME_PROPERTY = 7  # (key schema, value schema): a property fits both.
 
 
 class Form(NamedTuple):
@@ -164,10 +164,10 @@ KEYWORDS = {
     ),
     "dependentSchemas": Keyword(OTHER_LOGIC, _SCHEMA_MAP, 2019),
     "unevaluatedItems": Keyword(OTHER_LOGIC, _SCHEMA, 2019),
-    "unevaluatedProperties": Keyword(OTHER_LOGIC, _SCHEMA, 2019),
+    "unevaluatedProperties": Keyword(OTHER_LOGIC | OBJECT, _SCHEMA, 2019),
 }
 
-# The commonest keys that assert nothing. Listing them only spares the search for a near miss.
+# The commonest keys that assert nothing. They are listed only to skip the search for a typo.
 ANNOTATIONS = frozenset(
     {"title", "description", "default", "examples", "$schema", "$comment", "$defs", "definitions"}
 )
@@ -189,19 +189,19 @@ _FOLDED = {name.lower(): name for name in KEYWORDS}
 
 @lru_cache(maxsize=1024)
 def near_miss(name: str) -> str | None:
-    """The keyword that `name` is one slip away from, apart from case, `_` and `-`."""
+    """The keyword that `name` is one typo away from, ignoring case, `_` and `-`."""
     if name.startswith(("_", "x-")):  # The customary ways to say "not a keyword".
         return None
     folded = name.lower().replace("_", "").replace("-", "")
     if folded in _FOLDED:
         return _FOLDED[folded]
     for candidate, keyword in _FOLDED.items():
-        if abs(len(candidate) - len(folded)) < 2 and _is_slip(folded, candidate):
+        if abs(len(candidate) - len(folded)) < 2 and _is_typo(folded, candidate):
             return keyword
     return None
 
 
-def _is_slip(typed: str, meant: str) -> bool:
+def _is_typo(typed: str, meant: str) -> bool:
     """Whether one letter was added, dropped or changed, or two neighbours were swapped."""
     if len(meant) < 4:  # Too many ordinary words are one letter from "if" and "not".
         return False

@@ -1,7 +1,7 @@
-"""Finds the schema in what a user passed, and notices what is no schema at all.
+"""Finds the schema in what a user passed, and detects input that is not a schema at all.
 
 JSON Schema ignores keys that it does not know. A map of fields, or a schema inside an API's
-envelope, would therefore allow any JSON without a word.
+envelope, would therefore silently allow any JSON.
 """
 
 import json

@@ -24,9 +24,9 @@ class MayShareSubschemas(Exception):
 
 
 def copy_for_each_resource(root: Schema) -> Schema:
-    """A copy in which no Python object lies under two different ids.
+    """A copy in which no Python object is shared by two resources (schemas with an `$id`).
 
-    Subschemas are known by identity, but what a `$ref` means depends on the ids around it.
+    We cache subschemas by `id()`, but the target of a `$ref` depends on the `$id`s around it.
     """
     copies: dict[tuple[int, tuple[str, ...]], Any] = {}
     pending: list[tuple[Any, Any, tuple[str, ...]]] = []
@@ -57,7 +57,7 @@ def copy_for_each_resource(root: Schema) -> Schema:
 
 
 class References:
-    """`may_share` says that one Python object may stand in several places of the document."""
+    """`may_share` says that one Python object may occur in several places in the document."""
 
     def __init__(self, root: Schema, draft: int, may_share: bool) -> None:
         self._may_share = may_share
@@ -72,14 +72,14 @@ class References:
         self._dynamic: dict[str, dict[int, Part]] = {}  # By name, then by resource.
 
     def notice(self, schema: Part) -> None:
-        """Must see every subschema with an id before any reference inside it is resolved."""
+        """Call this on each subschema with an `$id`, before resolving a reference inside it."""
         if schema is not self._root and self._own_uri(schema):
             if self._may_share:
                 raise MayShareSubschemas
             self._has_inner_ids = True
 
     def resolve(self, holder: Schema, keyword: str, reference: str) -> Schema:
-        """Raises `LookupError`, with the reason, if there is no one target."""
+        """Raises `LookupError`, with the reason, unless there is exactly one target."""
         target = None
         if not self._has_inner_ids and reference[:2] in ("#", "#/"):
             if reference not in self._from_root:

@@ -1,6 +1,6 @@
 """Reads a tool's definition: OpenAI's, Anthropic's, MCP's, or a Python function.
 
-A shape that is not known is refused, because the tool would otherwise lose its arguments.
+A definition in an unknown form is refused, because the tool would otherwise lose its arguments.
 """
 
 import inspect
@@ -17,7 +17,7 @@ from cfgdecode.frontends.schema.keywords import ENUM, KEYWORDS, LOGIC, OBJECT
 from cfgdecode.frontends.schema.mistakes import looks_like_field, schema_in
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
-# The keys of these APIs that say nothing of the arguments.
+# The keys of these APIs that do not describe the arguments.
 _LABELS = {"type", "name", "title", "description", "strict", "annotations", "icons", "meta"}
 _LABELS |= {"outputSchema", "output_schema", "return", "execution", "cache_control"}
 _LABELS |= {"defer_loading", "input_examples", "allowed_callers", "eager_input_streaming"}
@@ -58,7 +58,8 @@ def read_tool(definition: Any, place: str) -> Tool:
     else:
         tool = _from_mapping(definition, place)
     if not re.fullmatch(r"[\w.:/ -]+", tool.name):
-        raise GrammarError(f"{place}: a name has letters, digits and _.:/- only, not {tool.name!r}")
+        allowed = "letters, digits, spaces and _.:/-"
+        raise GrammarError(f"{place}: the name {tool.name!r} may have only {allowed}")
     return tool
 
 
@@ -83,10 +84,14 @@ def _from_mapping(definition: Any, place: str) -> Tool:
         is_known = key in _LABELS or key in _SCHEMA_KEYS or key.startswith(("_", "x-"))
         if not is_known and (not schemas or _LIKE_ARGUMENTS.match(key)):
             raise GrammarError(
-                f'{place} has the unknown key "{key}". All that describes the arguments belongs in '
+                f'{place} has the unknown key "{key}". Describe the arguments in '
                 'one JSON Schema, under "parameters", "input_schema" or "inputSchema"'
             )
     parameters = fields[schemas[0]] if schemas else None
+    # Pydantic must never get a string in place of a type, because it would evaluate it as code.
+    if isinstance(parameters, str | bytes | int | float | list | tuple):
+        problem = f"they must be a schema for an object, not a {type(parameters).__name__}"
+        raise GrammarError(f"in the parameters of tool {fields['name']!r}: {problem}")
     return Tool(fields["name"], fields.get("description", ""), parameters)
 
 
@@ -97,8 +102,7 @@ def lower_arguments(tool: Tool) -> ir.Node:
         types = schema.get("type", "object")
         if types != "object" and not (isinstance(types, list) and "object" in types):
             raise GrammarError("they must be a schema for an object")
-        schema.pop("nullable", None)
-        return read_schema(schema | {"type": "object"}, extra_keys=False)[0]
+        return read_schema(schema, extra_keys=False, only_objects=True)[0]
     except GrammarError as error:
         raise GrammarError(f"in the parameters of tool {tool.name!r}: {error}") from None
 
@@ -117,8 +121,6 @@ def describe_tools(tools: Iterable[Any]) -> list[dict[str, Any]]:
 
 def _schema_of(tool: Tool) -> dict[str, Any]:
     source = {} if tool.parameters is None else tool.parameters
-    if isinstance(source, str | bytes | int | float | list | tuple):
-        raise GrammarError(f"they must be a schema for an object, not a {type(source).__name__}")
     if not isinstance(source, Mapping):
         schema: dict[str, Any] = _python_types().read_parameters(source, tool.name)
         return schema
@@ -130,13 +132,13 @@ def _schema_of(tool: Tool) -> dict[str, Any]:
                     f'"{key}" seems to be an argument, and these belong under "properties": write '
                     f'{{"type": "object", "properties": {{"{key}": ...}}}}'
                 )
-    found = schema_in(schema)  # It must come before "type" is added, which would hide a mistake.
+    found = schema_in(schema)
     assert isinstance(found, dict)
-    return dict(found)
+    return found
 
 
 def _is_misplaced(key: Any, value: Any, has_type: bool) -> bool:
-    """An argument may be named like a keyword that is not about objects, such as "items"."""
+    """Whether `key` seems to be an argument, even one that is named like the keyword "items"."""
     if key in KEYWORDS and (has_type or KEYWORDS[key].group & (OBJECT | LOGIC | ENUM)):
         return False
     is_schemas_own = key in ("$defs", "definitions", "then", "else")

@@ -10,6 +10,7 @@ from typing import Any
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.composition import marker, text_without
+from cfgdecode.frontends.schema.terminals.spelling import one_of, regex
 from cfgdecode.frontends.tools.definitions import lower_arguments, read_tool, tools_by_name
 
 
@@ -29,39 +30,34 @@ class Reply:
     tool_calls: list[ToolCall]
 
 
-def _between(*parts: ir.Node | str) -> ir.Node:
+def _sequence(*parts: ir.Node | str) -> ir.Node:
     return ir.sequence(ir.Text(part) if isinstance(part, str) else part for part in parts)
 
 
-_BLANK = ir.chars((ord(char), ord(char)) for char in " \t\r\n")
+_BLANK = one_of(" \t\r\n")
 _SPACE = ir.optional(ir.Text(" "))
 _GAP = ir.Terminal(ir.Repeat(_BLANK, 0, 2))
-_CALL_ID = ir.Repeat(ir.chars([(0x30, 0x39), (0x41, 0x5A), (0x61, 0x7A)]), 9, 9)
-
-
-def _json_call(name: str, key: str, arguments: ir.Node, extra: ir.Node = ir.EMPTY) -> ir.Node:
-    quoted = json.dumps(name, ensure_ascii=False)
-    head = _between('{"name":', _SPACE, f"{quoted},", _SPACE, f'"{key}":', _SPACE)
-    return _between(ir.Terminal(head), arguments, extra, "}")
 
 
 class ToolFormat(ABC):
     """How a family of models writes calls. Free text ends at `opener`, and calls must follow."""
 
     opener: str
+    arguments_key = "arguments"
+    after_arguments: ir.Node = ir.EMPTY
 
-    @abstractmethod
     def call(self, name: str, arguments: ir.Node) -> ir.Node:
-        """A call of one tool."""
+        """A call of one tool. In most formats it is a JSON object."""
+        quoted, key = json.dumps(name, ensure_ascii=False), f'"{self.arguments_key}":'
+        head = _sequence('{"name":', _SPACE, f"{quoted},", _SPACE, key, _SPACE)
+        return _sequence(ir.Terminal(head), arguments, self.after_arguments, "}")
 
     @abstractmethod
     def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
-        """One call and up to `most_extra` further ones, with all that surrounds them."""
+        """One call and up to `most_extra` further ones, with their markers and separators."""
 
-    def reply(self, calls: ir.Node, may_talk: bool) -> ir.Node:
-        if not may_talk:
-            return calls
-        return _between(self.free_text(), ir.optional(calls))
+    def reply(self, calls: ir.Node, allows_text: bool) -> ir.Node:
+        return _sequence(self.free_text(), ir.optional(calls)) if allows_text else calls
 
     def free_text(self) -> ir.Node:
         return ir.Terminal(text_without(self.opener), "free text")
@@ -82,31 +78,26 @@ class ToolFormat(ABC):
 class _Hermes(ToolFormat):
     opener = "<tool_call>"
 
-    def call(self, name: str, arguments: ir.Node) -> ir.Node:
-        return _json_call(name, "arguments", arguments)
-
     def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
-        block = _between(marker(self.opener), _GAP, call, _GAP, marker("</tool_call>"), _GAP)
-        return _between(block, ir.Repeat(block, 0, most_extra))
+        block = _sequence(marker(self.opener), _GAP, call, _GAP, marker("</tool_call>"), _GAP)
+        return _sequence(block, ir.Repeat(block, 0, most_extra))
 
 
 class _Llama3(ToolFormat):
     """The tag may be left out when the reply opens with its calls."""
 
     opener = "<|python_tag|>"
-
-    def call(self, name: str, arguments: ir.Node) -> ir.Node:
-        return _json_call(name, "parameters", arguments)
+    arguments_key = "parameters"
 
     def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
-        return _between(call, ir.Repeat(_between(";", _GAP, call), 0, most_extra))
+        return _sequence(call, ir.Repeat(_sequence(";", _GAP, call), 0, most_extra))
 
-    def reply(self, calls: ir.Node, may_talk: bool) -> ir.Node:
-        tagged = super().reply(_between(marker(self.opener), calls), may_talk)
-        return ir.choice([tagged, _between(_GAP, calls)])
+    def reply(self, calls: ir.Node, allows_text: bool) -> ir.Node:
+        tagged = super().reply(_sequence(marker(self.opener), calls), allows_text)
+        return ir.choice([tagged, _sequence(_GAP, calls)])
 
     def free_text(self) -> ir.Node:
-        like_a_call = _between(ir.Repeat(_BLANK), "{", ir.ANY_TEXT)
+        like_a_call = _sequence(ir.Repeat(_BLANK), "{", ir.ANY_TEXT)
         return ir.Terminal(ir.Difference(text_without(self.opener), like_a_call), "free text")
 
     def calls_start(self, text: str) -> int:
@@ -115,14 +106,11 @@ class _Llama3(ToolFormat):
 
 class _Mistral(ToolFormat):
     opener = "[TOOL_CALLS]"
-
-    def call(self, name: str, arguments: ir.Node) -> ir.Node:
-        call_id = ir.Terminal(_between(",", _SPACE, '"id":', _SPACE, '"', _CALL_ID, '"'))
-        return _json_call(name, "arguments", arguments, ir.optional(call_id))
+    after_arguments = ir.optional(ir.Terminal(regex(', ?"id": ?"[0-9A-Za-z]{9}"')))
 
     def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
-        others = ir.Repeat(_between(",", _SPACE, call), 0, most_extra)
-        return _between(marker(self.opener), _SPACE, "[", call, others, "]")
+        others = ir.Repeat(_sequence(",", _SPACE, call), 0, most_extra)
+        return _sequence(marker(self.opener), _SPACE, "[", call, others, "]")
 
 
 class _MistralArgs(ToolFormat):
@@ -131,10 +119,10 @@ class _MistralArgs(ToolFormat):
     opener = "[TOOL_CALLS]"
 
     def call(self, name: str, arguments: ir.Node) -> ir.Node:
-        return _between(marker(self.opener), name, marker("[ARGS]"), arguments)
+        return _sequence(marker(self.opener), name, marker("[ARGS]"), arguments)
 
     def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
-        return _between(call, ir.Repeat(call, 0, most_extra))
+        return _sequence(call, ir.Repeat(call, 0, most_extra))
 
     def read_calls(self, text: str) -> list[ToolCall]:
         return [
@@ -155,7 +143,7 @@ TOOL_FORMATS: dict[str, ToolFormat] = {
 def read_tools(
     tools: Iterable[Any], tool_choice: Any, format: str, parallel_tool_calls: bool
 ) -> tuple[ir.Node, Callable[[str], Reply]]:
-    if format not in TOOL_FORMATS:
+    if not isinstance(format, str) or format not in TOOL_FORMATS:
         raise GrammarError(f"no tool format {format!r}; there are {', '.join(TOOL_FORMATS)}")
     layout = TOOL_FORMATS[format]
     functions = tools_by_name(tools)

@@ -86,3 +86,13 @@ def test_uniqueness_that_cannot_be_enforced_is_refused():
 def test_a_set_in_a_union_needs_no_repeat():
     schema = {"oneOf": [set_of(STRING), {"type": "array", "items": INTEGER}]}
     check(schema, [["a"], [1, 1]], [[], ["a", "a"]])
+
+
+def test_a_list_under_items_leaves_later_items_unevaluated():
+    schema = {
+        "$schema": "https://json-schema.org/draft/2019-09/schema",
+        "items": [{"type": "string"}],
+        "unevaluatedItems": {"type": "null"},
+    }
+    check(schema, [["a"], ["a", None]], [["a", 1], [None]])
+    check(schema | {"additionalItems": True}, [["a", 1]], [[None]])

@@ -138,3 +138,9 @@ def test_listed_numbers():
     check_texts(
         {"not": {"const": 2}}, ["1", "2.5", "3"], ["2", "2.0", "2e0", "2.00000000000000001"]
     )
+
+
+@pytest.mark.parametrize("low, high", [(1.2e-24, 1.8e-24), (1.2345671e-20, 1.2345679e-20)])
+def test_a_range_that_is_finer_than_the_last_decimal_place_gets_an_exponent(low, high):
+    schema = {"type": "number", "minimum": low, "maximum": high}
+    check(schema, [low, high], [low * 0.99, high * 1.01, 0])

@@ -149,3 +149,8 @@ def test_whitespace():
     check_texts(True, [compact, *flexible], runaway)
     check_texts(True, [compact], flexible, whitespace="compact")
     check_texts({"const": value}, [compact, flexible[2]], ['{"a": [1]}'])
+
+
+def test_unevaluated_properties_asks_for_extra_keys_without_properties_beside_it():
+    schema = {"allOf": [{"properties": {"a": {"type": "null"}}}], "unevaluatedProperties": True}
+    check(schema, [{"a": None, "b": 1}], [{"a": 1}], extra_keys=False)

@@ -4,6 +4,7 @@ import decimal
 import enum
 import functools
 import ipaddress
+import json
 import pickle
 import uuid
 from typing import Annotated, Any, Literal, NamedTuple
@@ -124,3 +125,19 @@ class Launcher:
 )
 def test_a_function_is_not_a_grammar(annotation):
     assert "Grammar.from_tools" in refusal(annotation)
+
+
+def test_a_model_that_is_used_twice_inside_json_does_not_count_as_recursion():
+    model, value = int, 1
+    for level in range(7):
+        model = pydantic.create_model(f"Level{level}", a=(model, ...), b=(model, ...))
+        value = {"a": value, "b": value}
+    check(pydantic.Json[model], [json.dumps(value)], [json.dumps(value["a"])])
+
+
+def test_a_float_step_after_a_validator_holds_for_large_integers():
+    annotation = Annotated[int, pydantic.AfterValidator(abs), Field(multiple_of=1.5)]
+    rounded = 3 * (2**53 + 1)
+    with pytest.raises(pydantic.ValidationError):
+        pydantic.TypeAdapter(annotation).validate_python(rounded)
+    check(annotation, [3, 3 * 2**50], [4, rounded])

@@ -256,3 +256,34 @@ def test_a_real_model_reasons_and_then_calls(model):
 def test_mistakes_are_named(tools, options, message):
     with pytest.raises(GrammarError, match=message):
         Grammar.from_tools(tools, **options)
+
+
+@pytest.mark.parametrize("read", [describe_tools, Grammar.from_tools])
+def test_a_string_in_place_of_a_schema_is_never_evaluated(read, capsys):
+    with pytest.raises(GrammarError, match="must be a schema for an object, not a str"):
+        read([{"name": "f", "parameters": "print('evaluated') or int"}])
+    assert capsys.readouterr().out == ""
+
+
+LINKED = {"properties": {"next": {"$ref": "#"}}}
+DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        LINKED,
+        LINKED | {"type": ["object", "null"]},
+        LINKED | {"type": "object", "nullable": True},
+        {"$schema": DRAFT_7, "$ref": "#/definitions/it", "definitions": {"it": LINKED}},
+    ],
+)
+def test_only_the_outermost_value_of_the_arguments_must_be_an_object(parameters):
+    grammar = Grammar.from_tools([{"name": "f", "parameters": parameters}], format="mistral_args")
+    assert grammar.accepts('[TOOL_CALLS]f[ARGS]{"next": {"next": null}}')
+    assert not grammar.accepts("[TOOL_CALLS]f[ARGS]null")
+
+
+def test_a_format_that_is_not_a_name_is_refused():
+    with pytest.raises(GrammarError, match="no tool format"):
+        Grammar.from_tools(TOOLS, format=["hermes"])

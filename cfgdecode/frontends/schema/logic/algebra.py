@@ -1,7 +1,7 @@
 """Builds schemas from schemas, and gives the same object for the same formula.
 
-Schemas are remembered by identity. A recursive schema has finitely many formulas over its
-subschemas, so sharing them is what makes lowering end.
+Schemas are cached by identity. A recursive schema has finitely many formulas over its
+subschemas, so sharing them is what makes lowering terminate.
 """
 
 from collections.abc import Iterable
@@ -43,9 +43,7 @@ class Algebra:
         if len(operands) < 2:
             return operands[0] if operands else False
         key = ("anyOf", frozenset(map(id, operands)))
-        if key not in self._formulas:
-            self._formulas[key] = self._derive(operands[0], {"anyOf": operands})
-        return self._formulas[key]
+        return self._shared(operands[0], key, {"anyOf": operands})
 
     def negate(self, schema: Schema) -> Schema:
         if isinstance(schema, bool):
@@ -57,22 +55,22 @@ class Algebra:
 
     def present(self, origin: Part, name: str) -> Part:
         """Objects that have the property `name`."""
-        return self._named(origin, ("present", name), {"type": "object", "required": [name]})
+        return self._shared(origin, ("present", name), {"type": "object", "required": [name]})
 
     def absent(self, origin: Part, name: str) -> Part:
-        """Anything but `present`."""
-        return self._named(origin, ("absent", name), {"properties": {name: False}})
+        """Every value except objects that have the property `name`."""
+        return self._shared(origin, ("absent", name), {"properties": {name: False}})
 
     def matching(self, origin: Part, pattern: str) -> Part:
-        return self._named(origin, ("pattern", pattern), {"pattern": pattern})
+        return self._shared(origin, ("pattern", pattern), {"pattern": pattern})
 
     def undeclared(self, part: Part) -> Schema:
         """The keys that `additionalProperties` in `part` is about."""
-        names = self._named(part, ("names", id(part)), {"enum": list(part.get("properties", ()))})
+        names = self._shared(part, ("names", id(part)), {"enum": list(part.get("properties", ()))})
         patterns = [self.matching(part, pattern) for pattern in part.get("patternProperties", ())]
         return self.all_of([self.negate(keys) for keys in (names, *patterns)])
 
-    def _named(self, origin: Part, key: object, schema: Part) -> Part:
+    def _shared(self, origin: Schema, key: object, schema: Part) -> Part:
         if key not in self._formulas:
             self._formulas[key] = self._derive(origin, schema)
         return self._formulas[key]

@@ -1,7 +1,7 @@
-"""Restates the keywords that apply a schema to the value itself with `anyOf`, `allOf` and `not`."""
+"""Rewrites references, `if`, dependencies and `unevaluated*` with `anyOf`, `allOf` and `not`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from cfgdecode.frontends.schema.keywords import ARRAY, OBJECT, Part, Schema
 from cfgdecode.frontends.schema.logic.base import Logic
@@ -42,18 +42,21 @@ def _dependencies(logic: Logic, part: Part) -> Iterator[tuple[str, Schema]]:
                 yield name, need
 
 
-@dataclass(frozen=True)
-class _Route:
+class _Route(NamedTuple):
     """If the `conditions` hold too, then the keywords of `parts` count as having been applied."""
 
     conditions: tuple[Schema, ...] = ()
     parts: tuple[Part, ...] = ()
 
 
+def _combined(firsts: list[_Route], seconds: list[_Route]) -> list[_Route]:
+    return [_Route(a.conditions + b.conditions, a.parts + b.parts) for a in firsts for b in seconds]
+
+
 class _Unevaluated:
     """`unevaluatedProperties` or `unevaluatedItems`, as a union over the routes through a schema.
 
-    Evaluating more can only help a value, so a route need not say which branches fail.
+    Evaluating more keys or items never makes a value invalid, so routes ignore failed branches.
     """
 
     def __init__(self, logic: Logic, owner: Part, keyword: str, kind: int) -> None:
@@ -109,16 +112,12 @@ class _Unevaluated:
         for options in self._forks(part):
             if any(option.parts for option in options):
                 logic.document.spend(10 * len(routes) * len(options), self._owner, self._keyword)
-                routes = [
-                    _Route(route.conditions + option.conditions, route.parts + option.parts)
-                    for route in routes
-                    for option in options
-                ]
+                routes = _combined(routes, options)
         self._visiting.remove(id(schema))
         return routes
 
     def _forks(self, part: Part) -> Iterator[list[_Route]]:
-        """One option is to be taken from each list."""
+        """A route through `part` combines one route from each of these lists."""
         algebra = self._logic.algebra
         for schema in _unconditional(self._logic, part):
             yield self._routes(schema)
@@ -126,14 +125,11 @@ class _Unevaluated:
             yield [_Route(), *self._given(branch, branch)]
         yield [route for branch in part.get("oneOf", ()) for route in self._given(branch, branch)]
         if "if" in part:
-            passed = [
-                _Route(first.conditions + second.conditions, first.parts + second.parts)
-                for first in self._given(part["if"], part["if"])
-                for second in self._routes(part.get("then", True))
-            ]
+            then = self._routes(part.get("then", True))
+            passed = _combined(self._given(part["if"], part["if"]), then)
             yield passed + self._given(algebra.negate(part["if"]), part.get("else", True))
         for name, consequence in _dependencies(self._logic, part):
             yield [_Route(), *self._given(algebra.present(part, name), consequence)]
 
     def _given(self, condition: Schema, schema: Schema) -> list[_Route]:
-        return [_Route((condition, *r.conditions), r.parts) for r in self._routes(schema)]
+        return _combined([_Route((condition,))], self._routes(schema))

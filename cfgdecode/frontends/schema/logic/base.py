@@ -53,7 +53,7 @@ class Logic(ABC):
         return found
 
     def peek(self, schema: Schema) -> list[Case]:
-        """`cases`, or a case of everything where recursion or depth is in the way."""
+        """Like `cases`, but gives one unconstrained case if `schema` is recursive or too deep."""
         if id(schema) not in self._cases and (
             id(schema) in self._unfinished or len(self._unfinished) > _MAX_PEEK_DEPTH
         ):
@@ -64,7 +64,7 @@ class Logic(ABC):
         return schema if isinstance(schema, bool) else self.read(schema)[1:] == (ANY, 0)
 
     def has_string(self, schema: Schema, text: str, generous: bool = False) -> bool:
-        """Whether `text` surely fits `schema`; if `generous`, whether it may."""
+        """Whether `text` surely fits `schema`. See `read_strings` for `generous`."""
         return any(
             case.types & STRING
             and (not case.groups & ENUM or text in self.enums.common(case.parts))

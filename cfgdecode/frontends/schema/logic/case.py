@@ -15,12 +15,12 @@ class Case:
 
     types: int = ANY
     parts: tuple[Part, ...] = ()
-    groups: int = 0  # Of the keywords in `parts`.
-    ids: frozenset[int] = frozenset()  # Of `parts`.
+    groups: int = 0  # The groups of the keywords in `parts`.
+    ids: frozenset[int] = frozenset()  # The `id` of each part.
     implied: int = 0  # A bit for each schema with combinators that is known to hold.
 
     def only(self, types: int) -> Case:
-        """The same case, for those of `types` that it has."""
+        """The same case, restricted to `types`."""
         if not self.types & ~types:
             return self
         return Case(self.types & types, self.parts, self.groups, self.ids, self.implied)

@@ -1,7 +1,7 @@
 """Turns combinators into a union of cases, exactly.
 
 `include` and `exclude` narrow a case by a schema. Negation moves inwards one level at a time: it
-becomes cases whose properties or items have negated schemas, which wait until they are reached.
+becomes cases whose properties or items have negated schemas, which are expanded when reached.
 Two things keep unions small. A case that is evidently empty is dropped at once, and a case is not
 split by a schema that it evidently has nothing in common with. So the usual `oneOf`, whose
 branches differ in a type or a tag, costs what an `anyOf` does.
@@ -28,7 +28,7 @@ from cfgdecode.frontends.schema.logic.negation import violations
 from cfgdecode.frontends.schema.logic.overlap import Rivals, has_other_tag, possible_types
 from cfgdecode.frontends.schema.logic.values import type_of
 
-_Step = tuple[int, frozenset[int], int]  # A case and a schema.
+_Step = tuple[int, frozenset[int], int]  # A case's types and part ids, and a schema's id.
 
 _CASE_COST = 5
 
@@ -99,7 +99,7 @@ class Combinators(Logic):
                 branches = part["anyOf"]
                 cases = union([new for branch in branches for new in self.include(cases, branch)])
             if "oneOf" in part:
-                cases = union([new for old in cases for new in self._one(old, part["oneOf"])])
+                cases = union([new for old in cases for new in self._in_one(old, part["oneOf"])])
             return self.exclude(cases, part.get("not", False))
 
     def _exclude(self, case: Case, schema: Part) -> list[Case]:
@@ -120,9 +120,11 @@ class Combinators(Logic):
                 for conjunct in self._conjuncts_of(part):
                     result += self.exclude([case], conjunct)
                 if "anyOf" in part:
-                    result += self._none([case], part["anyOf"])
+                    result += self._in_none([case], part["anyOf"])
                 if "oneOf" in part:
-                    result += self._none([case], part["oneOf"]) + self._two(case, part["oneOf"])
+                    result += self._in_none([case], part["oneOf"]) + self._in_two(
+                        case, part["oneOf"]
+                    )
                 result += self.include([case], part.get("not", False))
         return union(result)
 
@@ -141,12 +143,12 @@ class Combinators(Logic):
             result += cases
         return result
 
-    def _none(self, cases: list[Case], branches: Sequence[Schema]) -> list[Case]:
+    def _in_none(self, cases: list[Case], branches: Sequence[Schema]) -> list[Case]:
         for branch in branches:
             cases = self.exclude(cases, branch)
         return cases
 
-    def _one(self, case: Case, branches: Sequence[Schema]) -> Iterator[Case]:
+    def _in_one(self, case: Case, branches: Sequence[Schema]) -> Iterator[Case]:
         for _, option, rivals in self._options(case, branches):
             cases = [option]
             for rival in rivals:
@@ -154,7 +156,7 @@ class Combinators(Logic):
                     break
             yield from cases
 
-    def _two(self, case: Case, branches: Sequence[Schema]) -> list[Case]:
+    def _in_two(self, case: Case, branches: Sequence[Schema]) -> list[Case]:
         return [
             both
             for index, option, rivals in self._options(case, branches)

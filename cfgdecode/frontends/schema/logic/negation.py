@@ -2,20 +2,7 @@
 
 from collections.abc import Iterator
 
-from cfgdecode.frontends.schema.keywords import (
-    ARRAY,
-    NOT_FORMAT,
-    NOT_MULTIPLE,
-    NOT_PATTERN,
-    NOT_UNIQUE,
-    NUMBER,
-    OBJECT,
-    SOME_ITEM,
-    SOME_PROPERTY,
-    STRING,
-    Part,
-    Schema,
-)
+from cfgdecode.frontends.schema.keywords import ARRAY, NUMBER, OBJECT, STRING, Internal, Part
 from cfgdecode.frontends.schema.logic.base import Logic
 from cfgdecode.frontends.schema.terminals.formats import FORMATS
 
@@ -24,8 +11,8 @@ _OPPOSITES = {
     "maximum": (NUMBER, "exclusiveMinimum"),
     "exclusiveMinimum": (NUMBER, "maximum"),
     "exclusiveMaximum": (NUMBER, "minimum"),
-    "multipleOf": (NUMBER, NOT_MULTIPLE),
-    "pattern": (STRING, NOT_PATTERN),
+    "multipleOf": (NUMBER, Internal.NOT_MULTIPLE),
+    "pattern": (STRING, Internal.NOT_PATTERN),
 }
 _COUNTS = (
     (STRING, "minLength", "maxLength"),
@@ -41,7 +28,7 @@ def violations(logic: Logic, part: Part) -> list[tuple[int, Part]]:
         if keyword in part:
             found.append((kind, {opposite: part[keyword]}))
     if part.get("format") in FORMATS:
-        found.append((STRING, {NOT_FORMAT: part["format"]}))
+        found.append((STRING, {Internal.NOT_FORMAT: part["format"]}))
     for kind, least, most in _COUNTS:
         found += [(kind, bound) for bound in _miscounts(part, least, most, default=0)]
     found += [(ARRAY, violation) for violation in _of_array(logic, part)]
@@ -57,39 +44,35 @@ def _miscounts(part: Part, least: str, most: str, default: int) -> Iterator[Part
         yield {least: part[most] + 1}
 
 
-def _can_fail(logic: Logic, schema: Schema) -> bool:
-    return not logic.is_trivial(schema)
-
-
 def _of_array(logic: Logic, part: Part) -> Iterator[Part]:
     negate = logic.algebra.negate
     prefix = part.get("prefixItems", ())
     for index, item in enumerate(prefix):
-        if _can_fail(logic, item):
+        if not logic.is_trivial(item):
             logic.document.spend(index, part, "prefixItems")
             yield {"minItems": index + 1, "prefixItems": [*[True] * index, negate(item)]}
     if part.get("items") is False:
         yield {"minItems": len(prefix) + 1}
-    elif _can_fail(logic, part.get("items", True)):
-        yield {SOME_ITEM: (len(prefix), negate(part["items"]))}
+    elif not logic.is_trivial(part.get("items", True)):
+        yield {Internal.SOME_ITEM: (len(prefix), negate(part["items"]))}
     if "contains" in part:
         for bound in _miscounts(part, "minContains", "maxContains", default=1):
             yield bound | {"contains": part["contains"]}
     if part.get("uniqueItems"):
         # A repeat cannot be enforced, so it is asked for only where nothing else is wrong.
         kept = {key: part[key] for key in ("prefixItems", "items", "maxItems") if key in part}
-        yield {NOT_UNIQUE: True, "minItems": 2, **kept}
+        yield {Internal.NOT_UNIQUE: True, "minItems": 2, **kept}
 
 
 def _of_object(logic: Logic, part: Part) -> Iterator[Part]:
     algebra = logic.algebra
     for name, value in part.get("properties", {}).items():
-        if _can_fail(logic, value):
+        if not logic.is_trivial(value):
             yield {"required": [name], "properties": {name: algebra.negate(value)}}
     for pattern, value in part.get("patternProperties", {}).items():
-        if _can_fail(logic, value):
-            yield {SOME_PROPERTY: (algebra.matching(part, pattern), algebra.negate(value))}
-    if _can_fail(logic, value := part.get("additionalProperties", True)):
-        yield {SOME_PROPERTY: (algebra.undeclared(part), algebra.negate(value))}
-    if _can_fail(logic, names := part.get("propertyNames", True)):
-        yield {SOME_PROPERTY: (algebra.negate(names), True)}
+        if not logic.is_trivial(value):
+            yield {Internal.SOME_PROPERTY: (algebra.matching(part, pattern), algebra.negate(value))}
+    if not logic.is_trivial(value := part.get("additionalProperties", True)):
+        yield {Internal.SOME_PROPERTY: (algebra.undeclared(part), algebra.negate(value))}
+    if not logic.is_trivial(names := part.get("propertyNames", True)):
+        yield {Internal.SOME_PROPERTY: (algebra.negate(names), True)}

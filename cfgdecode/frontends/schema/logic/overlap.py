@@ -1,6 +1,7 @@
 """Cheap proofs that a case is empty, or that two cases share no value.
 
-A proof that is missed costs only size, or at worst a refusal: the engine prunes what is dead.
+A missed proof only makes the grammar larger, or at worst causes a refusal, because the engine
+prunes dead branches itself. A *tag* is a required property whose value is an enum.
 """
 
 from collections import Counter
@@ -15,12 +16,11 @@ from cfgdecode.frontends.schema.keywords import (
     ENUM,
     FRACTION,
     INTEGER,
-    NOT_ENUM,
-    NOT_UNIQUE,
     NULL,
     NUMBER,
     OBJECT,
     STRING,
+    Internal,
     Part,
 )
 from cfgdecode.frontends.schema.logic.base import Logic, Tags
@@ -32,7 +32,7 @@ from cfgdecode.frontends.schema.terminals.strings import read_strings
 
 _ATOMS = {key_of(value): value for value in (None, True, False)}
 _PAIR_COST = 30
-_WHOLE_VALUE = 0  # A tag that is no property's name.
+_WHOLE_VALUE = 0  # Stands in for a tag's name where the value itself is an enum.
 
 
 def possible_types(logic: Logic, case: Case, changed: int) -> int:
@@ -70,7 +70,7 @@ def possible_types(logic: Logic, case: Case, changed: int) -> int:
 
 
 def has_other_tag(logic: Logic, case: Case, part: Part) -> bool:
-    """Whether `part` lists values for a tag of `case`, and none that the tag can have."""
+    """Whether `part` contradicts `case` by allowing only other values for one of its tags."""
     for name, keys in tags(logic, case).items():
         schema = part["properties"].get(name)
         if isinstance(schema, dict):
@@ -83,7 +83,7 @@ def has_other_tag(logic: Logic, case: Case, part: Part) -> bool:
 def finite_values(
     logic: Logic, parts: tuple[Part, ...], types: int, groups: int, generous: bool = False
 ) -> list[Any]:
-    """The values of the enum of a case, or else its null, true and false, that fit its parts.
+    """The enum values that fit `parts`. Without an enum, the candidates are null, true and false.
 
     The insides of arrays and objects are not checked.
     """
@@ -91,7 +91,7 @@ def finite_values(
         values = logic.enums.common(parts).values()
         logic.document.spend(len(values), parts[-1])
     else:
-        excluded = [part[NOT_ENUM] for part in parts if NOT_ENUM in part]
+        excluded = [part[Internal.NOT_ENUM] for part in parts if Internal.NOT_ENUM in part]
         values = {k: v for k, v in _ATOMS.items() if not any(k in e for e in excluded)}.values()
     checks: dict[int, Any] = {}
     if groups & types & STRING:
@@ -108,7 +108,9 @@ def finite_values(
 
 
 def _repeats_as_asked(parts: tuple[Part, ...], items: list[Any]) -> bool:
-    forbidding = NOT_UNIQUE if len(set(map(key_of, items))) == len(items) else "uniqueItems"
+    forbidding = (
+        Internal.NOT_UNIQUE if len(set(map(key_of, items))) == len(items) else "uniqueItems"
+    )
     return not any(part.get(forbidding) for part in parts)
 
 
@@ -147,10 +149,7 @@ class Rivals:
 
 
 def tags(logic: Logic, case: Case) -> Tags:
-    """The required properties of `case` that are enums, each with the values that it can have.
-
-    If the case is an enum itself, its one tag is `_WHOLE_VALUE`.
-    """
+    """The tags of `case`, each with the values that it can have."""
     key = case.types, case.ids
     if key not in logic.known_tags:
         found: Tags = {}

@@ -1,16 +1,9 @@
-"""What the array keywords, or the object keywords, of several parts say together."""
+"""Merges the array keywords, or the object keywords, of several parts."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cfgdecode.frontends.schema.keywords import (
-    NOT_UNIQUE,
-    SOME_ITEM,
-    SOME_PROPERTY,
-    Part,
-    Schema,
-    count_bounds,
-)
+from cfgdecode.frontends.schema.keywords import Internal, Part, Schema, count_bounds
 from cfgdecode.frontends.schema.logic.base import Logic
 from cfgdecode.frontends.schema.terminals.strings import read_pattern
 
@@ -44,12 +37,12 @@ class ArrayShape:
                 low = low if "minContains" in part else 1
                 if low or high is not None:
                     self.containing.append(Containing(part, part["contains"], 0, low, high))
-            if SOME_ITEM in part:
-                start, schema = part[SOME_ITEM]
+            if Internal.SOME_ITEM in part:
+                start, schema = part[Internal.SOME_ITEM]
                 self.containing.append(Containing(part, schema, start, 1, None))
             if part.get("uniqueItems"):
                 self.unique = part
-            if NOT_UNIQUE in part:
+            if Internal.NOT_UNIQUE in part:
                 self.repeats = part
         self.prefix: list[Schema] = []
         for index in range(length):
@@ -91,14 +84,14 @@ def _item_at(part: Part, index: int) -> Schema:
 
 
 class ObjectShape:
-    __slots__ = ("_logic", "has_patterns", "high", "keys", "low", "parts", "required", "witnesses")
+    __slots__ = ("_logic", "demands", "has_patterns", "high", "keys", "low", "parts", "required")
 
     def __init__(self, logic: Logic, parts: Sequence[Part]) -> None:
         self._logic, self.parts = logic, parts
         self.low, self.high = count_bounds(parts, "minProperties", "maxProperties")
         self.required: dict[str, None] = {}
         self.keys: Schema = True
-        self.witnesses: list[Part] = []
+        self.demands: list[Part] = []  # Parts that demand *some* property of a kind.
         self.has_patterns = False
         for part in parts:
             if "required" in part:
@@ -107,8 +100,8 @@ class ObjectShape:
                 self.has_patterns = True
             if "propertyNames" in part:
                 self.keys = logic.algebra.all_of([self.keys, part["propertyNames"]])
-            if SOME_PROPERTY in part:
-                self.witnesses.append(part)
+            if Internal.SOME_PROPERTY in part:
+                self.demands.append(part)
 
     def named(self) -> dict[str, Schema]:
         """The schema of each property that some part names, in order of declaration."""
@@ -132,9 +125,8 @@ class ObjectShape:
                 schemas.append(part["properties"][name])
             if "patternProperties" in part:
                 for source, schema in part["patternProperties"].items():
-                    if read_pattern(logic.document, part, "patternProperties", source).matches(
-                        name
-                    ):
+                    pattern = read_pattern(logic.document, part, "patternProperties", source)
+                    if pattern.matches(name):
                         schemas.append(schema)
             if len(schemas) == before and "additionalProperties" in part:
                 schemas.append(part["additionalProperties"])
@@ -156,12 +148,12 @@ class ObjectShape:
             if part.get("additionalProperties") is False and not part.get("patternProperties"):
                 names = part.get("properties", ())
                 return self.low > len(names) or not all(
-                    any(self._may_witness(name, *witness[SOME_PROPERTY]) for name in names)
-                    for witness in self.witnesses
+                    any(self._may_meet(name, *demand[Internal.SOME_PROPERTY]) for name in names)
+                    for demand in self.demands
                 )
         return False
 
-    def _may_witness(self, name: str, keys: Schema, values: Schema) -> bool:
+    def _may_meet(self, name: str, keys: Schema, values: Schema) -> bool:
         logic = self._logic
         return logic.has_string(keys, name, generous=True) and bool(
             logic.peek(logic.algebra.all_of([self.value_of(name, generous=True), values]))

@@ -1,4 +1,4 @@
-"""JSON values inside schemas: their types, their equality, and the values that enums leave."""
+"""JSON values inside schemas: their types, their equality, and the values that enums allow."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -9,10 +9,10 @@ from cfgdecode.frontends.schema.keywords import (
     BOOLEAN,
     FRACTION,
     INTEGER,
-    NOT_ENUM,
     NULL,
     OBJECT,
     STRING,
+    Internal,
     Part,
 )
 
@@ -67,7 +67,7 @@ class Enums:
     def opposite(self, part: Part) -> Part:
         """A part that excludes the listed values, except for arrays and objects."""
         if id(part) not in self._opposites:
-            opposite = {NOT_ENUM: self.listed(part).keys()}
+            opposite = {Internal.NOT_ENUM: self.listed(part).keys()}
             self._opposites[id(part)] = self._document.derive(part, opposite)
         return self._opposites[id(part)]
 
@@ -79,12 +79,16 @@ class Enums:
             if other is not values:
                 values = {key: value for key, value in values.items() if key in other}
         for part in parts:
-            if NOT_ENUM in part:
-                values = {key: value for key, value in values.items() if key not in part[NOT_ENUM]}
+            if Internal.NOT_ENUM in part:
+                values = {
+                    key: value
+                    for key, value in values.items()
+                    if key not in part[Internal.NOT_ENUM]
+                }
         return values
 
     def shape(self, origin: Part, value: Any) -> Part:
-        """A schema without `const` at its top, that only the array or object `value` fits."""
+        """A schema that allows only the array or object `value`, without an outer `const`."""
         if id(value) not in self._shapes:
             derive = self._document.derive
             shape: Part

@@ -7,7 +7,7 @@ from cfgdecode import ir
 from cfgdecode.frontends.schema.keywords import Part, Schema
 from cfgdecode.frontends.schema.logic.shapes import ArrayShape, Containing
 from cfgdecode.frontends.schema.lowering.base import Lowering
-from cfgdecode.frontends.schema.lowering.sets import distinct_items
+from cfgdecode.frontends.schema.lowering.sets import DistinctItems
 
 Counts = tuple[int, ...]
 
@@ -21,10 +21,10 @@ def lower_array(lowering: Lowering, parts: Sequence[Part], is_literal: bool = Fa
         return ir.NOTHING
     shape.containing = [need for need in shape.containing if not _is_met(lowering, shape, need)]
     if shape.repeats and not is_literal:
-        problem = "it is negated here, and that some item repeats cannot be enforced"
+        problem = "it is negated here, and the demand that some item repeats cannot be enforced"
         raise lowering.document.refuse(shape.repeats, "uniqueItems", problem)
     if shape.unique and not is_literal and (shape.high is None or shape.high > 1):
-        items = distinct_items(lowering, shape, shape.unique)
+        items = DistinctItems(lowering, shape, shape.unique).items()
     elif shape.containing:
         items = _counted_items(lowering, shape)
     else:
@@ -41,7 +41,7 @@ def _is_met(lowering: Lowering, shape: ArrayShape, need: Containing) -> bool:
 
 
 def _items(lowering: Lowering, shape: ArrayShape) -> ir.Node:
-    """At least one item. Built from the end, where the items stop having places of their own."""
+    """One or more items. The node is built backwards, from the items after `prefixItems`."""
     comma, low, high = lowering.punctuation.comma, shape.low, shape.high
     prefix = shape.prefix[:high]
     node: ir.Node = ir.NOTHING
@@ -59,9 +59,9 @@ def _items(lowering: Lowering, shape: ArrayShape) -> ir.Node:
 
 
 def _counted_items(lowering: Lowering, shape: ArrayShape) -> ir.Node:
-    """An automaton over the length and the matches so far, as one left-recursive rule a state."""
+    """An automaton over the length and the match counts, with one left-recursive rule per state."""
     needs, comma = shape.containing, lowering.punctuation.comma
-    # Past this length, one item more makes no difference.
+    # Past this length, another item makes no difference.
     settled = max(len(shape.prefix), shape.low, 1, *(need.start for need in needs))
     longest = settled if shape.high is None else shape.high
     start = (0, (0,) * len(needs))
@@ -104,7 +104,7 @@ def _moves(
         if index < need.start or (need.high is None and count == need.low):
             options.append([(True, count)])
             continue
-        # Without a maximum, a match may go uncounted, which spares negating the schema.
+        # Without a maximum, a match may go uncounted, which avoids negating the schema.
         skipped = True if need.high is None else algebra.negate(need.schema)
         counted = [(need.schema, count + 1)] if count != need.high else []
         options.append([(skipped, count), *counted])

@@ -14,7 +14,8 @@ from cfgdecode.frontends.schema.terminals.spelling import punctuation
 class Options(NamedTuple):
     whitespace: str
     key_order: str
-    extra_keys: bool
+    extra_keys: bool = True
+    only_objects: bool = False  # Whether the root must be an object, whatever the schema allows.
 
 
 class Lowering(ABC):
@@ -36,7 +37,7 @@ class Lowering(ABC):
         order: str,
         passable: Container[int] = (),
     ) -> ir.Node:
-        """At least one entry. Those that are `ir.NOTHING` are left out, if they may be."""
+        """An `ir.Members` of one or more entries, without the optional ones that match nothing."""
         kept = [entry for entry in listed if entry[0] is not ir.NOTHING]
         if len(kept) < len(listed):
             if (ir.NOTHING, True) in listed:

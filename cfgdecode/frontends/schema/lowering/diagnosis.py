@@ -1,4 +1,4 @@
-"""Says why a schema has no instance, by dropping keywords until none can be spared."""
+"""Says why a schema has no instance, by dropping every keyword that is not part of the conflict."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,7 +13,7 @@ def no_instance(logic: Logic, root: Schema, is_empty: Callable[[Schema], bool]) 
     """The error for a `root` that was lowered to nothing."""
     reason = "it is false" if root is False else "its keywords contradict each other"
     schema, seen, core = root, set(), None
-    # A weaker schema may be refused, or too costly: then the last reason found has to do.
+    # A weaker schema may be refused, or too costly: then the last reason found is reported.
     with suppress(Error):
         while isinstance(schema, dict) and id(schema) not in seen:
             seen.add(id(schema))
@@ -30,7 +30,7 @@ def _core(logic: Logic, part: Part, is_empty: Callable[[Schema], bool]) -> Part:
     core = derive(part, {name: value for name, value in part.items() if name in KEYWORDS})
     for keyword in list(core):
         weaker = derive(part, {name: value for name, value in core.items() if name != keyword})
-        # Dropping these would put their keys or items under the keyword for the rest.
+        # Dropping these would move their keys to `additionalProperties`, or items to `items`.
         if keyword in ("properties", "patternProperties") and "additionalProperties" in core:
             continue
         if keyword == "prefixItems" and "items" in core:

@@ -1,4 +1,4 @@
-"""The order of an object's keys, where several subschemas have a say in it."""
+"""The order of an object's keys, where several subschemas declare them."""
 
 from collections.abc import Collection, Sequence
 
@@ -20,8 +20,8 @@ def has_one_order(parts: Sequence[Part], names: Collection[str]) -> bool:
 def always_required(cases: list[Case]) -> OrderedKeys:
     """If `cases` are alternatives that add to one list of properties, the keys that all require.
 
-    A key that only some alternatives require must not hold the others back. Otherwise a model that
-    writes `shape` first could not choose a circle, whose `radius` is declared before `shape`.
+    A key that only some alternatives require must not have to precede later keys. Otherwise a
+    model that writes `shape` first could not choose a circle, whose `radius` is declared earlier.
     """
     objects = [case for case in cases if case.types & OBJECT]
     if len(objects) < 2:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from cfgdecode.frontends.schema.keywords import SOME_PROPERTY, STRING, Schema
+from cfgdecode.frontends.schema.keywords import STRING, Internal, Schema
 from cfgdecode.frontends.schema.logic.base import Logic
 from cfgdecode.frontends.schema.logic.case import Case
 from cfgdecode.frontends.schema.logic.shapes import ObjectShape
@@ -17,15 +17,15 @@ class KeyClass:
     keys: list[Case]
     value: Schema
     within: list[Case]  # `keys`, before the schemas of `outside` were taken out.
-    inside: frozenset[int] = frozenset()  # The ids of the schemas of keys that it lies within.
+    inside: frozenset[int] = frozenset()  # The ids of the key schemas that the whole class fits.
     outside: tuple[Schema, ...] = ()
 
 
 def key_classes(logic: Logic, shape: ObjectShape) -> list[KeyClass]:
-    """Classes without overlap. The named keys have still to be taken out of them."""
+    """Disjoint classes of keys. The caller must still remove the named keys from them."""
     algebra = logic.algebra
     allowed = logic.include(ALL_KEYS, shape.keys)
-    if not (shape.has_patterns or shape.witnesses):
+    if not (shape.has_patterns or shape.demands):
         value = algebra.all_of([part.get("additionalProperties", True) for part in shape.parts])
         return [] if value is False else [KeyClass(allowed, value, allowed)]
     classes = [KeyClass(allowed, True, allowed)]
@@ -46,8 +46,8 @@ def key_classes(logic: Logic, shape: ObjectShape) -> list[KeyClass]:
                 for old in classes
                 if rest is not False or old.inside & matched
             ]
-    for witness in shape.witnesses:
-        classes = _split(logic, classes, witness[SOME_PROPERTY][0], True)
+    for demand in shape.demands:
+        classes = _split(logic, classes, demand[Internal.SOME_PROPERTY][0], True)
     return classes
 
 

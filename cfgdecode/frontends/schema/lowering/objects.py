@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator, Sequence
 from itertools import product
 
 from cfgdecode import ir
-from cfgdecode.frontends.schema.keywords import SOME_PROPERTY, Part, Schema
+from cfgdecode.frontends.schema.keywords import Internal, Part, Schema
 from cfgdecode.frontends.schema.logic.shapes import ObjectShape
 from cfgdecode.frontends.schema.lowering.base import Lowering
 from cfgdecode.frontends.schema.lowering.key_order import OrderedKeys, has_one_order
@@ -44,12 +44,12 @@ class _Object:
         shape, lowering = self._shape, self._lowering
         classes = [] if shape.high == len(shape.required) else self._key_classes()
         unlisted = [self._unlisted(key_class) for key_class in classes]
-        if shape.witnesses:
-            entries = ir.choice(self._witnessed(classes, unlisted))
+        if shape.demands:
+            entries = ir.choice(self._meeting_demands(classes, unlisted))
         else:
             listed = self._listed(self._named, shape.required)
             entries = self._ending_with(listed, unlisted, [], shape.low, shape.high)
-        may_be_empty = not (shape.low or shape.required or shape.witnesses)
+        may_be_empty = not (shape.low or shape.required or shape.demands)
         return lowering.punctuation.object.around(entries, may_be_empty)
 
     def _key_classes(self) -> list[KeyClass]:
@@ -64,16 +64,16 @@ class _Object:
         return key_classes(logic, ObjectShape(logic, parts))
 
     def _can_go_without_extra_keys(self) -> bool:
-        """Whether the author declared properties, and neither spoke of other keys nor needs any."""
+        """Whether the schema declares properties, and neither mentions nor needs other keys."""
         shape, origin = self._shape, self._lowering.document.origin
-        if shape.witnesses or shape.low > sum(v is not False for v in self._named.values()):
+        if shape.demands or shape.low > sum(v is not False for v in self._named.values()):
             return False
         declares = False
         for part in shape.parts:
             written = origin(part)
             if any(keyword in part for keyword in _ABOUT_OTHER_KEYS):
                 return False
-            if "properties" in part and isinstance(written, dict):  # Negation makes some up too.
+            if "properties" in part and isinstance(written, dict):  # Negation adds its own.
                 declares |= part["properties"] is written.get("properties")
         return declares
 
@@ -98,17 +98,19 @@ class _Object:
             key = ir.Terminal(others, "another key")
         return key, ir.sequence((lowering.punctuation.colon, lowering.lower(key_class.value)))
 
-    def _witnessed(self, classes: list[KeyClass], unlisted: list[Unlisted]) -> Iterator[ir.Node]:
-        """Negation can ask for *some* property of a kind: tries each name and each class for it."""
+    def _meeting_demands(
+        self, classes: list[KeyClass], unlisted: list[Unlisted]
+    ) -> Iterator[ir.Node]:
+        """Negation can demand *some* property of a kind. Each name and class is tried for it."""
         shape, lowering = self._shape, self._lowering
-        options = [list(self._witnesses(part, classes)) for part in shape.witnesses]
+        options = [list(self._candidates(part, classes)) for part in shape.demands]
         seen = set()
         for picks in product(*options):
-            lowering.document.spend(_VARIANT_COST + 2 * len(self._named), shape.witnesses[0])
+            lowering.document.spend(_VARIANT_COST + 2 * len(self._named), shape.demands[0])
             named, required, needed = dict(self._named), set(shape.required), set()
-            for pick, part in zip(picks, shape.witnesses, strict=True):
+            for pick, part in zip(picks, shape.demands, strict=True):
                 if isinstance(pick, str):
-                    values = part[SOME_PROPERTY][1]
+                    values = part[Internal.SOME_PROPERTY][1]
                     named[pick] = lowering.logic.algebra.all_of([named[pick], values])
                     required.add(pick)
                 else:
@@ -121,10 +123,10 @@ class _Object:
                 last = [unlisted[index] for index in sorted(needed)]
                 yield self._ending_with(listed, free, last, shape.low, shape.high)
 
-    def _witnesses(self, part: Part, classes: list[KeyClass]) -> Iterator[str | int]:
+    def _candidates(self, part: Part, classes: list[KeyClass]) -> Iterator[str | int]:
         logic = self._lowering.logic
         all_of, negate = logic.algebra.all_of, logic.algebra.negate
-        keys, values = part[SOME_PROPERTY]
+        keys, values = part[Internal.SOME_PROPERTY]
         for name, schema in self._named.items():
             if logic.has_string(keys, name) and logic.cases(all_of([schema, values])):
                 yield name
@@ -134,8 +136,8 @@ class _Object:
                     raise logic.document.refuse(
                         part,
                         "patternProperties" if "pattern" in keys else "additionalProperties",
-                        'it is negated here, by "not", "oneOf" or "if", and that some value '
-                        "under an undeclared key breaks it cannot be enforced",
+                        'it is negated here, by "not", "oneOf" or "if", and the demand that some '
+                        "undeclared key has an invalid value cannot be enforced",
                     )
                 yield index
 
@@ -153,7 +155,7 @@ class _Object:
             return lowering.members(listed, free, low, high, self._order, self._passable)
         alone = len(last) == 1 and not any(required for _, required in listed)
         lengths = range(1, (max(low, 1) if high is None else high) + 1)
-        lowering.document.spend(_VARIANT_COST * len(lengths), self._shape.witnesses[0])
+        lowering.document.spend(_VARIANT_COST * len(lengths), self._shape.demands[0])
         ways = []
         for length in lengths:
             is_open = high is None and length == lengths[-1]

@@ -1,7 +1,7 @@
 """Lowers arrays with `uniqueItems`.
 
-The engine keeps the texts of unlisted keys from repeating, so strings and numbers are given one
-spelling each and made such keys. A value that the schema names is a listed entry instead.
+In an `ir.Members`, the engine keeps unlisted keys from repeating. So each scalar is given a single
+spelling and is treated as such a key. Arrays, objects and required values are listed entries.
 """
 
 from collections.abc import Hashable, Sequence
@@ -20,21 +20,17 @@ from cfgdecode.frontends.schema.lowering.scalars import scalar_key
 _PICK_COST = 200
 
 
-def distinct_items(lowering: Lowering, shape: ArrayShape, part: Part) -> ir.Node:
-    """At least one item, and no two equal. `part` is the one that asks for it."""
-    return _Set(lowering, shape, part).items_from(0, ())
+class DistinctItems:
+    """The items of an array of `shape`. `part` is the one that has `uniqueItems`."""
 
-
-class _Set:
     def __init__(self, lowering: Lowering, shape: ArrayShape, part: Part) -> None:
         self._lowering, self._shape, self._part = lowering, shape, part
         self._logic, self._document = lowering.logic, lowering.document
-        self._comma = lowering.punctuation.comma
         for need in shape.containing:
             if shape.prefix or need.start or need.low > 1 or need.high is not None:
                 raise self._refuse('beside "contains" with counts or "prefixItems"')
 
-    def items_from(self, index: int, used: tuple[Any, ...]) -> ir.Node:
+    def items(self, index: int = 0, used: tuple[Any, ...] = ()) -> ir.Node:
         """The items from `index` on, at least one, and none of them in `used`."""
         shape = self._shape
         if shape.high is not None and index >= shape.high:
@@ -50,13 +46,11 @@ class _Set:
         else:
             picks = [(self._lowering.lower(item), used)]
         ending = ir.EMPTY if index + 1 >= shape.low else ir.NOTHING
-        return ir.choice(
-            ir.sequence((node, ir.choice((self._after_comma(index + 1, now_used), ending))))
-            for node, now_used in picks
-        )
-
-    def _after_comma(self, index: int, used: tuple[Any, ...]) -> ir.Node:
-        return ir.sequence((self._comma, self.items_from(index, used)))
+        ways = []
+        for node, now_used in picks:
+            more = ir.sequence((self._lowering.punctuation.comma, self.items(index + 1, now_used)))
+            ways.append(ir.sequence((node, ir.choice((more, ending)))))
+        return ir.choice(ways)
 
     def _rest(
         self,
@@ -65,7 +59,7 @@ class _Set:
         wanted: tuple[tuple[Schema, Any], ...],
         needs: Sequence[Containing],
     ) -> ir.Node:
-        """Meets each of `needs` by wanting one value, in every way that there is."""
+        """The items after the prefix. Tries every value that could meet each of `needs`."""
         shape, all_of = self._shape, self._logic.algebra.all_of
         if needs:
             match = all_of([shape.rest, needs[0].schema])

@@ -34,12 +34,15 @@ _MAX_DEPTH = 20  # Deeper subschemas wait in a queue, so that nesting does not u
 
 
 def lower_schema(root: Schema, may_share: bool, options: Options) -> ir.Node:
-    """`may_share` is as for `References`."""
+    """`may_share` says that one Python object may occur in several places in `root`."""
     try:
         walker = _Walker(Document(root, may_share), options)
-        node = walker.lower_root(root)
+        top = root
+        if options.only_objects and isinstance(root, dict) and walker.logic.read(root)[1] != OBJECT:
+            top = walker.document.derive(root, {"type": "object", "allOf": [root]})
+        node = walker.lower_root(top)
         if node is ir.NOTHING:
-            raise no_instance(walker.logic, root, lambda s: walker.lower_root(s) is ir.NOTHING)
+            raise no_instance(walker.logic, top, lambda s: walker.lower_root(s) is ir.NOTHING)
         return node
     except MayShareSubschemas:
         return lower_schema(copy_for_each_resource(root), False, options)
@@ -150,7 +153,7 @@ class _Walker(Lowering):
 
 @cache
 def _bare_types(whitespace: str) -> dict[int, ir.Node]:
-    """The node of each schema that says no more than one type, and of the one that says nothing."""
+    """The nodes for the schemas that have only a `type`, and for the empty schema."""
     marks = punctuation(whitespace)
     value = ir.Rule("value")
     entry = CANONICAL_STRING, ir.Sequence((marks.colon, value))

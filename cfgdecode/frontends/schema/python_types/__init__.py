@@ -13,7 +13,7 @@ import re
 import reprlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Any, get_origin
 
 from pydantic import TypeAdapter
 
@@ -23,13 +23,12 @@ from cfgdecode.frontends.schema.python_types.core import Site, not_a_type
 from cfgdecode.frontends.schema.python_types.kinds import KINDS
 from cfgdecode.frontends.schema.python_types.translation import Translation
 
-__all__ = ["describe_parameters", "read_parameters", "read_type"]
-
 
 def read_type(annotation: Any) -> tuple[Json, Callable[[str], Any]]:
     """The schema of a type or an adapter, and what turns a text into the validated object."""
-    _refuse_functions(annotation)
-    with _blaming(annotation):
+    if _is_function(annotation):
+        raise not_a_type(annotation, "the grammar")
+    with _as_grammar_error(annotation):
         validator = _Validator(annotation)
         schema = dict(validator.adapter.core_schema)
     config = getattr(validator.adapter, "_config", None) or {}
@@ -42,14 +41,14 @@ def read_parameters(source: Any, name: str) -> Json:
     """The schema of a type, or of a function's arguments as an object. Nothing is called."""
     if not _is_function(source):
         return read_type(source)[0]
-    with _blaming(source):
+    with _as_grammar_error(source):
         schema = _arguments_of(dict(TypeAdapter(source).core_schema), source)
     return Translation(KINDS, {}).document(schema, Site(name, {}))
 
 
 def describe_parameters(source: Any) -> Json:
     """Pydantic's own schema of a type or of a function's arguments, for a model to read."""
-    with _blaming(source):
+    with _as_grammar_error(source):
         adapter = source if isinstance(source, TypeAdapter) else TypeAdapter(source)
         schema = adapter.json_schema()
     for name in getattr(source, "keywords", ()) if _is_function(source) else ():
@@ -58,7 +57,7 @@ def describe_parameters(source: Any) -> Json:
 
 
 class _Validator:
-    """Pickles as its type, which an adapter with validator functions could not."""
+    """Is pickled as its type, because an adapter with validator functions cannot be pickled."""
 
     def __init__(self, annotation: Any) -> None:
         self._annotation = annotation
@@ -73,7 +72,7 @@ class _Validator:
 
 
 @contextmanager
-def _blaming(source: Any) -> Iterator[None]:
+def _as_grammar_error(source: Any) -> Iterator[None]:
     try:
         yield
     except RecursionError:
@@ -95,18 +94,8 @@ def _is_function(value: Any) -> bool:
     return callable(value) and not isinstance(value, type) and not is_typing
 
 
-def _refuse_functions(annotation: Any) -> None:
-    """Finds those that Pydantic has no schema for too, such as built-in functions."""
-    if _is_function(annotation):
-        raise not_a_type(annotation, "the grammar")
-    origin = get_origin(annotation)
-    if origin is not Literal:
-        for argument in get_args(annotation)[: 1 if origin is Annotated else None]:
-            _refuse_functions(argument)
-
-
 def _refuse_calls(node: Any, place: str, seen: set[int]) -> None:
-    """Looks everywhere, as Pydantic also tries the parts that the translation leaves out."""
+    """Refuses a function anywhere, as Pydantic also runs nodes that the translation leaves out."""
     if not isinstance(node, dict | list | tuple) or id(node) in seen:
         return
     seen.add(id(node))

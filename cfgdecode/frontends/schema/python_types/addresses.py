@@ -4,17 +4,17 @@ import re
 from functools import cache, lru_cache
 
 from cfgdecode import ir
-from cfgdecode.frontends.schema.python_types.builders import Json, any_of, matching, regex
+from cfgdecode.frontends.schema.python_types.builders import Json, any_of, matching
 from cfgdecode.frontends.schema.python_types.core import DISTINCT, Core
 from cfgdecode.frontends.schema.terminals.formats import (
     ESCAPED,
-    HEX,
     HOSTNAME,
     INTERNATIONAL,
     IPV4,
     IPV6,
     OCTET,
 )
+from cfgdecode.frontends.schema.terminals.spelling import HEX, regex
 
 _PORT = r"(?:\d{1,4}|[1-5]\d{4}|6[0-4]\d{3}|65[0-4]\d\d|655[0-2]\d|6553[0-5])"
 # A host whose last label is a number would be read as an IPv4 address.
@@ -124,7 +124,6 @@ def _ip(version: str, kind: str, needs_prefix: bool = False) -> str:
 
 def _network4(size: int) -> str:
     steps = (2 ** min(max(8 * place - size, 0), 8) for place in range(1, 5))
-
     return r"\.".join(
         OCTET if step == 1 else f"(?:{'|'.join(map(str, range(0, 256, step)))})" for step in steps
     )

@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 from cfgdecode import ir
-from cfgdecode.frontends.regex.reader import read_regex
 from cfgdecode.frontends.schema.terminals.patterns import ReadyPattern
+from cfgdecode.frontends.schema.terminals.spelling import regex
 
 Json = dict[str, Any]
 
@@ -19,11 +19,6 @@ def all_of(schemas: Iterable[Json]) -> Json:
 def any_of(schemas: Iterable[Json]) -> Json:
     kept = list(schemas)
     return kept[0] if len(kept) == 1 else {"anyOf": kept}
-
-
-@lru_cache(maxsize=256)
-def regex(source: str) -> ir.Node:
-    return read_regex(source, ecma=True)
 
 
 @lru_cache(maxsize=256)

@@ -17,7 +17,7 @@ def check_container(core: Core, is_hashable: bool) -> None:
 
 def sequence(translate: Translation, core: Core) -> Json:
     check_container(core, core.kind == "generator")
-    items = translate.needed(core.get("items_schema", _ANY), core.part("[]"))
+    items = translate.needed(core.get("items_schema", _ANY), core.child("[]"))
     return {"type": "array", "items": items, **core.lengths("Items")}
 
 
@@ -29,7 +29,7 @@ def fixed(translate: Translation, core: Core) -> Json:
         schemas, rest_index = [field["schema"] for field in core.get("fields")], None
     if rest_index not in (None, len(schemas) - 1):
         raise core.refuse("a tuple with items after its repeated one cannot be enforced")
-    items = [translate.needed(each, core.part(f"[{i}]")) for i, each in enumerate(schemas)]
+    items = [translate.needed(each, core.child(f"[{i}]")) for i, each in enumerate(schemas)]
     rest = False if rest_index is None else items.pop()
     needed = [i + 1 for i, each in enumerate(schemas[: len(items)]) if each["type"] != "default"]
     result = {"type": "array", "items": rest, **core.lengths("Items")}
@@ -40,7 +40,7 @@ def fixed(translate: Translation, core: Core) -> Json:
 def unique(translate: Translation, core: Core) -> Json:
     check_container(core, core.kind == "frozenset")
     lengths, schema = core.lengths("Items"), core.get("items_schema", _ANY)
-    site = core.part("[]")._replace(is_hashed=True, checks=_distinct(lengths.get("minItems", 0)))
+    site = core.child("[]")._replace(is_hashed=True, checks=_distinct(lengths.get("minItems", 0)))
     result = {"type": "array", "items": translate.needed(schema, site), **lengths}
     # Arrays and objects cannot be kept from repeating. Pydantic merges repeats.
     return result | {"uniqueItems": bool(site.checks) or not _is_compound(translate, schema)}
@@ -50,9 +50,9 @@ def mapping(translate: Translation, core: Core) -> Json:
     check_container(core, core.kind == "frozendict")
     lengths = core.lengths("Properties")
     checks = _distinct(lengths.get("minProperties", 0))
-    site = core.part("[key]")._replace(is_key=True, is_hashed=True, checks=checks)
+    site = core.child("[key]")._replace(is_key=True, is_hashed=True, checks=checks)
     keys = translate.needed(core.get("keys_schema", _ANY), site)
-    values = translate.needed(core.get("values_schema", _ANY), core.part("[]"))
+    values = translate.needed(core.get("values_schema", _ANY), core.child("[]"))
     result = {"type": "object", "additionalProperties": values, **lengths}
     return result if keys == {"type": "string"} else result | {"propertyNames": keys}
 

@@ -1,4 +1,4 @@
-"""One node of a core schema, and an account of which of its constraints have been enforced."""
+"""One node of a core schema, and a record of which of its constraints have been enforced."""
 
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
@@ -12,7 +12,7 @@ BOUNDS = ("gt", "ge", "lt", "le")
 # two spellings must not validate to equal values.
 DISTINCT = "distinct"
 
-# Keys of a core schema that have no say in which JSON is valid, or that only widen it.
+# Keys of a core schema that do not affect which JSON is valid, or that only allow more.
 _HARMLESS = frozenset(
     """type ref metadata serialization strict fail_fast cls cls_name model_name dataclass_name
     generic_origin computed_fields frozen slots post_init custom_init revalidate_instances
@@ -27,11 +27,11 @@ class Unenforceable(GrammarError):
 
 
 class NotJson(Unenforceable):
-    """No JSON is valid for a type, so a union does without it."""
+    """No JSON is valid for a type, so a union leaves that member out."""
 
 
 class Check(NamedTuple):
-    """A constraint. A *late* one wraps the type as a Python function, such as after a validator."""
+    """A constraint. Pydantic runs a *late* one in Python, after the type's own validation."""
 
     name: str
     value: Any
@@ -40,7 +40,7 @@ class Check(NamedTuple):
 
 
 class Site(NamedTuple):
-    """Where a type stands, and what its surroundings ask of it."""
+    """Where a type occurs, and the constraints that the enclosing nodes put on it."""
 
     place: str
     config: Mapping[str, Any]
@@ -50,7 +50,7 @@ class Site(NamedTuple):
 
 
 class Core:
-    """Reading a key or taking a constraint is a promise to enforce it. The rest are refused."""
+    """Whoever calls `get` or `take` must enforce the result. `finish` refuses what is left."""
 
     def __init__(self, schema: Json, site: Site) -> None:
         self.schema, self.site = schema, site
@@ -76,12 +76,12 @@ class Core:
         return length_keywords(self.take("min_length", "max_length"), keyword)
 
     def onward(self, *checks: Check) -> Site:
-        """The site of a node that this one only wraps, and which takes over its constraints."""
+        """The site of a node that this one wraps. That node takes over the pending constraints."""
         site = self.site._replace(checks=(*checks, *self._checks))
         self._checks = []
         return site
 
-    def part(self, step: str = "") -> Site:
+    def child(self, step: str = "") -> Site:
         """The site of an item or a field."""
         return Site(self.site.place + step, self.site.config, is_hashed=self.site.is_hashed)
 

@@ -18,7 +18,7 @@ MAX_DEPTH = 4
 
 def inside_string(core: Core, schema: Json) -> Json:
     try:
-        root = lower_schema(schema, True, Options("flexible", "declared", True))
+        root = lower_schema(schema, True, Options("flexible", "declared"))
         return matching(ir.FullMatch(_Flattening().pattern(root, 0)))
     except GrammarError as error:
         raise core.refuse(str(error)) from None
@@ -37,6 +37,7 @@ class _Flattening:
         if (node, depth) not in self._done:
             self._open.add((node, depth))
             self._done[node, depth] = self._flattened(node, depth)
+            self._open.remove((node, depth))
         return self._done[node, depth]
 
     def _flattened(self, node: ir.Node, depth: int) -> ir.Node:

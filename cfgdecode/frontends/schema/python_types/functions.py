@@ -1,4 +1,4 @@
-"""Validator functions. Pydantic's own are enforced or refused, and a user's are passed over."""
+"""Validator functions. Pydantic's own are enforced or refused, and a user's are skipped."""
 
 import inspect
 import math
@@ -36,12 +36,6 @@ _REFUSED = {
 }
 
 
-def pass_over(translate: Translation, core: Core, function: Any) -> None:
-    if is_pydantics(function):
-        raise core.refuse(f"Pydantic's {name_of(function)} cannot be enforced")
-    translate.user_functions += 1
-
-
 def validated(translate: Translation, core: Core) -> Json:
     function, inner = core.get("function")["function"], core.get("schema")
     given = core.get("json_schema_input_schema")
@@ -55,7 +49,7 @@ def validated(translate: Translation, core: Core) -> Json:
 
 
 def _as_hints(site: Site) -> Site:
-    """What is asked of a user's function's result is asked of its input, where that can be."""
+    """Moves the constraints on a user function's result to its input, if they fit that type."""
     checks = tuple(check._replace(is_hint=True) for check in site.checks)
     return site._replace(checks=checks, is_hashed=False)
 
@@ -94,15 +88,13 @@ def _pydantics(translate: Translation, core: Core, function: Any, inner: Json) -
     if last == "val_func":
         return translate.needed(inner, core.onward(*_predicate(translate, core, function)))
     if address := addresses.by_validator(core, name):
-        return all_of([address, translate.needed(inner, core.part())])
-    if owner in ("SecretStr", "SecretBytes"):
-        checks = core.take("min_length", "max_length", DISTINCT)
+        return all_of([address, translate.needed(inner, core.child())])
+    if owner in ("Secret", "SecretStr", "SecretBytes"):
+        checks = core.take(DISTINCT, *(() if owner == "Secret" else ("min_length", "max_length")))
         return translate.needed(inner, core.site._replace(checks=tuple(checks)))
-    if owner == "Secret":
-        return translate.needed(inner, core.site._replace(checks=tuple(core.take(DISTINCT))))
     if last == "path_validator":
         normal = matching(f"/?{_SEGMENT}(?:/{_SEGMENT})*") if core.take(DISTINCT) else {}
-        return all_of([translate.needed(inner, core.part()), normal])
+        return all_of([translate.needed(inner, core.child()), normal])
     if owner in ("EncodedBytes", "EncodedStr"):
         return _encoded(translate, core, function.__self__.encoder, inner)
     if owner == "ByteSize":
@@ -137,7 +129,7 @@ def _predicate(translate: Translation, core: Core, function: Any) -> list[Check]
 
 
 def _encoded(translate: Translation, core: Core, encoder: Any, inner: Json) -> Json:
-    written = translate.needed(inner, core.part())
+    written = translate.needed(inner, core.child())
     if not is_pydantics(encoder.decode):
         translate.user_functions += 1
         core.onward()
@@ -158,4 +150,4 @@ def _byte_size(translate: Translation, core: Core, cls: type[ByteSize]) -> Json:
         return count
     units = "|".join("".join(f"[{c}{c.upper()}]" for c in unit) for unit in cls.byte_sizes)
     sized = matching(rf"\d{{1,24}}(?:\.\d{{1,24}})?(?: ?(?:{units}))?")
-    return any_of([count, all_of([sized, translate({"type": "str"}, core.part())])])
+    return any_of([count, all_of([sized, translate({"type": "str"}, core.child())])])

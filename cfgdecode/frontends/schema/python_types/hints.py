@@ -1,4 +1,4 @@
-"""What a user has said about a type's JSON Schema, as with `WithJsonSchema` or `json_schema_extra`.
+"""A user's hints about a type's JSON Schema, such as `WithJsonSchema` or `json_schema_extra`.
 
 Pydantic does not validate by these hints, so they may narrow our schema but never widen it. The
 exception is a hint on a function of the user's that reads the input: only the hint tells what the
@@ -55,7 +55,7 @@ def with_hints(schema: Json, translate: Translate, may_omit: bool) -> Json:
     for hook in hooks:
         hinted = partial(_run, hook, _Handler(hinted))
     try:
-        theirs = _keywords(hinted(schema))
+        theirs = {key: value for key, value in hinted(schema).items() if key in KEYWORDS}
     except Exception as error:
         if isinstance(error, Error | RecursionError) or (may_omit and type(error) is PydanticOmit):
             raise
@@ -71,10 +71,6 @@ def with_hints(schema: Json, translate: Translate, may_omit: bool) -> Json:
 
 def _run(hook: Hook, handler: _Handler, schema: Any) -> Json:
     return hook(schema, handler)
-
-
-def _keywords(schema: Json) -> Json:
-    return {key: value for key, value in schema.items() if key in KEYWORDS}
 
 
 def _hooks(schema: Json) -> list[Hook]:

@@ -26,17 +26,13 @@ _LEAVES: dict[str, Callable[[Core], Json]] = {
     "decimal": scalars.decimal,
     "fraction": scalars.fraction,
     "complex": scalars.complex_number,
-    "literal": scalars.listed,
-    "enum": scalars.listed,
+    **dict.fromkeys(("literal", "enum"), scalars.listed),
     "str": text.string,
     "bytes": text.byte_string,
     "uuid": text.uuid,
-    "date": times.moment,
-    "time": times.moment,
-    "datetime": times.moment,
+    **dict.fromkeys(("date", "time", "datetime"), times.moment),
     "timedelta": times.duration,
-    "url": url,
-    "multi-host-url": url,
+    **dict.fromkeys(("url", "multi-host-url"), url),
 }
 
 

@@ -69,7 +69,7 @@ def instance(translate: Translation, core: Core) -> Json:
         config["extra_fields_behavior"] = extra
     if not is_root or cls.__hash__ is None:
         check_container(core, cls.__hash__ is not None)
-    site = core.onward() if is_root else core.part()
+    site = core.onward() if is_root else core.child()
     is_hashed = site.is_hashed and cls.__hash__ is not object.__hash__
     site = site._replace(place=cls.__name__, config=config, is_hashed=is_hashed)
     return translate.needed(core.get("schema"), site)
@@ -80,7 +80,7 @@ def record(translate: Translation, core: Core) -> Json:
         check_container(core, False)
     config = core.get("config", core.site.config)
     place = getattr(core.schema.get("cls"), "__name__", core.site.place)
-    site = core.part()._replace(place=place, config=config)
+    site = core.child()._replace(place=place, config=config)
     by_alias = core.get("validate_by_alias", config.get("validate_by_alias", True))
     by_name = core.get("validate_by_name", config.get("validate_by_name"))
     by_name = by_name or config.get("populate_by_name") or core.get("populate_by_name")

@@ -19,7 +19,7 @@ from cfgdecode.frontends.schema.terminals.digits import MAX_DIGITS
 
 _KEYWORDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 _EXACT = 2**53  # Up to here, a float holds every integer.
-# Pydantic lets a float miss a multiple by 1e-9, which from here on is less than its last bit.
+# Pydantic lets a float miss a multiple by 1e-9, which above this size is less than its precision.
 _TOLERATED = 2**23
 _DIGITS = rf"\d{{1,{MAX_DIGITS}}}"
 _DECIMAL = rf"{_DIGITS}(?:\.{_DIGITS})?"
@@ -54,7 +54,12 @@ def integer(core: Core) -> Json:
         value = Fraction(check.value)
         rounded = math.ceil(value) if check.name in ("ge", "lt") else math.floor(value)
         parts.append({_KEYWORDS[check.name]: rounded})
-    parts += [_step(core, check) for check in core.take("multiple_of")]
+    for check in core.take("multiple_of"):
+        parts.append(_step(core, check))
+        if check.late and isinstance(
+            check.value, float
+        ):  # Python's % rounds the integer to a float.
+            parts.append(_within(_EXACT))
     number = _merged(parts)
     return inside_string(core, number) if core.site.is_key else number
 
@@ -166,7 +171,7 @@ def listed(core: Core) -> Json:
 
 
 def _passes(value: Any, checks: tuple[Check, ...]) -> bool:
-    """A constraint that a user's function stands before may be meant for another type."""
+    """A constraint that follows a user's function may be meant for another type."""
     for check in checks:
         try:
             value = check.late(value) if check.late else value
@@ -196,7 +201,7 @@ def _float_bound(name: str, bound: Fraction, as_printed: bool = False) -> Json:
     excess = sign * (Fraction(repr(nearest) if as_printed else nearest) - bound)
     if excess == 0 and abs(nearest) < _EXACT:
         return {_KEYWORDS[name]: nearest}
-    # An exclusive bound would not do out here, where many integers are read as the same float.
+    # An exclusive bound is not enough at this size, where many integers are read as one float.
     if excess < 0 or (excess == 0 and name[1] == "t"):
         nearest = math.nextafter(nearest, sign * math.inf)
     return {_KEYWORDS[name[0] + "e"]: nearest}

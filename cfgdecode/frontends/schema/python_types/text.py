@@ -12,9 +12,8 @@ from cfgdecode.frontends.regex.reader import read_regex
 from cfgdecode.frontends.schema.python_types.builders import Json, all_of, any_of, matching
 from cfgdecode.frontends.schema.python_types.core import DISTINCT, Check, Core, length_keywords
 from cfgdecode.frontends.schema.python_types.rust_regex import read_rust_regex, rust_class
-from cfgdecode.frontends.schema.terminals.formats import HEX
 from cfgdecode.frontends.schema.terminals.patterns import anywhere
-from cfgdecode.frontends.schema.terminals.spelling import one_of
+from cfgdecode.frontends.schema.terminals.spelling import HEX, one_of
 
 PREDICATES = (str.islower, str.isupper, str.isdigit, str.isascii)
 ASCII = r"[\x00-\x7f]*"
@@ -25,7 +24,7 @@ _CASED_END = 0x20000
 
 
 def string(core: Core) -> Json:
-    """Where a step changes the text before a later one checks it, it is left nothing to change."""
+    """If stripping or a change of case precedes a check, only text that it keeps is allowed."""
     config = core.site.config
     engine = core.get("regex_engine", config.get("regex_engine"))
     steps = core.take(*_STEPS, "predicate", DISTINCT)

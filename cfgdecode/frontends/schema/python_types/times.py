@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 from pydantic_core import SchemaValidator, ValidationError
 
 from cfgdecode import ir
-from cfgdecode.frontends.schema.python_types.builders import Json, any_of, matching, regex
+from cfgdecode.frontends.schema.python_types.builders import Json, any_of, matching
 from cfgdecode.frontends.schema.python_types.core import BOUNDS, DISTINCT, Check, Core
 from cfgdecode.frontends.schema.terminals import digits
 from cfgdecode.frontends.schema.terminals.formats import DATE, MINUTE
+from cfgdecode.frontends.schema.terminals.spelling import regex
 
 _TICK = timedelta(microseconds=1)
 _SECOND = 10**6
@@ -24,27 +25,13 @@ _LAST = (datetime.max - datetime.min) // _TICK
 _LONGEST = 10**8 * _DAY  # A tenth of what a `timedelta` holds.
 _ANY_OFFSET = r"[Zz]|[+-](?:[01]\d|2[0-3]):?[0-5]\d"
 # In minutes. Each offset moves a bound that has a time zone, so only those in use are written.
-_OFFSETS = (
-    *range(-720, 841, 60),
-    -570,
-    -210,
-    -150,
-    210,
-    270,
-    330,
-    345,
-    390,
-    525,
-    570,
-    630,
-    765,
-    825,
-)
+_UNEVEN_OFFSETS = (-570, -210, -150, 210, 270, 330, 345, 390, 525, 570, 630, 765, 825)
+_OFFSETS = (*range(-720, 841, 60), *_UNEVEN_OFFSETS)
 
 
 class _Bound(NamedTuple):
     is_lower: bool
-    clock: int  # What a clock on the wall shows.
+    clock: int  # The local time, without its offset.
     offset: int | None
 
 
@@ -101,7 +88,7 @@ def _nudge(check: Check) -> int:
 
 
 def _past(core: Core) -> Iterator[Check]:
-    """What is past when the grammar is made stays so. What is in the future does not."""
+    """A past moment stays in the past while the grammar is used, but a future one may pass."""
     operator, seconds = core.get("now_op"), core.get("now_utc_offset")
     if operator == "future":
         raise core.refuse(
@@ -141,7 +128,7 @@ def _moments(
     bounds: tuple[_Bound, ...],
     needs_clock: bool,
 ) -> ir.Node:
-    """Pydantic compares instants if both sides have an offset, and otherwise what clocks show."""
+    """Pydantic compares instants if both sides have an offset, and otherwise local times."""
     last = _DAY - 1 if kind == "time" else _LAST
     forms = []
     for suffix, offset in suffixes:

@@ -21,7 +21,7 @@ class Translation:
     def __init__(self, kinds: Kinds, config: Mapping[str, Any]) -> None:
         self._kinds, self.config = kinds, config
         self.definitions: Json = {}  # Core schemas, by their reference.
-        self.user_functions = 0  # How many have been met.
+        self.user_functions = 0  # How many of a user's validators have been seen.
         self._names: dict[Hashable, str] = {}
         self._defs: Json = {}
 
@@ -31,7 +31,7 @@ class Translation:
         return root | {"$defs": self._defs} if self._defs else root
 
     def needed(self, schema: Json, site: Site) -> Json:
-        """For a place that cannot be left out, whatever `SkipJsonSchema` says."""
+        """Translates a node that cannot be left out, whatever `SkipJsonSchema` says."""
         try:
             return self(schema, site)
         except PydanticOmit:
@@ -43,7 +43,7 @@ class Translation:
     def _plain(self, schema: Json, site: Site, may_omit: bool) -> Json:
         core = Core(schema, site)
         kind = core.kind
-        if kind.endswith("-field"):  # Its other keys are the record's business.
+        if kind.endswith("-field"):  # `records` handles its other keys.
             return self(schema["schema"], site, may_omit)
         if kind in ("default", "custom-error", "missing-sentinel") and "schema" in schema:
             result = self(core.get("schema"), core.onward(), may_omit)
@@ -73,7 +73,7 @@ class Translation:
             self._names[key], self._defs[name] = name, False
             try:
                 self._defs[name] = self.needed(target, site._replace(config=config))
-            except NotJson:  # A union goes on without it, but the next use must fail again.
+            except NotJson:  # A union may leave it out, but the next use must fail again.
                 del self._names[key]
                 raise
         return {"$ref": f"#/$defs/{self._names[key]}"}

@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic_core import PydanticOmit
 
-from cfgdecode.frontends.schema.python_types import functions, records
+from cfgdecode.frontends.schema.python_types import records
 from cfgdecode.frontends.schema.python_types.builders import Json, all_of, any_of
 from cfgdecode.frontends.schema.python_types.core import DISTINCT, Core, NotJson
+from cfgdecode.frontends.schema.python_types.owners import is_pydantics, name_of
 from cfgdecode.frontends.schema.python_types.translation import Translation
 
 # Equal values of these kinds have the same JSON, so that a union of them keeps its items distinct.
@@ -38,7 +39,7 @@ def union(translate: Translation, core: Core) -> Json:
 
 def _are_comparable(translate: Translation, members: list[Json]) -> bool:
     kinds = {translate.definitions.get(m.get("schema_ref", ""), m)["type"] for m in members}
-    # A boolean is left apart from numbers, because `True` equals 1.
+    # Booleans may not be mixed with numbers, because `True` equals 1.
     return kinds <= _COMPARABLE or kinds <= {"none", "str", "bool"}
 
 
@@ -51,7 +52,9 @@ def tagged_union(translate: Translation, core: Core) -> Json:
             groups.append((member, []))
         groups[-1][1].append(tag.value if isinstance(tag, Enum) else tag)
     if callable(finder):
-        functions.pass_over(translate, core, finder)
+        if is_pydantics(finder):
+            raise core.refuse(f"Pydantic's {name_of(finder)} cannot be enforced")
+        translate.user_functions += 1
         return any_of(translate.needed(member, site) for member, _ in groups)
     paths = records.paths_of(finder)
     if any(len(path) > 1 for path in paths):

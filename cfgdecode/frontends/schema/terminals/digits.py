@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from cfgdecode import ir
 
 MAX_DIGITS = 24
-"""On each side of the point. 64-bit integers and the shortest spellings of floats need 20."""
+"""The most digits on each side of the point. 64-bit integers and printed floats need 20."""
 
 DIGIT = ir.Chars(((ord("0"), ord("9")),))
 POINT, MINUS, ZERO = ir.Text("."), ir.Text("-"), ir.Text("0")
@@ -19,7 +19,6 @@ _SCALE: int = 10**MAX_DIGITS
 
 Range = tuple[Fraction, Fraction]
 ANY_MANTISSA: Range = (Fraction(1), 10 - Fraction(1, _SCALE))
-PLAIN_RANGE: Range = (Fraction(1, _SCALE), Fraction(_SCALE - 1))  # What needs no exponent.
 
 
 @cache
@@ -61,7 +60,7 @@ def integers(low: int, high: int) -> ir.Node:
     if len(first) == len(last):
         spans.append((first, last))
     else:
-        shortest, longest = len(first), len(last)  # Of the lengths at which every number fits.
+        shortest, longest = len(first), len(last)  # The lengths at which every number fits.
         if first.rstrip("0") != "1":
             spans.append((first, "9" * shortest))
             shortest += 1
@@ -108,6 +107,11 @@ def decimals(low: Fraction, high: Fraction) -> ir.Node:
         edges.append(ir.Sequence((ir.Text(str(last)), _fractions(0, last_part))))
         last -= 1
     return ir.choice([ir.sequence((integers(first, last), ANY_FRACTION)), *edges])
+
+
+def needs_exponent(low: Fraction, high: Fraction) -> bool:
+    """Whether every number in the range, except 0, has too many digits to be written out."""
+    return max(math.ceil(low * _SCALE), 1) > high * _SCALE or low > _SCALE - 1
 
 
 def scientific(low: Fraction, high: Fraction, mantissas: Range = ANY_MANTISSA) -> ir.Node:

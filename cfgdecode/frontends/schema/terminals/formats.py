@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from cfgdecode.frontends.schema.terminals.patterns import Pattern, search_pattern
+from cfgdecode.frontends.schema.terminals.spelling import HEX
 
 
 class Format(NamedTuple):
@@ -19,7 +20,6 @@ class Format(NamedTuple):
 
 
 _ANY = r"[\s\S]"
-HEX = "[0-9A-Fa-f]"
 
 # RFC 3339. Python's and Pydantic's types have neither year 0 nor leap seconds.
 _YEAR = r"(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"

@@ -1,4 +1,4 @@
-"""What the number keywords of several parts leave, and its pattern.
+"""Merges the number keywords of several parts, and makes a terminal for the numbers allowed.
 
 A number must fit both as the decimal that is written and as the float that a parser makes of it:
 0.99999999999999999999 is below 1, but is read as 1.0.
@@ -14,17 +14,10 @@ from typing import NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.frontends.schema.document import Document
-from cfgdecode.frontends.schema.keywords import (
-    FRACTION,
-    INTEGER,
-    NOT_ENUM,
-    NOT_MULTIPLE,
-    NUMBER,
-    Part,
-)
+from cfgdecode.frontends.schema.keywords import FRACTION, INTEGER, NUMBER, Internal, Part
 from cfgdecode.frontends.schema.terminals import digits
-from cfgdecode.frontends.schema.terminals.digits import DIGIT, MAX_DIGITS, MINUS, POINT, ZERO
-from cfgdecode.frontends.schema.terminals.spelling import one_of
+from cfgdecode.frontends.schema.terminals.digits import MAX_DIGITS, MINUS
+from cfgdecode.frontends.schema.terminals.spelling import regex
 
 Bound = tuple[float, bool]  # A lower bound, and whether it is exclusive: greater is tighter.
 
@@ -34,8 +27,6 @@ _BOUNDS |= {"maximum": (-1, False), "exclusiveMaximum": (-1, True)}
 _INTEGER_RANGE_COST, _FLOAT_RANGE_COST = 80, 600
 _MAX_DIVISOR = 2**31 - 1
 _LONGEST_SPELLED_OUT: int = 10**80  # A greater maximum does not lengthen digit runs.
-_SIGN = ir.optional(MINUS)
-_NONZERO = digits.digit(1, 9)
 
 
 def exact(number: float) -> Fraction:
@@ -46,23 +37,12 @@ def exact(number: float) -> Fraction:
 _SMALLEST_FLOAT, _LARGEST_FLOAT = exact(math.ulp(0.0)), exact(sys.float_info.max)
 
 # Up to 15 significant digits survive the trip through a float, so they keep their remainders.
-_PRECISE = ir.Choice(
-    (
-        ir.Sequence((_NONZERO, ir.Repeat(one_of("0123456789."), 0, 15))),
-        ir.Sequence(
-            (
-                ir.Text("0."),
-                ir.Repeat(ZERO),
-                ir.optional(ir.Sequence((_NONZERO, ir.Repeat(DIGIT, 0, 14)))),
-            )
-        ),
-    )
-)
-_NO_TRAILING_ZERO = ir.Sequence((ir.Repeat(DIGIT), POINT, ir.Repeat(DIGIT), _NONZERO))
+_PRECISE = regex(r"[1-9][\d.]{0,15}|0\.0*(?:[1-9]\d{0,14})?")
+_NO_TRAILING_ZERO = regex(r"\d*\.\d*[1-9]")
 
 
 class Numbers(NamedTuple):
-    """`high` is kept as the lower bound of the negated numbers, so one code serves both ends."""
+    """`high` is kept as the lower bound of the negated numbers, so both ends share their code."""
 
     low: Bound = _UNBOUNDED
     high: Bound = _UNBOUNDED
@@ -103,10 +83,10 @@ def read_numbers(parts: Sequence[Part]) -> Numbers:
                 bounds[sign] = max(bounds[sign], (sign * part[keyword], exclusive))
         if "multipleOf" in part:
             step = _lcm(step, exact(part["multipleOf"]))
-        if NOT_MULTIPLE in part:
-            avoided.add(exact(part[NOT_MULTIPLE]))
-        if NOT_ENUM in part:
-            excluded.update(key for key in part[NOT_ENUM] if isinstance(key, (int, float)))
+        if Internal.NOT_MULTIPLE in part:
+            avoided.add(exact(part[Internal.NOT_MULTIPLE]))
+        if Internal.NOT_ENUM in part:
+            excluded.update(key for key in part[Internal.NOT_ENUM] if isinstance(key, (int, float)))
     return Numbers(bounds[1], bounds[-1], step, tuple(sorted(avoided)), tuple(sorted(excluded)))
 
 
@@ -118,8 +98,10 @@ def lower_numbers(
     document.spend_once((numbers, types), cost * (1 + len(numbers.excluded)), parts[-1])
     for step in (numbers.step, *numbers.avoided_steps):
         if step and _remainder_check(step).divisor > _MAX_DIVISOR:
-            part = next(p for p in reversed(parts) if "multipleOf" in p or NOT_MULTIPLE in p)
-            problem = f"without its point, a step may be at most {_MAX_DIVISOR:,}"
+            part = next(
+                p for p in reversed(parts) if "multipleOf" in p or Internal.NOT_MULTIPLE in p
+            )
+            problem = f"without its decimal point, a step may be at most {_MAX_DIVISOR:,}"
             raise document.refuse(part, "multipleOf", problem)
     return number_terminal(numbers, types & NUMBER, canonical)
 
@@ -173,8 +155,7 @@ def _with_exponent(
     if numbers.excluded:  # They cut the range into pieces, and this is only one of them.
         whole = _magnitudes(_first_float(numbers.low), _first_float(numbers.high), 0)
         least, most = next((a, b or _LARGEST_FLOAT) for s, a, b in whole if s is sign)
-    needs_exponent = most < digits.PLAIN_RANGE[0] or least > digits.PLAIN_RANGE[1]
-    mantissas = digits.ANY_MANTISSA if needs_exponent else (least, most)
+    mantissas = digits.ANY_MANTISSA if digits.needs_exponent(least, most) else (least, most)
     return digits.scientific(max(low, _SMALLEST_FLOAT), high, mantissas)
 
 
@@ -196,22 +177,11 @@ def spell_number(number: float, types: int, canonical: bool) -> list[str]:
 
 
 def _any_number() -> ir.Node:
-    """JSON's whole number syntax, short of the exponents that could overflow a float."""
-    exponent = ir.Choice(
-        (
-            ir.Sequence((MINUS, ir.Repeat(DIGIT, 1, 3))),
-            ir.Sequence((digits.PLUS, ir.optional(ZERO), ir.Repeat(DIGIT, 1, 2))),
-        )
-    )
-    usual = ir.Sequence(
-        (
-            digits.integers(0, 10**MAX_DIGITS - 1),
-            ir.optional(digits.ANY_FRACTION),
-            ir.optional(ir.Sequence((digits.E, exponent))),
-        )
-    )
+    """All of JSON's number syntax, except for the exponents that could overflow a float."""
+    exponent = r"[Ee](?:-\d{1,3}|\+?0?\d{1,2})"
+    usual = regex(rf"(?:0|[1-9]\d{{0,{MAX_DIGITS - 1}}})(?:\.\d{{1,{MAX_DIGITS}}})?(?:{exponent})?")
     huge = digits.scientific(Fraction(10**100), _LARGEST_FLOAT)
-    return ir.Sequence((_SIGN, ir.Choice((usual, huge))))
+    return ir.Sequence((ir.optional(MINUS), ir.Choice((usual, huge))))
 
 
 def _lcm(first: Fraction | None, second: Fraction) -> Fraction:
@@ -258,7 +228,7 @@ def _first_integer(bound: Bound) -> Fraction | None:
 
 
 def _first_float(bound: Bound) -> Fraction | None:
-    """The least decimal from which on every decimal, and the float nearest to it, is in bounds."""
+    """The least decimal that meets the lower bound both as written and when read as a float."""
     if bound[0] < -sys.float_info.max:
         return None
     if bound[0] >= sys.float_info.max:

@@ -1,7 +1,7 @@
-"""A schema's regex, which searches decoded text, as a pattern over the inside of a JSON string.
+"""Turns a schema's regex, which searches decoded text, into a pattern for a JSON string's body.
 
-The canonical spelling is a prefix code, so it can be put in character by character under any
-operator. Anchors are turned into the absence of `.*`, which spares the engine most lookaround.
+No character's canonical spelling is a prefix of another's, so each can be replaced by its spelling
+under any operator. A search adds `.*` at each end that has no anchor, which avoids most lookaround.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import Any
 
 from cfgdecode import ir
 from cfgdecode.frontends.regex.reader import read_regex
-from cfgdecode.frontends.schema.terminals.probes import Probe
+from cfgdecode.frontends.schema.terminals import probes
 from cfgdecode.frontends.schema.terminals.spelling import canonical_chars, quote, quoted
 
 _START, _END = 0, -1
@@ -30,15 +30,12 @@ class Pattern:
         body = speller.spell(whole)
         self._looks_around = speller.looks_around
         self.body = ir.FullMatch(body) if self._looks_around else body
-        self._probe: Probe | None = None
+        self._quoted = quoted(self.body)
 
     def matches(self, text: str) -> bool:
         if len(text) < self.low or (self.high is not None and len(text) > self.high):
             return False
-        if self.whole is ir.ANY_TEXT:
-            return True
-        self._probe = self._probe or Probe(quoted(self.body))
-        return self._probe.has(text)
+        return self.whole is ir.ANY_TEXT or probes.contains(self._quoted, text)
 
     def within(self, low: int, high: int | None) -> ir.Node | None:
         """`body` cut to these lengths, if changing the bounds of one repeat does that."""
@@ -62,7 +59,7 @@ class Pattern:
 
 
 class ReadyPattern(str):
-    """A value for the "pattern" keyword that is already IR, because ECMA-262 cannot say it.
+    """A value for the "pattern" keyword that is already IR, because ECMA-262 cannot express it.
 
     Its text is only a label, and is unique so that no cache takes one for another.
     """

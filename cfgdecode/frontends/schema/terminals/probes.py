@@ -1,4 +1,4 @@
-"""Questions about patterns that the engine answers while a schema is read."""
+"""Asks the engine about a pattern for JSON strings, so that no second matcher is needed."""
 
 from functools import lru_cache
 
@@ -8,23 +8,17 @@ from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.schema.terminals.spelling import NULL, quote
 
 
-class Probe:
-    """Asks the engine about a set of JSON strings, so that no second matcher is needed."""
-
-    def __init__(self, strings: ir.Node) -> None:
-        # The other branch keeps an empty set from being a compile error.
-        self._root = ir.Choice((ir.Terminal(strings), NULL))
-
-    def is_empty(self) -> bool:
-        return not _compiled(self._root).matcher().advance(ord('"'))
-
-    def has(self, text: str) -> bool:
-        if any("\ud800" <= char <= "\udfff" for char in ("" if text.isascii() else text)):
-            raise GrammarError(f"{text!a} has half a surrogate pair, which no pattern can test")
-        matcher = _compiled(self._root).matcher()
-        return all(map(matcher.advance, quote(text).encode()))
+def is_empty(strings: ir.Node) -> bool:
+    return not _compiled(strings).matcher().advance(ord('"'))
 
 
-@lru_cache(maxsize=16)  # Probes are cached for long, so they do not hold the engine's tables.
-def _compiled(root: ir.Node) -> Constraint:
-    return Constraint(root, byte_vocabulary())
+def contains(strings: ir.Node, text: str) -> bool:
+    if not text.isascii() and any("\ud800" <= char <= "\udfff" for char in text):
+        raise GrammarError(f"{text!a} has half a surrogate pair, which no pattern can test")
+    return all(map(_compiled(strings).matcher().advance, quote(text).encode()))
+
+
+@lru_cache(maxsize=16)  # Only a few are kept, because each holds the engine's tables.
+def _compiled(strings: ir.Node) -> Constraint:
+    # The `null` branch keeps an empty set of strings from being a compile error.
+    return Constraint(ir.Choice((ir.Terminal(strings), NULL)), byte_vocabulary())

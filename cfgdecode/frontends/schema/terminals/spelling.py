@@ -9,14 +9,17 @@ from functools import cache, lru_cache
 from json.encoder import encode_basestring
 
 from cfgdecode import ir
-
-MAX_SPACES = 16
-MAX_INDENT = 80
+from cfgdecode.frontends.regex.reader import read_regex
 
 QUOTE = ir.Text('"')
 _BACKSLASH = ir.Text("\\")
 _UNESCAPED = ((0x20, 0x21), (0x23, 0x5B), (0x5D, ir.MAX_CODE_POINT))
 _ESCAPES = {code: encode_basestring(chr(code))[2:-1] for code in (*range(0x20), 0x22, 0x5C)}
+
+
+@lru_cache(maxsize=256)
+def regex(source: str) -> ir.Node:
+    return read_regex(source, ecma=True)
 
 
 def one_of(characters: str) -> ir.Chars:
@@ -61,35 +64,20 @@ def canonical_chars(ranges: tuple[tuple[int, int], ...]) -> ir.Node:
     return ir.choice((ir.Chars(tuple(plain)) if plain else ir.NOTHING, escaped))
 
 
-def _any_char() -> ir.Node:
-    """One character in any spelling. A surrogate pair is one, and half of a pair is none."""
-    hex_digit = one_of("0123456789abcdefABCDEF")
-    low_byte = ir.Repeat(hex_digit, 2, 2)
-    d, u = one_of("dD"), ir.Text("u")
-    below_d = ir.Sequence((one_of("0123456789abcefABCEF"), hex_digit, low_byte))
-    below_surrogates = ir.Sequence((d, one_of("01234567"), low_byte))
-    pair = ir.Sequence(
-        (d, one_of("89abAB"), low_byte, _BACKSLASH, u, d, one_of("cdefCDEF"), low_byte)
-    )
-    code = ir.Sequence((u, ir.Choice((below_d, below_surrogates, pair))))
-    escape = ir.Sequence((_BACKSLASH, ir.Choice((one_of('"\\/bfnrt'), code))))
-    return ir.Choice((ir.Chars(_UNESCAPED), escape))
-
-
-CHAR = _any_char()
+HEX = "[0-9A-Fa-f]"
+_SINGLE = f"[0-9A-CEFa-cef]{HEX}{{3}}|[Dd][0-7]{HEX}{{2}}"
+_SURROGATE_PAIR = rf"[Dd][89ABab]{HEX}{{2}}\\u[Dd][C-Fc-f]{HEX}{{2}}"
+# One character in any spelling. A surrogate pair is one character, and half of a pair is invalid.
+CHAR = ir.Choice(
+    (ir.Chars(_UNESCAPED), regex(rf'\\(?:["\\/bfnrt]|u(?:{_SINGLE}|{_SURROGATE_PAIR}))'))
+)
 CANONICAL_CHAR = canonical_chars(ir.ANY_CHAR.ranges)
 STRING = ir.Terminal(quoted(ir.Repeat(CHAR)), "string")
 CANONICAL_STRING = ir.Terminal(quoted(ir.Repeat(CANONICAL_CHAR)), "string")
 NULL = ir.Terminal(ir.Text("null"), "null")
 BOOLEAN = ir.Terminal(ir.Choice((ir.Text("true"), ir.Text("false"))), "boolean")
-
-
-def _flexible_space() -> ir.Node:
-    """A few blanks, or at most one empty line and an indent: a model cannot stall in it."""
-    blank = one_of(" \t")
-    newline = ir.Sequence((ir.optional(ir.Text("\r")), ir.Text("\n")))
-    indented = ir.Sequence((ir.Repeat(newline, 1, 2), ir.Repeat(blank, 0, MAX_INDENT)))
-    return ir.Sequence((ir.Repeat(blank, 0, MAX_SPACES), ir.optional(indented)))
+# A few blanks, then at most one empty line and an indent, so that a model cannot stall in it.
+_FLEXIBLE_SPACE = regex(r"[ \t]{0,16}(?:(?:\r?\n){1,2}[ \t]{0,80})?")
 
 
 def _mark(name: str, *pieces: ir.Node) -> ir.Terminal:
@@ -101,10 +89,10 @@ class Brackets:
         left, right = map(ir.Text, pair)
         self._open = _mark(pair[0], left, space)
         self._close = _mark(pair[1], space, right)
-        self._empty = _mark(pair, left, space, right)  # Apart, so that two spaces never touch.
+        self._empty = _mark(pair, left, space, right)  # So that two runs of space never touch.
 
     def around(self, entries: ir.Node, may_be_empty: bool) -> ir.Node:
-        """`entries`, which is at least one entry, in brackets."""
+        """Puts brackets around `entries`, a node that matches one or more entries."""
         if entries is ir.NOTHING:
             return self._empty if may_be_empty else ir.NOTHING
         filled = ir.Sequence((self._open, entries, self._close))
@@ -112,7 +100,7 @@ class Brackets:
 
 
 class Punctuation:
-    """Each mark takes the whitespace around it, so values and keys have none."""
+    """Each punctuation mark includes the whitespace around it, so values and keys have none."""
 
     def __init__(self, space: ir.Node) -> None:
         self.comma = _mark(",", space, ir.Text(","), space)
@@ -130,4 +118,4 @@ class Punctuation:
 
 @cache
 def punctuation(whitespace: str) -> Punctuation:
-    return Punctuation(_flexible_space() if whitespace == "flexible" else ir.EMPTY)
+    return Punctuation(_FLEXIBLE_SPACE if whitespace == "flexible" else ir.EMPTY)

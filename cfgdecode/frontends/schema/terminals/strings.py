@@ -1,4 +1,4 @@
-"""What the string keywords of several parts leave, and its pattern."""
+"""Merges the string keywords of several parts, and makes a terminal for the strings allowed."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -8,17 +8,10 @@ from typing import NamedTuple
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.schema.document import Document
-from cfgdecode.frontends.schema.keywords import (
-    NOT_ENUM,
-    NOT_FORMAT,
-    NOT_PATTERN,
-    Part,
-    count_bounds,
-)
-from cfgdecode.frontends.schema.terminals import spelling
+from cfgdecode.frontends.schema.keywords import Internal, Part, count_bounds
+from cfgdecode.frontends.schema.terminals import probes, spelling
 from cfgdecode.frontends.schema.terminals.formats import FORMATS, format_pattern
 from cfgdecode.frontends.schema.terminals.patterns import Pattern, ReadyPattern, search_pattern
-from cfgdecode.frontends.schema.terminals.probes import Probe
 
 _NO_TEXTS: frozenset[str] = frozenset()
 
@@ -59,7 +52,7 @@ class Strings(NamedTuple):
 
 
 def read_strings(document: Document, parts: Sequence[Part], generous: bool = False) -> Strings:
-    """Strings that surely fit `parts`; if `generous`, all that may. Only formats differ."""
+    """The strings that fit `parts`. `generous` adds those on which format validators disagree."""
     low, high = count_bounds(parts, "minLength", "maxLength")
     patterns, avoided = [], []
     excluded = _NO_TEXTS
@@ -72,12 +65,14 @@ def read_strings(document: Document, parts: Sequence[Part], generous: bool = Fal
             patterns.append(format_pattern(name, wide=generous))
             if (limit := FORMATS[name].max_length) and not generous:
                 high = limit if high is None else min(high, limit)
-        if NOT_PATTERN in part:
-            avoided.append(read_pattern(document, part, "pattern", part[NOT_PATTERN]))
-        if NOT_FORMAT in part and not (generous and FORMATS[part[NOT_FORMAT]].wide):
-            avoided.append(format_pattern(part[NOT_FORMAT], wide=True))
-        if NOT_ENUM in part:
-            excluded |= {key for key in part[NOT_ENUM] if isinstance(key, str)}
+        if Internal.NOT_PATTERN in part:
+            avoided.append(read_pattern(document, part, "pattern", part[Internal.NOT_PATTERN]))
+        if Internal.NOT_FORMAT in part and not (
+            generous and FORMATS[part[Internal.NOT_FORMAT]].wide
+        ):
+            avoided.append(format_pattern(part[Internal.NOT_FORMAT], wide=True))
+        if Internal.NOT_ENUM in part:
+            excluded |= {key for key in part[Internal.NOT_ENUM] if isinstance(key, str)}
     return Strings(low, high, tuple(dict.fromkeys(patterns)), tuple(avoided), excluded)
 
 
@@ -97,12 +92,12 @@ def read_pattern(document: Document, part: Part, keyword: str, source: str) -> P
 @lru_cache(maxsize=1024)
 def _has_none(patterns: tuple[Pattern, ...], avoided: tuple[Pattern, ...]) -> bool:
     terminal = string_terminal(Strings(0, None, patterns, avoided, _NO_TEXTS), canonical=True)
-    return not isinstance(terminal, ir.Terminal) or Probe(terminal.pattern).is_empty()
+    return not isinstance(terminal, ir.Terminal) or probes.is_empty(terminal.pattern)
 
 
 @lru_cache(maxsize=1024)
 def string_terminal(strings: Strings, canonical: bool) -> ir.Node:
-    """Any spelling passes only where characters are just counted and `canonical` is false."""
+    """Every JSON escape is allowed only if `canonical` is false and just the length is bounded."""
     low, high, patterns, avoided, excluded = strings
     low = max([low, *(pattern.low for pattern in patterns)])
     if high is not None and low > high:
