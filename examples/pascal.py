@@ -20,7 +20,7 @@ EXAMPLES = [
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("python", nargs="?", default=PYTHON, help="assignments, one a line")
+    parser.add_argument("python", nargs="?", default=PYTHON, help="assignments, one per line")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     options = parser.parse_args(arguments)
 

@@ -49,7 +49,7 @@ def read_tables(database: sqlite3.Connection) -> dict[str, list[str]]:
 
 
 def spelling(database: sqlite3.Connection, name: str) -> str:
-    """A name in quotes if it needs them: SQLite itself knows which words are reserved."""
+    """Quote a name if it needs quotes. SQLite is asked whether the name is reserved."""
     quoted = '"' + name.replace('"', '""') + '"'
     if not re.fullmatch(r"[^\W\d]\w*", name):
         return quoted

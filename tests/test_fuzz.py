@@ -148,7 +148,7 @@ def test_front_end(syntax):
                 assert matcher.advance(ids[-1])
             ids += matcher.shortest_completion()
             assert constraint.matcher().count_allowed([*ids, 257]) == len(ids) + 1
-            if syntax == "gbnf" and "<[" in source:  # A token called by its id need not be text.
+            if syntax == "gbnf" and "<[" in source:  # A token given by its id need not be text.
                 continue
             text = b"".join(TOKENS[i] for i in ids).decode()
             if syntax == "json_schema":

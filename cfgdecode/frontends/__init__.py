@@ -1,1 +1,6 @@
-"""Front ends: each reads one grammar syntax into the IR and knows nothing of tokens."""
+"""Front ends. Each reads one grammar syntax and returns IR.
+
+Start at `syntaxes`, which has an entry point for each kind of grammar text. Then read `common`,
+`regex`, `gbnf` (the simplest reader of rules), `ebnf`, `lark`, `detect` and `schema`. Last come
+`composition`, `tools` and `structural_tags`, which combine other grammars.
+"""

@@ -1,7 +1,5 @@
 """The pieces from which grammars are put together: markers, free text and reasoning blocks."""
 
-from __future__ import annotations
-
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 
@@ -31,27 +29,26 @@ def repeat(item: ir.Node, low: int, high: int | None, separator: str) -> ir.Node
     return several if low else ir.optional(several)
 
 
-def text_before(trigger: str, max_chars: int | None = None) -> ir.Node:
-    """A pattern for any text such that, with `trigger` after it, that is the first trigger."""
+def text_without(*stops: str, trigger: str = "", max_chars: int | None = None) -> ir.Node:
+    """A pattern for any text that contains none of `stops`.
+
+    If `trigger` is to follow the text, no stop may begin in the text and end before the trigger
+    does. For example, the stop "aba" rules out a text that ends in "ab" before the trigger "aba".
+    """
     if max_chars is not None and max_chars < 0:
         raise GrammarError(f"max_chars cannot be {max_chars}")
-    endings = [ir.sequence([ir.Text(trigger), ir.ANY_TEXT])]
-    # Before the trigger "aba", a text that ends in "ab" would make one appear two places early.
-    endings += [
-        ir.Text(trigger[:n]) for n in range(1, len(trigger)) if trigger.startswith(trigger[n:])
-    ]
+    endings = [ir.sequence([ir.choice(map(ir.Text, stops)), ir.ANY_TEXT])]
+    for stop in stops if trigger else ():
+        cuts = [n for n in range(1, len(stop)) if trigger[:-1].startswith(stop[n:])]
+        endings += [ir.Text(stop[:n]) for n in cuts]
     text = ir.ANY_TEXT if max_chars is None else ir.Repeat(ir.ANY_CHAR, 0, max_chars)
     return ir.Difference(text, ir.sequence([ir.ANY_TEXT, ir.choice(endings)]))
 
 
-def text_without(trigger: str) -> ir.Node:
-    """A pattern for any text that does not contain `trigger`."""
-    return ir.Difference(ir.ANY_TEXT, ir.sequence([ir.ANY_TEXT, ir.Text(trigger), ir.ANY_TEXT]))
-
-
 def until(trigger: str, max_chars: int | None) -> ir.Node:
     end = marker(trigger)
-    return ir.sequence([ir.Terminal(text_before(trigger, max_chars), "free text"), end])
+    text = text_without(trigger, trigger=trigger, max_chars=max_chars)
+    return ir.sequence([ir.Terminal(text, "free text"), end])
 
 
 def reasoning_block(start: str | None, end: str, max_chars: int | None) -> ir.Node:

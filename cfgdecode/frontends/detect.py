@@ -1,7 +1,5 @@
 """Tells EBNF, GBNF and Lark apart by how their rules are written."""
 
-from __future__ import annotations
-
 import re
 
 from cfgdecode.errors import GrammarError
@@ -19,8 +17,8 @@ _FIRST_RULE = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _ROOT = re.compile(r"^[^\S\n]*+root\s*+::=|^(?>.*?::=).*<\[[0-9]++\]>", re.MULTILINE)
-# Only what GBNF has, and nothing that is valid there but plainly meant as EBNF: `#x20`,
-# `"a".."z"`, `a - b`, `3 * a`, `? words ?` and `(* words *)`.
+# Matches a text that has only GBNF's tokens. It rejects what is valid GBNF but clearly meant as
+# EBNF: `#x20`, `"a".."z"`, `a - b`, `3 * a`, `? words ?` and `(* words *)`.
 _ALL_GBNF = re.compile(
     rf"""(?>(?:\s++ | \#(?!x[0-9a-fA-F]++\b).*+ | (?!"."\s*+\|?\s*+\.\.\.?\s*+\|?\s*+".")
         (?: {gbnf.STRING} | (?![0-9]++\s*+\*|-\W)[\w-]++ | (?:::=|[|(])(?!\s*+[?*]) | [).*+?]
@@ -35,7 +33,7 @@ _LIKE_AN_OPTION = re.compile(
 
 
 def detect_syntax(text: str) -> str:
-    """`"ebnf"`, `"gbnf"` or `"lark"`."""
+    """Return `"ebnf"`, `"gbnf"` or `"lark"`, or raise `GrammarError` if that is unclear."""
     if isinstance(text, dict | type):
         raise GrammarError("this is not grammar text; call Grammar.from_json_schema for a schema")
     text = clean_text(text)
@@ -43,7 +41,7 @@ def detect_syntax(text: str) -> str:
         return _gbnf_or_ebnf(text)
     bare = skeleton(text)
     first = _FIRST_RULE.search(bare)
-    # A regex such as `https?://\S+` can look like one rule, but has neither space nor string.
+    # A regex such as `https?://\S+` can look like a rule, but it has no space and no string.
     if (
         not first
         or re.match(r'\s*\{\s*""', bare)
@@ -52,14 +50,14 @@ def detect_syntax(text: str) -> str:
         raise GrammarError(f"this text has no EBNF, GBNF or Lark rule; {_advice(text)}")
     if not first["lark"]:
         return "gbnf" if re.search(r"<\[[0-9]+\]>|!<", bare) else "ebnf"
-    # Lark ends no rule with `;`, as yacc-like grammars do.
+    # Yacc-like EBNF also writes `name:`, but unlike Lark it has `;` or single quotes.
     rules_end = re.search(r"""(?:\s|\w|""|[)\]}*+?]);[ \t]*+\Z""", bare.rstrip())
     has_single_quotes = re.search(r"^[^\"/#\n]*[:|(\[] *'.+?'", text, re.MULTILINE)
     return "ebnf" if rules_end or has_single_quotes else "lark"
 
 
 def _gbnf_or_ebnf(text: str) -> str:
-    """For valid GBNF, which may yet be EBNF whose options look like classes."""
+    """Decide for a text that is valid GBNF, but may be EBNF whose options look like classes."""
     names = set(re.findall(r"(?<![\w-])([\w-]++)\s*+::=", text))
     if len(names) > 1 and len(re.findall(r"\s\.[ \t]*+$", text, re.MULTILINE)) >= len(names):
         return "ebnf"

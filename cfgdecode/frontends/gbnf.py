@@ -4,8 +4,6 @@ Some texts that llama.cpp refuses have only one sensible reading and are accepte
 until the next `name ::=`, names may hold underscores, and a backslash may escape any punctuation.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from functools import lru_cache
@@ -72,7 +70,7 @@ def read_gbnf(text: str, start: str | None, define: Mapping[str, ir.Node]) -> ir
             try:
                 expression.items.append(_read_operand(table, kind, source, offset, token_ids))
             except Problem as problem:
-                table.report(problem.message, offset + (problem.offset or 0), problem.width)
+                table.collect(problem.shifted(offset))
                 expression.items.append(ir.EMPTY)
         elif source == "|":
             expression.bar()
@@ -95,7 +93,7 @@ def _add_rule(table: RuleTable, head: re.Match[str], body: ir.Node) -> None:
 def _read_operand(
     table: RuleTable, kind: int, source: str, offset: int, token_ids: set[str]
 ) -> ir.Node:
-    """A `Problem` from here is placed within `source`."""
+    """Read a string, class or token. The offset of a raised `Problem` is relative to `source`."""
     if kind == _STRING:
         return nodes.text((_ESCAPES.sub(_unescape, source) if "\\" in source else source)[1:-1])
     if kind == _CLASS:
@@ -112,11 +110,11 @@ def _read_operand(
 
 
 def _blame_runaway_string(text: str) -> None:
-    """Strings may span lines, so a missing quote shows up late, after many false problems."""
+    """Report the first string that spans lines, which is the likely place of a missing quote."""
     for part in _PARTS.finditer(text):
         if "\n" in (part[_STRING] or ""):
             raise grammar_error(text, [Problem(_STRAY_MESSAGES['"'], part.start(_STRING))])
-        if (part[_STRAY] or "").startswith('"'):  # No string closes after one that does not.
+        if (part[_STRAY] or "").startswith('"'):  # No later string can be closed either.
             return
 
 
@@ -151,7 +149,7 @@ def _read_token(source: str) -> ir.Tokens:
 
 
 def _read_negated_token(source: str, token_ids: set[str]) -> ir.Node:
-    """`!<token>*`: free text up to a token. The IR cannot count tokens of text."""
+    """Read `!<token>*` as free text. A single `!<token>` is refused, as the IR cannot say it."""
     spelling, quantifier = source[1 : source.index(">") + 1], source[-1]
     if quantifier not in "*+":
         message = "'!' is supported only as free text up to a token, written !<token>* or +"
@@ -159,7 +157,7 @@ def _read_negated_token(source: str, token_ids: set[str]) -> ir.Node:
     free_text = ir.Repeat(ir.ANY_CHAR, int(quantifier == "+"))
     if isinstance(_read_token(spelling).tokens[0], str):
         return ir.Intersection((free_text, text_without(spelling)))
-    # Only a token that the grammar also asks for is known not to be text.
+    # An id may belong to a text token. It is known to be special only if the grammar also uses it.
     if spelling not in token_ids:
         message = f"'!' is supported only for a token that the grammar also uses; add {spelling}"
         raise Problem(message, 0, len(source))

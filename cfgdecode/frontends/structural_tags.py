@@ -4,8 +4,6 @@ vLLM and SGLang write their tool-call constraints in it. Each format is read by 
 name, whose keyword parameters are the format's fields, so an unknown field is refused, not ignored.
 """
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Iterable, Sequence
@@ -17,13 +15,14 @@ from typing import Any, get_args, get_origin, get_type_hints
 from cfgdecode import ir
 from cfgdecode._core import TokenTable
 from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.composition import repeat
+from cfgdecode.frontends.common.limits import Work
+from cfgdecode.frontends.composition import repeat, text_without
 from cfgdecode.frontends.detect import detect_syntax
 from cfgdecode.frontends.schema import read_schema
 from cfgdecode.frontends.syntaxes import LOWERINGS, lower_regex
 
 _MAX_DEPTH = 100
-_MAX_WORK = 5_000_000  # Tokens listed and characters compared; a small tag can ask for many.
+_TASK = "reading a structural tag with too many triggers, excludes or token sets"
 _FORMATS = (
     *("const_string", "json_schema", "regex", "grammar", "any_text"),
     *("token", "exclude_token", "any_tokens"),
@@ -38,7 +37,7 @@ Branch = tuple[ir.Node, ir.Node]  # The free text that leads up to a part, and t
 
 
 def read_structural_tag(tag: Any, vocabulary: TokenTable, whitespace: str) -> ir.Node:
-    """Either form: `{"format": ...}`, or the older `{"structures": ..., "triggers": ...}`."""
+    """Read `{"format": ...}`, or the older form `{"structures": ..., "triggers": ...}`."""
     if not isinstance(tag, dict) or ("format" in tag) == ("structures" in tag):
         raise GrammarError('a structural tag is an object with either "format" or "structures"')
     if "format" in tag and (others := sorted(tag.keys() - {"type", "format"})):
@@ -91,27 +90,18 @@ def _fields_of(kind: str) -> tuple[dict[str, Any], list[str]]:
     return {p.name: types[p.name] for p in parameters}, required
 
 
-class _Work:
-    spent = 0
-
-    def spend(self, amount: int) -> None:
-        self.spent += amount
-        if self.spent > _MAX_WORK:
-            raise LimitExceeded("a structural tag has too many triggers, excludes or token sets")
-
-
 class _Reader:
-    """Each format is read by a copy, so what a tag sets holds only inside it."""
+    """Reads formats. Each is read by a copy of the reader, so a tag's ends apply only inside it."""
 
     def __init__(self, vocabulary: TokenTable, whitespace: str) -> None:
         self._vocabulary, self._whitespace = vocabulary, whitespace
-        self._work = _Work()
+        self._work = Work("compile_work", 1 / 10)  # A step lists a token or compares a character.
         names = vocabulary.special_tokens
         specials = [name for name, token in names.items() if not vocabulary.token_bytes(token)]
         longest_first = sorted(filter(None, specials), key=len, reverse=True)
         self._special_name = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
         self._depth = 0
-        self._ends: Sequence[str] = ()  # What closes the enclosing tag, and so its free text.
+        self._ends: Sequence[str] = ()  # The ends of the enclosing tag, which also end free text.
         self._end_tokens: Sequence[int] = ()
 
     def read(self, part: Any, default_kind: str | None = None) -> ir.Node:
@@ -164,13 +154,10 @@ class _Reader:
         return LOWERINGS["lark" if syntax == "lark" else detect_syntax(grammar)](grammar)
 
     def _any_text(self, excludes: Array | None = None, max_chars: int | None = None) -> ir.Node:
-        return self._free_text(_markers(excludes or [], "excludes"), max_chars=max_chars)
+        return self._free_text(_markers(excludes or [], "excludes"), limit=max_chars)
 
     def _token(self, token: int | str) -> ir.Node:
-        [token_id] = self._ids([token])
-        if token_id in self._vocabulary.eos_token_ids:  # The engine allows it where a text can end.
-            return ir.Terminal(ir.TEXT_END)
-        return ir.Tokens((token_id,))
+        return ir.Tokens(tuple(self._ids([token])))
 
     def _exclude_token(self, exclude_tokens: Array | None = None) -> ir.Node:
         excluded = {*self._ids(exclude_tokens or []), *self._end_tokens}
@@ -232,7 +219,7 @@ class _Reader:
         excludes: Array | None = None,
     ) -> ir.Node:
         stops = [*_markers(triggers, "triggers"), *_markers(excludes or [], "excludes")]
-        self._work.spend(len(triggers) * len(tags))
+        self._work.spend(len(triggers) * len(tags), _TASK)
         by_trigger: dict[str, list[ir.Node]] = {}
         for tag in _all_of(dict, tags, "tags"):
             begin = tag.get("begin")
@@ -272,7 +259,7 @@ class _Reader:
         return _interleave([(free, part)], free, False, not loop)
 
     def _ids(self, tokens: Iterable[Any]) -> list[int]:
-        """A token is given by its id, its name, or its text."""
+        """The ids of `tokens`, each of which is given by its id, its name or its text."""
         names, ids = self._vocabulary.special_tokens, []
         for token in _all_of(int | str, tokens, "tokens"):
             if isinstance(token, int) or token in names:
@@ -284,26 +271,14 @@ class _Reader:
         return ids
 
     def _spellings(self) -> list[bytes | None]:
-        self._work.spend(self._vocabulary.size)
+        self._work.spend(self._vocabulary.size, _TASK)
         return list(map(self._vocabulary.token_bytes, range(self._vocabulary.size)))
 
-    def _free_text(
-        self, stops: Sequence[str], trigger: str | None = None, max_chars: int | None = None
-    ) -> ir.Node:
-        """Text without any of `stops`, such that none appears before a `trigger` after it ends."""
+    def _free_text(self, stops: list[str], trigger: str = "", limit: int | None = None) -> ir.Node:
+        """Up to `limit` characters that hold none of `stops` and no end of the enclosing tag."""
         stops = [*stops, *self._ends]
-        self._work.spend(sum(map(len, stops)) * (len(trigger or "") + 10))
-        endings = [ir.sequence([ir.choice(map(ir.Text, stops)), ir.ANY_TEXT])]
-        if trigger is not None:
-            endings += [
-                ir.Text(stop[:n])
-                for stop in stops
-                for n in range(1, len(stop))
-                if trigger[:-1].startswith(stop[n:])
-            ]
-        text = repeat(ir.ANY_CHAR, 0, max_chars, "")
-        spoiled = ir.sequence([ir.ANY_TEXT, ir.choice(endings)])
-        return ir.Terminal(ir.Difference(text, spoiled), "free text")
+        self._work.spend(sum(map(len, stops)) * (len(trigger) + 10), _TASK)
+        return ir.Terminal(text_without(*stops, trigger=trigger, max_chars=limit), "free text")
 
 
 def _pairs(rules: list[Any]) -> list[Any]:
@@ -315,7 +290,7 @@ def _pairs(rules: list[Any]) -> list[Any]:
 def _interleave(
     branches: list[Branch], last_text: ir.Node, opens_with_part: bool, only_one: bool
 ) -> ir.Node:
-    """Constrained parts with free text around them. No text follows a part that is the only one."""
+    """Constrained parts with free text around them. With `only_one`, a part ends the text."""
     led_in = ir.choice(map(ir.sequence, branches))
     first = ir.choice(part for _, part in branches)
     if only_one:

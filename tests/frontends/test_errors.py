@@ -61,6 +61,13 @@ pass define={'? an emoji ?': <a regex or a Grammar>}
         ('a = "x" /y(/ ;', "column 11: this '.' is never closed"),
         ('d = "1" ; a = d, d ; b = d, "." ;', "pass start=, such as 'a', 'b'"),
         ("(* nothing *)", "no rules"),
+        ('a = "x", *, "y" ;', r"unexpected '\*'"),
+        ('a = "x", - "y" ;', "unexpected '-'"),
+        ('a = {"x"}- "y" ;', "'-' is ambiguous"),
+        ('a ::= "x" !"y" [a-z]', "unexpected '!'"),
+        ('s = abc ; a bc = "1" ; ab c = "2" ;', "'abc' is not defined"),
+        ("a = ? any character except a '<' ? ;", "no known meaning"),
+        (r"a = ? any character except \n ? ;", "no known meaning"),
     ],
 )
 def test_ebnf_problem(text, message):
@@ -87,6 +94,13 @@ def test_ebnf_problem(text, message):
 def test_gbnf_problem(text, message):
     with pytest.raises(GrammarError, match=message):
         Grammar.from_gbnf(text)
+
+
+@pytest.mark.parametrize("read", [Grammar.from_ebnf, Grammar.from_gbnf, Grammar.from_lark])
+@pytest.mark.parametrize("options", [{"start": 0}, {"start": 5}, {"define": {1: "a"}}])
+def test_names_must_be_strings(read, options):
+    with pytest.raises(GrammarError, match="must be names"):
+        read('root ::= "a"', **options)
 
 
 def test_a_rule_that_cannot_finish_but_can_be_avoided_is_a_warning():

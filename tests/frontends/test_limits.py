@@ -44,8 +44,9 @@ def lower_limits(monkeypatch):
         ("start: " + "(" * 99 + "a " * 100_000 + ")" * 99 + '\na: "a"', "nested brackets"),
         ('start: "a"' + "\n" * 300_000, "blank lines"),
         ('start: "a"\nt{' + numbered("p{n}", 500, ",").strip() + '}: "a"', "parameters"),
+        ("start: T0\n" + numbered("T{n}:" + " T{m}" * 60, 180) + 'T180: "a"', "terminal T0"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_lark_grammars_that_grow_are_stopped(lower_limits, text, cause, options):
     with pytest.raises(LimitExceeded, match=cause):

@@ -1,1 +1,4 @@
-"""What the readers of grammar text share: limits, error messages, rules and expressions."""
+"""What the readers of grammar text share.
+
+Read `problems` (error messages), `limits`, `nodes` (IR constructors), `rules`, then `expression`.
+"""

@@ -1,7 +1,5 @@
 """Builds the right-hand side of an EBNF or GBNF rule from its parts, without recursion."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from cfgdecode import ir
@@ -10,12 +8,11 @@ from cfgdecode.frontends.common.problems import Problem
 from cfgdecode.frontends.common.rules import RuleTable
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 
 @dataclass(slots=True, eq=False)
 class _Operator(ir.Node):
-    """`-`, `&` or `count *`, which waits among the items until their sequence is complete."""
+    """A `-`, `&` or `count *`. It stays in the list of items until their sequence is complete."""
 
     symbol: str
     offset: int
@@ -23,7 +20,7 @@ class _Operator(ir.Node):
 
 
 class Expression:
-    """Append operands to `items`, call a method for anything else, and then `take` the result."""
+    """Append each operand to `items`, call a method for each other token, then call `take`."""
 
     def __init__(self, table: RuleTable) -> None:
         self.items: list[ir.Node] = []
@@ -47,7 +44,7 @@ class Expression:
         self._branches, self.items = [], []
 
     def close(self, bracket: str, offset: int, only_group: bool = False) -> None:
-        """End a group. Unless `only_group`, `[ ]` is also optional and `{ }` repeats."""
+        """End a group. Unless `only_group` is set, `[ ]` makes it optional and `{ }` repeats it."""
         if not self._groups:
             self._table.report(f"this {bracket!r} closes nothing", offset)
             return
@@ -64,15 +61,15 @@ class Expression:
         """Apply `*`, `+`, `?`, `{n}` or `{n,m}` to the last item."""
         if not self.follows_operand():
             self._table.report("this has nothing before it to repeat", offset, len(quantifier))
-        elif quantifier in _QUANTIFIERS:
-            self.items[-1] = ir.Repeat(self.items[-1], *_QUANTIFIERS[quantifier])
+        elif quantifier in nodes.QUANTIFIERS:
+            self.items[-1] = ir.Repeat(self.items[-1], *nodes.QUANTIFIERS[quantifier])
         else:
             bounds = [bound.strip() for bound in quantifier[1:-1].split(",")]
             counts = self._counts(bounds[0], bounds[-1], offset, len(quantifier))
             self.items[-1] = ir.Repeat(self.items[-1], *counts)
 
     def operator(self, symbol: str, offset: int, digits: str = "0") -> None:
-        """`a - b`, `digits * a`, or `& a`, which looks ahead for the rest of the sequence."""
+        """Add the operator of `a - b`, of `digits * a`, or of the lookahead `& a b c`."""
         if symbol == "-" and not self.follows_operand():
             self._table.report("this '-' follows nothing; quote it if it is a terminal", offset)
             return
@@ -81,7 +78,7 @@ class Expression:
         self.items.append(_Operator(symbol, offset, count))
 
     def take(self) -> ir.Node:
-        """The finished expression. The next item starts a new one."""
+        """Return the finished expression, and start a new one."""
         if self._groups:
             bracket, offset, _, _ = self._groups[-1]
             self._table.report(f"this {bracket!r} is never closed", offset)
@@ -91,7 +88,7 @@ class Expression:
         return self._either(branches)
 
     def _either(self, branches: list[ir.Node]) -> ir.Node:
-        if len(branches) > 1:  # Each level of brackets merges the classes in it again.
+        if len(branches) > 1:  # Nested brackets merge the same classes again at every level.
             ranges = sum([len(each.ranges) for each in branches if type(each) is ir.Chars])
             self._table.work.spend(ranges / 2, "merging character classes")
         return nodes.either(branches)
@@ -100,11 +97,11 @@ class Expression:
         try:
             return nodes.counts(low, high, offset, width)
         except Problem as problem:
-            self._table.report(problem.message, offset, width)
+            self._table.collect(problem)
             return 0, None
 
     def _apply_operators(self, items: list[ir.Node]) -> list[ir.Node]:
-        # From the right, as prefixes bind tighter than `-`.
+        # Apply the prefix operators first, from the right, because they bind tighter than `-`.
         factors: list[ir.Node] = []
         for item in reversed(items):
             if type(item) is not _Operator or item.symbol == "-":
@@ -128,7 +125,7 @@ class Expression:
             drop = reversed_factors.pop() if reversed_factors else ir.EMPTY
             keep = terms.pop()
             if drop is ir.EMPTY and type(keep) is ir.Repeat and (keep.low, keep.high) == (0, None):
-                terms.append(ir.Repeat(keep.item, 1))  # ISO's way to say "one or more".
+                terms.append(ir.Repeat(keep.item, 1))  # In ISO 14977, `{ a }-` is one or more.
             else:
                 terms.append(ir.Difference(keep, drop))
                 self._table.require_pattern(terms[-1], "-", factor.offset)

@@ -1,6 +1,4 @@
-"""IR constructors that merge neighbours, so that a front end hands over few nodes."""
-
-from __future__ import annotations
+"""IR constructors that merge adjacent texts and classes, so that the IR has fewer nodes."""
 
 import re
 
@@ -8,13 +6,14 @@ from cfgdecode import ir
 from cfgdecode.frontends.common import limits
 from cfgdecode.frontends.common.problems import Problem
 
-MAX_COUNT = 2**32 - 2  # The largest that `re` takes.
+MAX_COUNT = 2**32 - 2  # The largest repeat count that `re` accepts.
+QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def text(string: str) -> ir.Node:
     if not string.isascii() and _SURROGATE.search(string):
-        # UTF-8 cannot spell a surrogate, and only a class can say so.
+        # UTF-8 cannot encode a surrogate, so use a class, in which a surrogate never matches.
         return ir.sequence(ir.Chars(((ord(char), ord(char)),)) for char in string)
     return ir.Text(string) if string else ir.EMPTY
 
@@ -41,7 +40,7 @@ def joined(items: list[ir.Node | str]) -> ir.Node:
 
 
 def either(branches: list[ir.Node]) -> ir.Node:
-    """A choice in which each run of single characters is one class. Their priority is kept."""
+    """A choice in which adjacent single characters become one class. The order is kept."""
     if len(branches) == 1:
         return branches[0]
     kept: list[ir.Node] = []
@@ -66,7 +65,7 @@ def _union(characters: list[ir.Text | ir.Chars]) -> ir.Chars:
 
 
 def listed_ranges(members: list[str | ir.Chars | None]) -> list[tuple[int, int]]:
-    """The ranges of a class. None is a hyphen, which joins two characters or stands for itself."""
+    """The ranges of a class. A member None is a hyphen, which makes a range where it can."""
     ranges: list[tuple[int, int]] = []
     index = 0
     while index < len(members):
@@ -83,7 +82,7 @@ def listed_ranges(members: list[str | ir.Chars | None]) -> list[tuple[int, int]]
 
 
 def counts(low: str, high: str, offset: int, width: int) -> tuple[int, int | None]:
-    """The bounds of a repeat from their digits. An empty bound is open."""
+    """The bounds of a repeat, from their digits. An empty string means that there is no bound."""
     if max(len(low), len(high)) > 20 or max(int(low or 0), int(high or 0)) > MAX_COUNT:
         raise Problem(f"a repeat count goes up to {MAX_COUNT:,}", offset, width)
     if high and int(high) < int(low or 0):

@@ -1,27 +1,30 @@
 """Faults in a grammar's text, and one `GrammarError` that points at all of them."""
 
-from __future__ import annotations
-
 import difflib
 import heapq
 import unicodedata
 import warnings
 from collections.abc import Iterable
 from itertools import islice
+from typing import Self
 
 from cfgdecode.errors import GrammarError, GrammarWarning
 
 MAX_SHOWN = 40
-_EXCERPT_REACH = 60  # Characters on each side of the caret: generated grammars have huge lines.
+_EXCERPT_REACH = 60  # Characters shown on each side of the caret, as lines can be very long.
 _MAX_CANDIDATES = 2000  # Comparing two names takes about 10 µs.
 _MAX_ALIGNED = 10  # Aligning two long, repetitive names takes milliseconds.
 
 
 class Problem(Exception):
-    """A fault in `width` characters from `offset`, or with no place. Raise it or collect it."""
+    """A fault in the `width` characters at `offset`, which is None if the fault has no place."""
 
     def __init__(self, message: str, offset: int | None = None, width: int = 1) -> None:
         self.message, self.offset, self.width = message, offset, width
+
+    def shifted(self, distance: int) -> Self:
+        """This problem's place in the whole text, given that of the part where it was found."""
+        return type(self)(self.message, distance + (self.offset or 0), self.width)
 
 
 def offset_of(text: str, line: int, column: int) -> int:
@@ -35,7 +38,7 @@ def line_of(text: str, offset: int) -> int:
 
 
 def grammar_error(text: str, problems: Iterable[Problem]) -> GrammarError:
-    """One error that lists `problems` in the order of `text`, each above a caret."""
+    """One error that lists `problems` in the order of `text`, each with its line and a caret."""
     ordered = sorted(problems, key=lambda problem: -1 if problem.offset is None else problem.offset)
     parts = [_describe(text, problem) for problem in ordered[:MAX_SHOWN]]
     if len(ordered) > MAX_SHOWN:
@@ -83,6 +86,6 @@ def _describe(text: str, problem: Problem) -> str:
 
 
 def _columns(text: str) -> int:
-    """How wide a terminal prints `text`."""
+    """How many columns `text` takes on the screen."""
     spacing = (char for char in text if not unicodedata.combining(char))
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)

@@ -1,7 +1,5 @@
 """What the EBNF and GBNF readers share: the table of rules, and the checks on it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from cfgdecode import ir
@@ -15,21 +13,21 @@ from cfgdecode.frontends.common.problems import (
 )
 from cfgdecode.ir import graph
 
-_MAX_PROBLEMS = 5 * MAX_SHOWN  # Past this the text is no grammar, and reading on only costs time.
+_MAX_PROBLEMS = 5 * MAX_SHOWN  # A text with more is hardly a grammar, so reading stops there.
 
 
 def clean_text(text: str) -> str:
-    """`text` without what an editor or a system added when it was saved."""
+    """`text` without a byte-order mark, and with Unix line ends."""
     limits.check_text(text)
     text = text.lstrip("\ufeff")
-    # Mixed line ends stay: there, a carriage return inside a literal is meant.
+    # Leave mixed line ends alone: such a text may have a carriage return in a literal on purpose.
     if "\r" in text and text.count("\n") == text.count("\r\n"):
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return text
 
 
 class RuleTable:
-    """Rules by name, where each is used and defined, and every problem met on the way."""
+    """The rules by name, where each is used and defined, and every problem found so far."""
 
     def __init__(self, text: str, define: Mapping[str, ir.Node]) -> None:
         self.text = text
@@ -43,7 +41,10 @@ class RuleTable:
         self._warnings: list[Problem] = []
 
     def report(self, message: str, offset: int | None = None, width: int = 1) -> None:
-        self.problems.append(Problem(message, offset, width))
+        self.collect(Problem(message, offset, width))
+
+    def collect(self, problem: Problem) -> None:
+        self.problems.append(problem)
         if len(self.problems) >= _MAX_PROBLEMS:
             raise grammar_error(self.text, self.problems)
 
@@ -53,13 +54,12 @@ class RuleTable:
         return len(self._warnings) < MAX_SHOWN
 
     def caution(self, message: str, offset: int | None = None, width: int = 1) -> None:
-        """A warning, given only if the grammar turns out to have no problem."""
+        """Note a warning. It is shown only if the grammar turns out to have no error."""
         if self.takes_cautions:
             self._warnings.append(Problem(message, offset, width))
 
     def use(self, name: str, offset: int, width: int) -> ir.Rule:
-        if name not in self._first_use:
-            self._first_use[name] = offset, width
+        self._first_use.setdefault(name, (offset, width))
         return self.rule(name)
 
     def rule(self, name: str) -> ir.Rule:
@@ -69,7 +69,7 @@ class RuleTable:
         return rule
 
     def add(self, name: str, offset: int, body: ir.Node) -> int | None:
-        """Define a rule. If that changes an earlier definition, say where that one is."""
+        """Define a rule. If that changes an earlier definition, return the earlier one's offset."""
         rule, earlier = self.rule(name), self.defined_at.get(name)
         self.defined_at.setdefault(name, offset)
         if name in self.given:
@@ -79,11 +79,11 @@ class RuleTable:
         return earlier if differs else None
 
     def require_pattern(self, node: ir.Node, operator: str, offset: int) -> None:
-        """Note that one automaton must be able to run `node`."""
+        """Have `finish` check that `node` is regular, so that one automaton can run it."""
         self._patterns.append((node, operator, offset))
 
     def finish(self, start: str | None, *also_used: ir.Node, check_unused: bool) -> ir.Rule:
-        """The start rule, once all is well. `start` may be None only after a problem."""
+        """Raise the problems, or return the start rule. `start` is None only after a problem."""
         names = [*self.defined_at, *self.given]
         if not self.defined_at:
             no_rules = Problem("the grammar has no rules")
@@ -104,7 +104,7 @@ class RuleTable:
             used = graph.reachable(root, *also_used)
             self._check_patterns(used)
             self._check_finishing([rule for rule in own if rule in stuck and rule in used], root)
-            # One misspelt name hides a whole branch, so then the unused rules are checked too.
+            # A misspelt name makes rules look unused, so after any error check those rules too.
             if check_unused or self.problems or not used.isdisjoint(undefined):
                 self._report_undefined(undefined, names)
         if self.problems:
@@ -146,7 +146,7 @@ class RuleTable:
             rule: [other for other in graph.rules_used(rule.body) if other in all_stuck]
             for rule in stuck
         }
-        # Follow each rule to the loop that traps it, and blame only that loop.
+        # Follow each rule to the cycle that keeps it from finishing, and report only that cycle.
         seen: set[ir.Rule] = set()
         for rule in stuck:
             trail: list[ir.Rule] = []

@@ -1,9 +1,5 @@
 """Reads the right-hand side of an EBNF rule from its tokens."""
 
-from __future__ import annotations
-
-import re
-
 from cfgdecode import ir
 from cfgdecode.frontends.common import nodes
 from cfgdecode.frontends.common.expression import Expression
@@ -16,7 +12,7 @@ from cfgdecode.frontends.ebnf.tokens import OPERANDS, Token
 from cfgdecode.frontends.regex.chars import code_point
 from cfgdecode.frontends.regex.reader import parse_regex
 
-# Names that need no rule.
+# These names have a meaning even if no rule defines them.
 _BUILT_IN = dict.fromkeys(["ε", "ϵ", "λ", "epsilon", "empty"], ir.EMPTY) | {"EOF": ir.TEXT_END}
 _MAX_NAME_WORDS = 16
 _END = Token("", "", -1)
@@ -26,16 +22,17 @@ class BodyReader:
     def __init__(
         self, table: RuleTable, names: set[str], tokens: list[Token], is_rex: bool
     ) -> None:
-        """`names` has every name that has a meaning, and `tokens` is the whole grammar."""
+        """`names` holds every defined name, and `tokens` holds the tokens of the whole grammar."""
         self._table, self._names = table, names
         self._expression = Expression(table)
         self._has_commas = any(token.kind == "," for token in tokens)
         self._has_lookahead = is_rex
         # In ISO 14977, spaces inside a name do not count.
-        self._by_letters = {name.replace(" ", ""): name for name in names}
-        self._longest_name = min(
-            max([name.count(" ") + 1 for name in names] or [1]), _MAX_NAME_WORDS
-        )
+        self._by_letters: dict[str, list[str]] = {}
+        for name in names:
+            self._by_letters.setdefault(name.replace(" ", ""), []).append(name)
+        most_words = max([name.count(" ") + 1 for name in names], default=1)
+        self._longest_name = min(most_words, _MAX_NAME_WORDS)
         self._verbatim = "\\" in table.text and is_verbatim(
             [token.source for token in tokens if token.kind == "string"],
             [token.source for token in tokens if token.kind == "class"],
@@ -46,7 +43,7 @@ class BodyReader:
         expression, index = self._expression, 0
         while index < len(body):
             kind, source, offset = token = tokens[index]
-            following = tokens[index + 1]
+            before, following = tokens[index - 1], tokens[index + 1]
             index += 1
             if kind == "number" and following.kind == "*":
                 self._refuse_abnf(token, tokens[index + 1])
@@ -61,21 +58,25 @@ class BodyReader:
             elif kind in ("(", "[", "{"):
                 expression.open(kind, offset)
             elif kind in (")", "]", "}"):
-                # In `{ x }+` and its like, the suffix alone says how often.
+                # In `{ x }+` or `[ x ]?`, the brackets only group and the suffix gives the count.
                 is_group = following.kind in ("+", "?") and following.offset == token.end
                 expression.close(kind, offset, is_group)
+            elif kind in ("*", "+", "?", "-") and before.kind == ",":
+                self._report_stray(token)
             elif kind in ("*", "+", "?", "count"):
-                self._check_infix(tokens[index - 2], token, following)
+                self._check_infix(before, token, following)
                 expression.repeat(source, offset)
             elif kind == "-" or (kind == "&" and self._has_lookahead):
-                self._check_exception(tokens[index - 2], token, following)
+                self._check_exception(before, token, following)
                 expression.operator(kind, offset)
             elif kind == ".":
                 expression.items.append(ir.ANY_CHAR)
-            elif kind == "ellipsis" and tokens[index - 2].kind in ("word", "name", ")", "]", "}"):
-                self._repeat_at_least_once(tokens[index - 2], offset)
+            elif kind == "ellipsis" and before.kind in ("word", "name", ")", "]", "}"):
+                self._repeat_at_least_once(before, offset)
             elif kind != ",":
                 self._report_stray(token)
+            elif expression.items and not expression.follows_operand():
+                expression.items.append(ir.EMPTY)  # In `{ a }-, b`, the exception is empty.
         return expression.take()
 
     def _repeat_at_least_once(self, last: Token, offset: int) -> None:
@@ -93,14 +94,18 @@ class BodyReader:
     def _check_infix(self, before: Token, suffix: Token, after: Token) -> None:
         is_apart = before.end < suffix.offset and suffix.end < after.offset
         if before.kind == after.kind == "name" and is_apart:
-            message = (
-                f"this {suffix.source!r} repeats {before.source}; quote it if it is a terminal"
-            )
-            self._table.caution(message, suffix.offset)
+            reading = f"this {suffix.source!r} repeats {before.source}"
+            self._table.caution(f"{reading}; quote it if it is a terminal", suffix.offset)
 
     def _check_exception(self, before: Token, minus: Token, after: Token) -> None:
-        if minus.kind == "-" and after.kind in ("", ",", "|", ")", "]", "}") and before.kind != "}":
-            self._table.report("this '-' has nothing after it to leave out", minus.offset)
+        if minus.kind != "-":
+            return
+        if after.kind in ("", ",", "|", ")", "]", "}"):
+            if before.kind != "}":
+                self._table.report("this '-' has nothing after it to leave out", minus.offset)
+        elif before.source == "}" and before.end == minus.offset and minus.end < after.offset:
+            message = "this '-' is ambiguous; write { a }+ for one or more, or { a } - b to exclude"
+            self._table.report(message, minus.offset)
 
     def _report_stray(self, token: Token) -> None:
         if token.kind == "ellipsis":
@@ -110,9 +115,8 @@ class BodyReader:
             hint = "quote it if it is a terminal"
             if token.kind == "defines":
                 hint += ", or start the rule on a new line"
-            self._table.report(
-                f"unexpected {token.source!r}; {hint}", token.offset, len(token.source)
-            )
+            message = f"unexpected {token.source!r}; {hint}"
+            self._table.report(message, token.offset, len(token.source))
         self._expression.items.append(ir.EMPTY)
 
     def _read_words(self, tokens: list[Token], start: int) -> int:
@@ -135,10 +139,11 @@ class BodyReader:
         return end
 
     def _split_into_names(self, words: list[Token]) -> list[tuple[str, list[Token]]]:
-        """The split with the fewest unknown words, and then the longest names first."""
+        """Find the split with the fewest unknown words. In a tie, longer names come first."""
         if len(words) == 1 or (self._longest_name == 1 and not self._has_commas):
             return [(word.source, [word]) for word in words]
-        best = [(0, 0, "")] * (len(words) + 1)  # Unknown words from here on, minus length, name.
+        # For each position: the unknown words from there on, minus the name's words, and the name.
+        best = [(0, 0, "")] * (len(words) + 1)
         for index in reversed(range(len(words))):
             name = words[index].source
             options = [(best[index + 1][0] + (not self._is_known(name)), -1, name)]
@@ -155,7 +160,7 @@ class BodyReader:
         return parts
 
     def _operands(self, name: str) -> list[str]:
-        """`a-b` is a name if there is one, and otherwise may be `a - b`."""
+        """`a-b` is one name if that is defined, or else the exception `a - b` if its parts are."""
         if name not in self._names and self._names.issuperset(parts := name.split("-")):
             return parts
         return [name]
@@ -167,19 +172,20 @@ class BodyReader:
         if name not in self._names:
             if name in _BUILT_IN or name.isdigit():
                 return _BUILT_IN.get(name) or ir.Text(name)
-            name = self._by_letters.get(name.replace(" ", ""), name)
+            if len(alike := self._by_letters.get(name.replace(" ", ""), [])) == 1:
+                name = alike[0]
         return self._table.use(name, offset, width)
 
     def _read_operand_or_range(self, tokens: list[Token], start: int) -> int:
-        """Ranges are `"a".."z"`, `"a" | ... | "z"`, and `"a" - "z"`, which is no use otherwise."""
-        first = self._operand(tokens[start])
-        end = (
-            start
-            + 1
-            + (tokens[start + 1].kind in ("|", ",") and tokens[start + 2].kind == "ellipsis")
-        )
+        """Read one operand, or a range: `"a".."z"`, `"a" | ... | "z"` or `"a" - "z"`."""
+        before, token, after = tokens[start - 1], tokens[start], tokens[start + 1]
+        first = self._operand(token)
+        end = start + 1 + (after.kind in ("|", ",") and tokens[start + 2].kind == "ellipsis")
         link = tokens[end]
-        if link.kind in ("ellipsis", "-") and isinstance(first, ir.Text) and len(first.text) == 1:
+        # `x - "a" - "z"` leaves out two letters, whereas `x - "a"-"z"` leaves out a range.
+        binds_tighter = before.end < token.offset and token.end == link.offset
+        is_dash = link.kind == "-" and (before.kind != "-" or binds_tighter)
+        if (is_dash or link.kind == "ellipsis") and type(first) is ir.Text and len(first.text) == 1:
             end += 1 + (link.kind == "ellipsis" and tokens[end + 1].kind in ("|", ","))
             is_literal = tokens[end].kind in ("string", "bare", "code", "number")
             last = self._operand(tokens[end]) if is_literal else None
@@ -197,11 +203,11 @@ class BodyReader:
         try:
             return self._meaning(token)
         except Problem as problem:
-            self._table.report(problem.message, token.offset + (problem.offset or 0), problem.width)
+            self._table.collect(problem.shifted(token.offset))
             return ir.EMPTY
 
     def _meaning(self, token: Token) -> ir.Node:
-        """A `Problem` from here is placed within the token."""
+        """The IR of an operand. The offset of a raised `Problem` is relative to the token."""
         kind, source, offset = token
         if kind == "string":
             return nodes.text(read_string(source, self._verbatim))
@@ -220,9 +226,7 @@ class BodyReader:
             try:
                 return ir.FullMatch(parse_regex(source[opener:-1], 0))
             except Problem as problem:
-                raise Problem(
-                    problem.message, opener + (problem.offset or 0), problem.width
-                ) from None
+                raise problem.shifted(opener) from None
         return ir.TEXT_END if kind == "$" else nodes.text(source)
 
     def _special(self, token: Token) -> ir.Node:
@@ -237,4 +241,4 @@ class BodyReader:
 
 
 def special_name(source: str) -> str:
-    return "? " + re.sub(r"\s+", " ", source.strip()[1:-1].strip()) + " ?"
+    return f"? {' '.join(source.strip()[1:-1].split())} ?"

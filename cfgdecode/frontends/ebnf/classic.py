@@ -1,10 +1,8 @@
 """Tokens of classic BNF, where terminals are written bare: `<sum> ::= <term> + ( <sum> )`.
 
-Only `<names>` and `|` are sure to be notation. Any other mark is a terminal, unless it stands where
-only notation makes sense.
+Only `<names>` and `|` are always operators of the notation. Any other symbol is a terminal, unless
+it stands where only an operator makes sense.
 """
-
-from __future__ import annotations
 
 import re
 
@@ -35,14 +33,12 @@ def scan_classic(table: RuleTable) -> list[Token]:
     tokens: list[Token] = []
     for match in _TOKEN.finditer(table.text):
         if kind := match.lastgroup:
-            source = match[kind]
+            source, offset = match[kind], match.start(kind)
             if kind == "defines":
                 tokens.append(Token("name", match["head"], match.start("head")))
             elif kind == "word" and source not in table.given and source not in _EMPTY_WORDS:
                 kind = "bare"
-            tokens.append(
-                Token(source if kind == "symbol" else kind, source, match.start(match.lastgroup))
-            )
+            tokens.append(Token(source if kind == "symbol" else kind, source, offset))
     notation = _notation_brackets(table, tokens)
     return [
         token._replace(kind="bare") if _is_terminal(tokens, index, notation) else token
@@ -82,7 +78,7 @@ def _notation_brackets(table: RuleTable, tokens: list[Token]) -> set[int]:
                 meaning, suffix = ("an option", "?") if token.kind == "]" else ("a repetition", "*")
                 message = (
                     f"these brackets are read as {meaning}; "
-                    f"quote them if they are terminals, or write ( ... ){suffix} to be plain"
+                    f"quote them if they are terminals, or write ( ... ){suffix} to be clear"
                 )
                 table.caution(message, tokens[start].offset)
     return notation

@@ -1,10 +1,8 @@
-"""What a whole EBNF text says about how its ambiguous parts are meant.
+"""Decides, from a whole EBNF text, what its ambiguous symbols mean.
 
-The dialects give the same marks different meanings, and real files mix them. `[ab]` is an option or
-a class; `+` repeats or is a terminal. A rough look at the text, before it is read, settles these.
+Dialects disagree, and real files mix them: `[ab]` is an option or a character class, and `+` is a
+repeat or a terminal. A rough scan of the text, before it is tokenised, settles these cases.
 """
-
-from __future__ import annotations
 
 import re
 from collections.abc import Iterable
@@ -18,7 +16,7 @@ RULE_NUMBER = r"\[[ ]*[0-9]+[a-z]*[ ]*\]|\([0-9]+\)|[0-9]+[a-z]?[.)]?(?=[ \t])"
 ANGLE_NAME = r"[<⟨][^\W\d][^<>⟨⟩\n]{0,200}+[>⟩]"
 HEAD = rf"({ANGLE_NAME}|[^\W\d](?>(?:[\w \t']{{1,50}}+|-(?!-?>)){{0,20}}))\s*+({DEFINES})"
 _HEADS = re.compile(rf"(?:^|[;.])[ \t]*+(?:(?:{RULE_NUMBER})[ \t]*+)?{HEAD}", re.MULTILINE)
-# What must not be taken for a string or a comment; then strings; then comments.
+# Group 1 matches classes and codes, which are kept. Group 2 matches strings, and the rest comments.
 _NOISE = re.compile(
     r"""(\[(?:\^|\#x)[^\]\n]*+ | \#x[0-9a-fA-F])
       | ( "(?:\\(?="[\s,|;)])|(?:[^"\\\n]++|\\.)*)"?
@@ -45,7 +43,7 @@ _QUOTED_RANGES = re.compile(rf"(?>(?:{_QUOTED})+) ?-{_QUOTED}(?:(?: ?-)?{_QUOTED
 
 
 def skeleton(text: str) -> str:
-    """Roughly, `text` without its comments and with every string emptied."""
+    """`text` without its comments and with every string emptied. This is only approximate."""
     return _NOISE.sub(lambda noise: noise[1] or ('""' if noise[2] else " "), text)
 
 
@@ -56,29 +54,27 @@ def plain_name(name: str) -> str:
 
 class Dialect:
     def __init__(self, text: str, given_names: Iterable[str], work: Work) -> None:
-        self._text, self._work = text, work
-        self.is_rex = "<?TOKENS?>" in text  # The REx parser generator's, which has more operators.
+        self._work = work
+        self.is_rex = "<?TOKENS?>" in text  # The REx parser generator has a few more operators.
         self._heads = _HEADS.findall(text)
-        # Comments can add to these, so they only ever serve as a hint.
+        # Text in a comment can look like a rule's head, so these names are only a hint.
         self.names = {plain_name(name) for name, _ in self._heads} | set(given_names)
-        # Most grammars need neither of these, so they are computed on demand.
-        self._style = cache(lambda: _style_of(text))
-        self._near_misses: dict[str, bool] = {}
+        # Most grammars need none of these, so they are computed on demand.
+        self._skeleton = cache(lambda: skeleton(text))
+        self._uses_options = cache(lambda: bool(_OPTION_STYLE.search(self._skeleton())))
+        self._uses_classes = cache(self._find_classes)
+        self._is_near_miss = cache(self._find_near_miss)
 
-    @property
-    def uses_options(self) -> bool:
-        return self._style()[0]
-
-    @property
-    def uses_classes(self) -> bool:
-        return self._style()[1]
+    def _find_classes(self) -> bool:
+        looks_like_w3c = "::=" in self._skeleton() and not self._uses_options()
+        return looks_like_w3c or bool(_CLASS_STYLE.search(self._skeleton()))
 
     @property
     def has_bare_terminals(self) -> bool:
-        """Whether this is classic BNF, where all that is not in angle brackets is a terminal."""
+        """Whether this is classic BNF, where everything outside angle brackets is a terminal."""
         if not any(name[0] in "<⟨" for name, _ in self._heads):
             return False
-        bare = skeleton(self._text)
+        bare = self._skeleton()
         if not all(name[0] in "<⟨" for name, _ in _HEADS.findall(bare)):
             return False
         rest = _NOTATION.sub("<>", bare)
@@ -89,14 +85,14 @@ class Dialect:
         return len(words) + len(marks) > quoted
 
     def is_class(self, inside: str, following: str) -> bool:
-        """Whether `[inside]`, cut at the first `]` and with `following` after it, is a class."""
+        """Whether `[inside]` is a class. It ends at the first `]`, and `following` comes next."""
         if inside.startswith("^") or not inside.strip():
             return bool(inside)
         paired = _PAIRED_QUOTES.match(inside)
         assert paired
         if paired.end() < len(inside):
-            # Either a quote is a member, or the `]` is inside a string.
-            rest_of_string = r"[\]>);,]*" if self.uses_classes else r"[^\[\n]*?"
+            # An unpaired quote is a member of a class, unless the `]` is inside a string.
+            rest_of_string = r"[\]>);,]*" if self._uses_classes() else r"[^\[\n]*?"
             quote = {"“": "”", "‘": "’"}.get(inside[paired.end()], inside[paired.end()])
             return not re.match(rest_of_string + quote, following) and not _has_string(inside)
         if any(quote in inside for quote in "\"'“‘’”"):
@@ -109,43 +105,33 @@ class Dialect:
             return self.is_class_or_option(inside)
         if _RANGES_ONLY.fullmatch(inside):
             return True
-        # An angle name, a special sequence or an inner option.
+        # Only an option holds a `<name>`, a special sequence or another option.
         if re.search(r"<\w.*>|\?[^\w\n]*+\w.*\?|\[\s*[\w<({\[]", inside[:200]):
             return False
         words = re.findall(r"\w+(?:-\w+)*", inside)
-        is_wordy = self.uses_options or " " in inside or max(map(len, words)) > 2
+        is_wordy = self._uses_options() or " " in inside or max(map(len, words)) > 2
         if is_wordy and self.names.issuperset(words):
             return False
-        return self.uses_classes and not self._is_misspelt_name(inside, words)
+        return self._uses_classes() and not self._is_misspelt_name(inside, words)
 
     def is_class_or_option(self, inside: str) -> bool:
         """Whether `[inside]` is a class by W3C's rules, and yet also the name of a rule."""
         is_short_name = len(inside) < 3 and inside in self.names
-        return is_short_name and self.uses_classes and not self.uses_options
+        return is_short_name and self._uses_classes() and not self._uses_options()
 
     def _is_misspelt_name(self, inside: str, words: list[str]) -> bool:
         letters = re.sub(r"[\W\d]", "", inside)
-        if self.uses_options and (len(set(letters)) < len(letters) or " " in inside.strip()):
-            return True
-        if self.uses_options and any(len(word) > 2 and word in self.names for word in words):
+        repeats_a_letter = len(set(letters)) < len(letters)
+        has_name = any(len(word) > 2 and word in self.names for word in words)
+        if self._uses_options() and (repeats_a_letter or " " in inside.strip() or has_name):
             return True
         long_words = [word for word in words[:3] if len(word) > 3 and not re.search(_RANGE, word)]
         return any(map(self._is_near_miss, long_words))
 
-    def _is_near_miss(self, word: str) -> bool:
-        if word not in self._near_misses:
-            steps = (len(self.names) + 10 * len(word[:80])) * len(word[:80])
-            self._work.spend(steps, "telling classes from options with misspelt names")
-            self._near_misses[word] = bool(did_you_mean(word, self.names))
-        return self._near_misses[word]
-
-
-def _style_of(text: str) -> tuple[bool, bool]:
-    """Whether the text seems to use options, and whether it seems to use classes."""
-    bare = skeleton(text)
-    uses_options = bool(_OPTION_STYLE.search(bare))
-    looks_like_w3c = "::=" in bare and not uses_options
-    return uses_options, looks_like_w3c or bool(_CLASS_STYLE.search(bare))
+    def _find_near_miss(self, word: str) -> bool:
+        steps = (len(self.names) + 10 * len(word[:80])) * len(word[:80])
+        self._work.spend(steps, "telling classes from options with misspelt names")
+        return bool(did_you_mean(word, self.names))
 
 
 def is_quoted_ranges(inside: str) -> bool:

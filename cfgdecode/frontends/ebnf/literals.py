@@ -1,11 +1,9 @@
 r"""EBNF strings and character classes, with each backslash read as its author meant it.
 
-No standard gives EBNF escapes, so `"\"` is a backslash; yet people write `"\n"` and `"\""` too. A
-string ends where that leaves its line with paired quotes. A grammar is *verbatim* if it uses a
-backslash as an ordinary character, and there only `\n` and its like are escapes.
+Standard EBNF has no escapes, so `"\"` is a backslash, yet people also write `"\n"` and `"\""`. We
+choose the end of a string so that the quotes on its line pair up. A grammar is *verbatim* if it
+uses a backslash as an ordinary character. Then only codes such as `\n` and `\x41` are escapes.
 """
-
-from __future__ import annotations
 
 import re
 
@@ -14,17 +12,16 @@ from cfgdecode.frontends.common import nodes
 from cfgdecode.frontends.common.limits import Work
 from cfgdecode.frontends.common.problems import Problem
 from cfgdecode.frontends.ebnf.dialect import is_quoted_ranges
-from cfgdecode.frontends.regex.chars import ASCII, code_point, read_escape
+from cfgdecode.frontends.regex.chars import ASCII, HEX, code_point, read_escape
 
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f", "v": "\v", "b": "\b", "0": "\0"}
 _STRAIGHT_QUOTES = str.maketrans("“”„‘’", '"""\'\'')
-_HEX = "[0-9a-fA-F]"
-_ESCAPE = rf"\\(?:(?P<code>x{_HEX}{{2}}|u{_HEX}{{4}}|U{_HEX}{{8}}|u\{{{_HEX}+\}})|(?P<char>.))"
+_ESCAPE = rf"\\(?:(?P<code>x{HEX}{{2}}|u{HEX}{{4}}|U{HEX}{{8}}|u\{{{HEX}+\}})|(?P<char>.))"
 _ESCAPES = re.compile(_ESCAPE)
 _MEMBERS = re.compile(
-    rf"#x(?P<hex>{_HEX}+)|(?P<named>\\[pP]\{{[^}}]{{0,80}}\}})|(?P<dash>-|(?<=\w)[–−](?=\w))|{_ESCAPE}|[\s\S]"
+    rf"#x(?P<hex>{HEX}+)|(?P<named>\\[pP]\{{[^}}]{{0,80}}\}})|(?P<dash>-|(?<=\w)[–−](?=\w))|{_ESCAPE}|[\s\S]"
 )
-# A real line break is allowed alone: that is what "\n" becomes in a Python string.
+# A string may consist of one real line break, which is what "\n" becomes in Python source.
 _RAW = r"""(["'])\1{2,3}(?![\w"'])|"[^"\n]*+"|'[^'\n]*+'|`[^`\n]*+`|(["'])\r?\n\2"""
 _CURLY = r"[“”„][^“”\n]*+[“”]|[‘’][^‘’\n]*+[‘’]"
 _ESCAPED = r""""(?:[^"\\\n]++|\\.)*"|'(?:[^'\\\n]++|\\.)*'|[“”](?:[^“”\\\n]++|\\.)*[“”]"""
@@ -36,19 +33,19 @@ _BETWEEN_STRINGS = (
 _RAW_LINE = re.compile(rf"""(?>(?:{_BETWEEN_STRINGS}|"[^"]*+"|'[^']*+'|{_CURLY})*)""")
 _ESCAPED_LINE = re.compile(rf"(?>(?:{_BETWEEN_STRINGS}|{_ESCAPED})*)")
 _VERBATIM = re.compile(r"\\(?:$|[bfv][a-z]|(?![nrtux])[a-z]{2})")
-# `\]` closes the class unless another `]` soon does. At most two `[` inside keep this linear.
+# `\]` closes the class unless another `]` follows soon. Allowing only two `[` keeps this linear.
 _MEMBER = r"(?>(?:[^\[\]\\\n]++|\\[^\]\n]|\\\](?=(?>(?:[^\s\[\]\\]|\\.| (?=[\]\\])){0,200})\]))*)"
 _INSIDE = rf"{_MEMBER}(?:\[{_MEMBER}){{0,2}}"
 BRACKETS = re.compile(rf"\[({_INSIDE}\\?|\^[^\]]{{1,12}}|\s{{1,6}})\]|(?P<unclosed>\[{_INSIDE})")
 
 
 class StringFinder:
-    """Finds where the strings of a text end. Ask from left to right."""
+    """Finds where the strings of a text end. Call `end_of` for the strings from left to right."""
 
     def __init__(self, text: str, work: Work) -> None:
         self._text, self._work = text, work
         self._line_end = -1
-        # By kind of quote, whether a backslash escapes it on this line; None if either way fits.
+        # For each kind of quote, whether a backslash escapes it on this line, or None if unclear.
         self._line_escapes: dict[str, bool | None] = {}
 
     def end_of(self, start: int) -> int | None:
@@ -71,9 +68,8 @@ class StringFinder:
             self._line_escapes[quote] = None if fits_raw == fits_escaped else fits_escaped
         escapes = self._line_escapes[quote]
         if escapes is None:
-            escapes = (
-                not re.match(r"[\s,|;)\]}]", text[raw.end()]) or escaped.end() == raw.end() + 2
-            )
+            is_followed_by_text = not re.match(r"[\s,|;)\]}]", text[raw.end()])
+            escapes = is_followed_by_text or escaped.end() == raw.end() + 2
         return escaped.end() if escapes else raw.end()
 
 
@@ -88,7 +84,7 @@ def is_verbatim(strings: list[str], classes: list[str]) -> bool:
 
 
 def read_string(source: str, verbatim: bool) -> str:
-    """A `Problem` from here, or from `read_class`, is placed within `source`."""
+    """A string's text. Here and in `read_class`, a `Problem`'s offset is relative to `source`."""
     if source[0] not in "\"'`":
         source = source.translate(_STRAIGHT_QUOTES)
     if source in ('""""', "''''"):

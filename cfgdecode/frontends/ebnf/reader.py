@@ -1,24 +1,17 @@
-"""EBNF as people write it: ISO 14977, W3C, Wirth's, classic BNF, and mixtures of them.
-
-`ebnf_dialect` looks at the whole text, `ebnf_tokens` (or `ebnf_classic`) cuts it up, this module
-finds the rules, `ebnf_body` reads each one, and `ebnf_skip` adds implied whitespace.
-"""
-
-from __future__ import annotations
+"""Splits an EBNF text into rules, has each one read, and chooses the start rule."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cfgdecode import ir
-from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.common.problems import line_of
 from cfgdecode.frontends.common.rules import RuleTable, clean_text
 from cfgdecode.frontends.ebnf.body import BodyReader, special_name
 from cfgdecode.frontends.ebnf.classic import scan_classic
 from cfgdecode.frontends.ebnf.dialect import Dialect, plain_name
 from cfgdecode.frontends.ebnf.skip import insert_skip
-from cfgdecode.frontends.ebnf.tokens import Token, scan, starts_line
+from cfgdecode.frontends.ebnf.tokens import Scanner, Token
 from cfgdecode.frontends.regex.reader import read_regex
 from cfgdecode.ir import graph
 
@@ -34,7 +27,7 @@ class _Statement:
     name: str
     offset: int
     defines: Token
-    after_marker: bool
+    after_marker: bool  # Whether it comes after `@terminals` or `<?TOKENS?>`.
     body: list[Token] = field(default_factory=list)
     terminator: Token | None = None
     whitespace: str = ""  # From `/* ws: explicit */` or `/* ws: definition */`.
@@ -43,11 +36,9 @@ class _Statement:
 def read_ebnf(
     text: str, start: str | None, define: Mapping[str, ir.Node], skip: str | None
 ) -> ir.Node:
-    if not all(isinstance(name, str) for name in (*define, start or "")):
-        raise GrammarError("start= and the keys of define= must be names, given as str")
     table = RuleTable(clean_text(text), {_key(name): node for name, node in define.items()})
     dialect = Dialect(table.text, table.given, table.work)
-    tokens = scan_classic(table) if dialect.has_bare_terminals else scan(table, dialect)
+    tokens = scan_classic(table) if dialect.has_bare_terminals else Scanner(table, dialect).scan()
     statements = _split_rules(table, tokens)
     _strip_terminators(table, statements)
 
@@ -79,24 +70,22 @@ def read_ebnf(
 
 
 def _key(name: str) -> str:
-    return (
-        special_name(name) if re.fullmatch(r"\s*\?.*\?\s*", name, re.DOTALL) else plain_name(name)
-    )
+    is_special = re.fullmatch(r"\s*\?.*\?\s*", name, re.DOTALL)
+    return special_name(name) if is_special else plain_name(name)
 
 
 def _split_rules(table: RuleTable, tokens: list[Token]) -> list[_Statement]:
-    """Terminators are optional, so a rule runs up to the name of the next."""
+    """Group the tokens into rules. Terminators are optional, so a rule ends at the next head."""
     statements: list[_Statement] = []
     stray: list[Token] = []
     body, after_marker = stray, False
     for index, token in enumerate(tokens):
         if token.kind == "defines" and statements and not body and statements[-1].name == _PASS:
             continue
-        if token.kind == "pass" or (
-            token.kind == "defines" and (size := _head_size(table, tokens, index))
-        ):
-            head = [token] if token.kind == "pass" else tokens[index - size : index]
-            del body[len(body) - (0 if token.kind == "pass" else size) :]
+        size = _head_size(table, tokens, index) if token.kind == "defines" else 0
+        if size or token.kind == "pass":
+            head = tokens[index - size : index] or [token]
+            del body[len(body) - size :]
             name = plain_name(" ".join(word.source for word in head))
             statements.append(_Statement(name, head[0].offset, token, after_marker))
             body = statements[-1].body
@@ -116,12 +105,14 @@ def _split_rules(table: RuleTable, tokens: list[Token]) -> list[_Statement]:
 
 
 def _head_size(table: RuleTable, tokens: list[Token], defines: int) -> int:
-    """How many tokens before `defines` name a rule; 0 if no rule starts here."""
+    """How many tokens before index `defines` form a rule's name, or 0 if no rule starts here."""
     if not defines or tokens[defines - 1].kind not in ("word", "name", "number"):
         return 0
     first = defines - 1
-    while not (starts_line(table.text, tokens, first) or tokens[first - 1].kind in _RULE_ENDS):
-        if tokens[first].kind == "name" or tokens[first - 1].kind not in ("word", "number"):
+    while first and (before := tokens[first - 1]).kind not in _RULE_ENDS:
+        if table.text.find("\n", before.end, tokens[first].offset) >= 0:
+            break
+        if tokens[first].kind == "name" or before.kind not in ("word", "number"):
             return int(tokens[defines].source == "::=")
         first -= 1
     return defines - first
@@ -159,14 +150,13 @@ def _is_prose(text: str, statement: _Statement) -> bool:
     if statement.body:
         return False
     after = text[statement.defines.end : statement.defines.end + 200]
-    comment = re.match(
-        r"\s*[(/]\*(.*?)(?:\*[)/]|$)" if statement.terminator else r" *[(/]\*(.*)", after, re.DOTALL
-    )
+    pattern = r"\s*[(/]\*(.*?)(?:\*[)/]|$)" if statement.terminator else r" *[(/]\*(.*)"
+    comment = re.match(pattern, after, re.DOTALL)
     return bool(comment and not _MEANS_EMPTY.search(statement.name + comment[1].split("*")[0]))
 
 
 def _default_start(table: RuleTable) -> str | None:
-    """The first rule, unless the grammar names its start or is written from the bottom up."""
+    """The first rule, unless one is named `root` or `start` or the grammar is written bottom-up."""
     rules = [table.rules[name] for name in table.defined_at if name != _PASS]
     if not rules:
         if table.rules and not table.problems:
@@ -174,14 +164,14 @@ def _default_start(table: RuleTable) -> str | None:
         return None
     first = rules[0]
     named = [rule for rule in rules if rule.name in ("root", "start")]
-    own = set(rules)
-    if first in named or (not named and own.intersection(graph.rules_used(first.body)) - {first}):
+    uses_others = not set(rules[1:]).isdisjoint(graph.rules_used(first.body))
+    if first in named or (not named and uses_others):
         return first.name
     used = {other for rule in rules for other in graph.rules_used(rule.body) if other is not rule}
     for rule in named:
         if rule not in used:
             return rule.name
-    if first not in used or own.intersection(graph.rules_used(first.body)) - {first}:
+    if first not in used or uses_others:
         return first.name
     tops = [rule for rule in rules if rule not in used] or rules[-1:]
     if len(tops) == 1 and first in graph.reachable(*tops):
@@ -192,7 +182,7 @@ def _default_start(table: RuleTable) -> str | None:
 
 
 def _syntactic_rules(table: RuleTable, statements: list[_Statement]) -> set[ir.Rule]:
-    """The rules whose items `skip` may separate."""
+    """The rules that are not lexical, so that `skip` may come between their items."""
     has_marker = any(each.after_marker for each in statements)
     return {
         table.rules[each.name]

@@ -1,7 +1,5 @@
 """Writes implied whitespace into a grammar: once at the start, then after every token."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 
 from cfgdecode import ir
@@ -10,7 +8,7 @@ from cfgdecode import ir
 def insert_skip(
     root: ir.Rule, skip: ir.Node, syntactic: Container[ir.Rule], explicit: Container[ir.Rule]
 ) -> ir.Node:
-    """A copy of the `syntactic` rules that allows `skip`s. All else is a token, and is shared.
+    """Copy the `syntactic` rules, allowing `skip` after each token. Every other node is a token.
 
     An `explicit` rule gets no `skip` between its own items, though the rules that it uses do.
     """

@@ -1,7 +1,5 @@
 """The special sequences, `? like this ?`, that need no `define`."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from functools import lru_cache
@@ -10,7 +8,7 @@ from cfgdecode import ir
 from cfgdecode.frontends.common.problems import Problem
 from cfgdecode.frontends.regex.reader import parse_regex
 
-# Descriptions, without words like "any" and "character", and the regex of each.
+# Maps a regex for a description, less its filler words, to the regex that the description means.
 _DESCRIBED = {
     "|unicode|unicode code ?point|code ?point|utf ?8": r"[\x00-\U0010ffff]",
     "(visible|printable|graphic)( unicode)?": r"[^\x00-\x1f\x7f-\x9f\u2028\u2029]",
@@ -36,11 +34,17 @@ _DESCRIBED = {
     "end of (file|input|text)|eof": r"\Z",
 }
 _FILLER = r"\b(?:an?|the|any|all|single(?! quote)|valid|char(?:acter)?s?|iso(?:/iec)? 6429)\b"
+# One item of the list after "except": a quoted string, a lone mark, or a description.
+_LISTED = re.compile(
+    r"""(?:and\ |or\ )?( '[^']+' | "[^"]+" | [^\w\s,](?![^\s,])
+      | (?:^|(?<=and\ )|(?<=or\ )|(?<=,\ )), | [^\s,].*?(?=\ and\ |\ or\ |\ ?,|$) )""",
+    re.VERBOSE,
+)
 
 
 @lru_cache(maxsize=256)
 def known_special(words: str) -> ir.Node | None:
-    """What the text between two question marks stands for, if that is beyond doubt."""
+    """What the text between two question marks stands for, or None if that is not certain."""
     if len(words) > 200:
         return None
     if spelt := re.fullmatch(r"/(.+)/|(\[.+\][*+]?)", words):
@@ -53,9 +57,7 @@ def known_special(words: str) -> ir.Node | None:
     keep = _described(whole)
     if not exceptions or keep is None:
         return keep
-    listed = re.findall(r"""'[^']+'|"[^"]+"|\w[\w -]*?(?= and | or |,|$)|[^\s,]""", exceptions[0])
-    listed = [re.sub("^(and|or)( |$)", "", each) for each in listed]
-    drops = [_exception(each) for each in listed if each]
+    drops = [_exception(each) for each in _LISTED.findall(exceptions[0])]
     known = [drop for drop in drops if isinstance(drop, ir.Chars | ir.Text)]
     return ir.Difference(keep, ir.choice(known)) if known and len(known) == len(drops) else None
 

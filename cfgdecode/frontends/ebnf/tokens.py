@@ -1,6 +1,4 @@
-"""Cuts an EBNF text of any dialect into tokens, with one spelling for each meaning."""
-
-from __future__ import annotations
+"""Cuts an EBNF text into tokens. Symbols that mean the same in any dialect get the same kind."""
 
 import re
 from typing import NamedTuple
@@ -41,7 +39,7 @@ _TOKEN = re.compile(
       | (?P<string>["'`“”„‘’])
       | (?P<terminals><\?TOKENS\?>|@terminals\b) | (?P<pass>@pass\b)
       | (?P<name>[<⟨][ ]?\w[^<>⟨⟩]{{0,300}}+[>⟩])
-      | (?P<count>\{{\s*+[0-9]++\s*+(?:,\s*+[0-9]*+\s*+)?\}})
+      | (?P<count>\{{\s*+(?=,?\s*+[0-9])[0-9]*+\s*+(?:,\s*+[0-9]*+\s*+)?\}})
       | (?P<ellipsis>\.\.\.?|…)
       | (?P<preference><<|>>|\\\\(?=\s))
       | (?P<symbol>\(/(?=[\s"'])|\(:|:\))
@@ -56,18 +54,12 @@ _SLASHED_REGEX = re.compile(
     r"/(?>(?:[^/\\\n\[]++|\\.|\[(?:[^\]\\\n]|\\.){0,500}\])+)(?:/|(?P<unclosed>))"
 )
 _SPECIAL = re.compile(r"""\?(?>(?:"\?"|'\?'|[^?])*)(?:\?|(?P<unclosed>))""")
-_PRIMES = re.compile("'*")
+_PRIMES = re.compile("'+")
+_PREFIX = re.compile(r"(?<=\s)!\S")
+_REX_CONTEXT = re.compile(r"\^[\w-]*")
 
 
-def scan(table: RuleTable, dialect: Dialect) -> list[Token]:
-    return _Scanner(table, dialect).scan()
-
-
-def starts_line(text: str, tokens: list[Token], index: int) -> bool:
-    return index == 0 or text.find("\n", tokens[index - 1].end, tokens[index].offset) >= 0
-
-
-class _Scanner:
+class Scanner:
     def __init__(self, table: RuleTable, dialect: Dialect) -> None:
         self.table, self.text, self.dialect = table, table.text, dialect
         self.tokens: list[Token] = []
@@ -88,7 +80,7 @@ class _Scanner:
         return self.tokens
 
     def _settle(self, kind: str, start: int, end: int) -> tuple[str, int]:
-        """The true kind and end of a token that depends on its context. No kind: a comment."""
+        """The kind and end of a token that depends on its context. A comment's kind is empty."""
         text, source = self.text, self.text[start:end]
         if kind == "string":
             if string_end := self.strings.end_of(start):
@@ -98,14 +90,13 @@ class _Scanner:
         if kind == "comment":
             return self._comment(source, start)
         if kind == "label":
-            if not self.tokens or self.tokens[-1].kind in (";", ".") or self._starts_line(start):
+            last = self.tokens[-1] if self.tokens else None
+            if not last or last.kind in (";", ".") or text.find("\n", last.end, start) >= 0:
                 return "", end
             if source[0] in "[(":
                 return self._symbol(source[0], start)
             return "number", end - len(source.lstrip("0123456789"))
-        if kind == "word":
-            primes = _PRIMES.match(text, end)
-            assert primes
+        if kind == "word" and (primes := _PRIMES.match(text, end)):
             return kind, primes.end() if source + primes[0] in self.dialect.names else end
         if kind == "regex" and source[0] in self.dialect.names:
             return "word", start + 1
@@ -119,9 +110,8 @@ class _Scanner:
         text, kind, end = self.text, source, start + len(source)
         if source == "[":
             brackets = self._look_ahead(BRACKETS, start)
-            if brackets and self.dialect.is_class(
-                brackets[1], text[brackets.end() : brackets.end() + 80]
-            ):
+            following = text[brackets.end() : brackets.end() + 80] if brackets else ""
+            if brackets and self.dialect.is_class(brackets[1], following):
                 if self.dialect.is_class_or_option(brackets[1]):
                     message = f"this is read as a character class; an option is {brackets[1]}?"
                     self.table.caution(message, start, len(brackets[0]))
@@ -133,12 +123,11 @@ class _Scanner:
         elif source == "/":
             regex = self._look_ahead(_SLASHED_REGEX, start)
             return ("regex", regex.end()) if regex and self._is_regex(regex) else ("|", end)
-        elif source == "^" and self._follows_operand() and self.dialect.is_rex:
-            context = re.compile(r"[\w-]*").match(text, end)  # It only steers REx's lexer.
-            assert context
-            return "", context.end()
-        elif source == "!" and not self._follows_operand():
-            return source, end
+        elif self.dialect.is_rex and (context := _REX_CONTEXT.match(text, start)):
+            # A context such as `name^keyword` only steers REx's lexer.
+            return ("", context.end()) if self._follows_operand() else (source, end)
+        elif source == "!" and (not self._follows_operand() or _PREFIX.match(text, start)):
+            return source, end  # ISO's `!` separates alternatives, but `a !b` is a PEG's "not".
         kind = {"(/": "[", "(:": "{", ":)": "}"}.get(kind) or _SPELLINGS.get(kind, kind)
         if kind in ("(", "[", "{"):
             self.open_brackets.append(source)
@@ -163,7 +152,7 @@ class _Scanner:
         return mode[1] if mode else "", end + 2
 
     def _look_ahead(self, pattern: re.Pattern[str], start: int) -> re.Match[str] | None:
-        """Match a token that may turn out to be none, so that its text is read again."""
+        """Try to match a token. The work is counted, as a failed try reads the text twice."""
         match = pattern.match(self.text, start)
         self.table.work.spend(len(match[0]) / 8 if match else 0, "finding where tokens end")
         return match if match and match["unclosed"] is None else None
@@ -198,6 +187,3 @@ class _Scanner:
 
     def _follows_operand(self) -> bool:
         return bool(self.tokens) and self.tokens[-1].kind in _ENDS_OPERAND
-
-    def _starts_line(self, offset: int) -> bool:
-        return self.text.find("\n", self.tokens[-1].end, offset) >= 0

@@ -1,6 +1,4 @@
-"""Lark's reader of definitions and imports, with each costly step counted before Lark takes it."""
-
-from __future__ import annotations
+"""Lark's reader of definitions and imports, extended to count each costly step before it runs."""
 
 import os
 import re
@@ -40,7 +38,7 @@ def read_definitions(text: str, path: str | os.PathLike[str] | None, work: Work)
 
 class _Builder(GrammarBuilder):
     def __init__(self, work: Work, reads_files: bool, lengths: list[int]) -> None:
-        """`lengths` lists the files read so far, and is shared with the builders of imports."""
+        """`lengths` has the length of each file read so far. Builders of imports share the list."""
         super().__init__()
         self._work, self._reads_files, self._lengths = work, reads_files, lengths
 
@@ -51,8 +49,8 @@ class _Builder(GrammarBuilder):
         self._work.spend(500 + len(self._lengths) / 100, "following imports")
         limits.check("lark_text_length", sum(self._lengths), "the length of a Lark grammar")
         _check_lexemes(grammar_text, self._work)
-        # Lark writes terminals into one another as soon as it has read a file. This last
-        # statement gives us a turn just before that.
+        # Lark inlines terminals into one another as soon as it has read a file. An extra last
+        # statement makes it call `_define` just before that, so that we can count the work.
         self._last_name = mangle(_LAST_NAME) if mangle else _LAST_NAME
         super().load_grammar(f"{grammar_text}\n%declare {_LAST_NAME}", grammar_name, mangle)
 
@@ -67,7 +65,7 @@ class _Builder(GrammarBuilder):
             super()._define(name, is_term, exp, params, *rest, **options)  # type: ignore[no-untyped-call]
 
     def _count_terminals(self) -> None:
-        """A terminal holds a copy of each terminal that it names, so its size can double."""
+        """Count the work of inlining terminals, whose size can double at each level of nesting."""
         trees = {name: each.tree for name, each in self._definitions.items() if each.is_term}
 
         def size_of(tree: Tree[Any]) -> int:
@@ -88,7 +86,7 @@ class _Builder(GrammarBuilder):
         for name, tree in trees.items():
             if tree is not None:
                 sizes: dict[int, int] = {}  # Zero while a tree is being measured.
-                # Lark also scans all that is below each part of the tree.
+                # Lark also scans the whole subtree of each node.
                 steps = size_of(tree) + sum(sizes.values()) // 50
                 self._work.spend(steps, f"writing out terminal {name}")
 
@@ -99,7 +97,7 @@ class _Builder(GrammarBuilder):
         aliases: dict[str, str],
         base_mangle: _Mangle = None,
     ) -> None:
-        """As Lark's, which would read the file with a builder that counts nothing."""
+        """Replaces Lark's method, which would read the file with a builder that counts no work."""
         mangle = _get_mangle("__".join(dotted_path), aliases, base_mangle)
         path, text = self._find(os.path.join(*dotted_path) + ".lark", base_path)
         imported = _Builder(self._work, self._reads_files, self._lengths)
@@ -135,7 +133,7 @@ def _check_lexemes(text: str, work: Work) -> None:
         depth += _DEPTH_CHANGES.get(lexeme[0], 0)
         if depth > _MAX_NESTING:
             raise LimitExceeded(f"brackets nest more than {_MAX_NESTING} deep; split the rule")
-        if depth > 0:  # Lark scans a name once for each bracket around it, through all the others.
+        if depth > 0:  # Lark's work on a name is quadratic in the number of brackets around it.
             rescans += depth * depth
     work.spend(rescans / 10, "reading nested brackets")
     for gap in _LONG_GAP.findall(text):  # From each line break, Lark searches on for a `|`.

@@ -1,10 +1,8 @@
 """Lark's rules in plain BNF, as its LALR parser and its basic lexer need them.
 
 These are the last steps of Lark's own `compile`, with their work counted. Lark writes out every
-combination of a rule's options, which can take for ever.
+combination of a rule's options, which can take exponential time.
 """
-
-from __future__ import annotations
 
 import math
 from collections import Counter
@@ -64,7 +62,7 @@ def _check_size(written: list[WrittenRule], work: Work) -> None:
     total = 0
     for _, tree, _ in written:
         counts: dict[int, int] = {}  # How many alternatives each node has.
-        sizes: dict[int, int] = {}  # How many nodes it has once its counted repeats are copies.
+        sizes: dict[int, int] = {}  # The size of each node once its repeats are unrolled.
         for node in tree.iter_subtrees():
             inner = [counts.get(id(child), 1) for child in node.children]
             count = sum(inner) if node.data == "expansions" else math.prod(inner)
@@ -85,7 +83,7 @@ def _check_size(written: list[WrittenRule], work: Work) -> None:
 
 
 def _without_unused(rules: list[Rule], start: str) -> list[Rule]:
-    """As in Lark, rules that use only each other stay, and so the lexer keeps their terminals."""
+    """Drop unused rules. As in Lark, an unused cycle stays, and the lexer keeps its terminals."""
     named: dict[str, set[str]] = {}
     for rule in rules:
         named.setdefault(rule.origin.name, set()).update([s.name for s in rule.expansion])

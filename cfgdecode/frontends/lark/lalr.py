@@ -1,7 +1,5 @@
 """Lark's own LALR(1) table, with the lexer that each of its states uses."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from lark.grammar import NonTerminal, Rule, Symbol
@@ -97,13 +95,13 @@ def _numbered(
     for name, node in scanner:
         if indenter and name == indenter.NL_type:
             entries.append((ir.LalrTable.IGNORED_IN_BRACKETS, node))
-            node = ir.Intersection((node, _HAS_LINE_BREAK))  # The indenter fails on any other.
+            node = ir.Intersection((node, _HAS_LINE_BREAK))  # Lark's indenter needs one.
         entries.append((ir.LalrTable.IGNORED if name == IGNORED else ids[name], node))
     return tuple(entries)
 
 
 def _bracket_steps(lexer: Lexer, indenter: Indenter) -> dict[str, int]:
-    """+1 or -1 by bracket. Each rule must balance them, so the stack tells if one is open."""
+    """Map brackets to +1 or -1. Rules must balance them, so the stack shows if one is open."""
     grammar = lexer.grammar
     steps = dict.fromkeys(indenter.OPEN_PAREN_types, 1)
     steps |= dict.fromkeys(indenter.CLOSE_PAREN_types, -1)
@@ -122,8 +120,8 @@ def _bracket_steps(lexer: Lexer, indenter: Indenter) -> dict[str, int]:
         raise GrammarError(f"the Indenter's NL_type {indenter.NL_type!r} is not in the grammar")
     if 4 not in match_ends(lexer.patterns[newline.name], "\n \n ", grammar.work):
         fault = (
-            f"{newline.name} cannot go on after a wrong indentation, so a model that indents too "
-            r"far is at a dead end; let it repeat, as /(\r?\n[\t ]*)+/ does"
+            f"{newline.name} cannot continue after a wrong indentation, so a model that indents "
+            r"too far is at a dead end; let it repeat, as /(\r?\n[\t ]*)+/ does"
         )
         warn(grammar.text, grammar.problem(newline.name, fault))
     return steps

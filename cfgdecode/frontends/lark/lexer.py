@@ -4,8 +4,6 @@ The dynamic lexer tries each terminal alone. The basic and contextual lexers try
 in a fixed order and take the first that matches, then retype a match that spells a keyword.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 from functools import cache
@@ -19,7 +17,7 @@ from cfgdecode.frontends.lark.loader import LarkGrammar
 from cfgdecode.frontends.lark.patterns import Reach, match_ends, reach_of
 from cfgdecode.frontends.regex.reader import read_regex
 
-IGNORED = "%ignore"  # In place of a terminal's name.
+IGNORED = "%ignore"  # A scanner uses this in place of the name of an ignored terminal.
 _TASK = "setting up the lexer"
 
 
@@ -40,7 +38,7 @@ class Lexer:
         self._winner = cache(self._build_winner)
 
     def _label(self, name: str) -> str:
-        """An anonymous terminal is known to its author only as it is written."""
+        """The terminal's name in messages. An anonymous one is shown as the author wrote it."""
         raw = self.grammar.terminals[name].pattern.raw
         return name if name in self.words or not raw else raw
 
@@ -56,7 +54,7 @@ class Lexer:
             if self.reach[name].shortest == 0:
                 fault = "can match no text, which Lark does not allow; make it optional in the rule"
             elif self.reach[name].looks_back > 0:
-                fault = r"looks behind its own start (with \b, ^ or a lookbehind), at other text"
+                fault = r"looks behind its own start with \b, ^ or a lookbehind, which is refused"
             else:
                 return None
         return self.grammar.problem(name, f"terminal {self._label(name)} {fault}")
@@ -65,7 +63,7 @@ class Lexer:
         return ir.Terminal(ir.FirstMatch(self.patterns[name], or_shorter), self._label(name))
 
     def _scanner(self, names: frozenset[str]) -> list[tuple[str, ir.Node]]:
-        """The terminals that a lexer for `names` gives, ignored ones under the name IGNORED."""
+        """Each terminal that a lexer for `names` can produce, with the pattern of its texts."""
         terminals = self.grammar.terminals
         ignored_names = set(self.grammar.ignored)
         order = sorted(
@@ -100,13 +98,10 @@ class Lexer:
                 earlier = self._earlier(self._rivals(keyword), own, count)
                 self.grammar.work.spend(10 + len(rivals) / 4, _TASK)
                 ways.setdefault(keyword, []).append(self._winner(name, rivals, earlier, keyword))
-        return ignored + [
-            (
-                name,
-                ir.Terminal(ir.Choice(tuple(nodes)), self._label(name)) if nodes[1:] else nodes[0],
-            )
-            for name, nodes in ways.items()
-        ]
+        for name, nodes in ways.items():
+            if len(nodes) > 1:
+                ways[name] = [ir.Terminal(ir.Choice(tuple(nodes)), self._label(name))]
+        return ignored + [(name, node) for name, [node] in ways.items()]
 
     def _earlier(self, names: frozenset[str], ranks: dict[str, int], rank: int) -> tuple[str, ...]:
         """Those of `names` that come before `rank`, in order."""
@@ -137,7 +132,7 @@ class Lexer:
         return frozenset(other for other in others if self.reach[other].first & first)
 
     def _find_related(self) -> dict[str, list[str]]:
-        """For each spelt terminal, those whose spelling starts its own or starts with its own."""
+        """For each ASCII string terminal, the terminals that are a prefix or an extension of it."""
         related: dict[str, list[str]] = {}
         prefixes: list[tuple[str, str]] = []
         for spelling, name in sorted((self._ascii_spelling(name), name) for name in self.reach):
@@ -159,7 +154,7 @@ class Lexer:
     def _build_winner(
         self, name: str, rivals: tuple[str, ...], excluded: tuple[str, ...], keyword: str | None
     ) -> ir.Node:
-        """`name` matches and no rival does; the text is none of `excluded`, and is `keyword`."""
+        """The matches of `name` that no rival takes, less `excluded`, and only `keyword` if set."""
         node: ir.Node = ir.FirstMatch(self.patterns[name])
         if keyword:
             node = ir.Intersection((node, ir.FullMatch(self.patterns[keyword])))

@@ -1,12 +1,11 @@
-"""Runs Lark's own loader, and turns what it objects to into errors with a place."""
-
-from __future__ import annotations
+"""Runs Lark's own loader, and turns its errors into ours, with a line and a column."""
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from lark import Tree
@@ -30,46 +29,37 @@ from cfgdecode.frontends.lark.builder import LEXEME, read_definitions
 from cfgdecode.frontends.lark.expansion import expanded_rules
 from cfgdecode.frontends.lark.rules import reached_trees, symbols_in, written_rules
 
-_STEPS_PER_ALTERNATIVE = 150  # A programming language takes about a sixth of the default.
+_STEPS_PER_ALTERNATIVE = 150  # Scales `limits.lark_alternatives` to the steps of work allowed.
 
 _UNDEFINED = re.compile(r"\b(\w++)'?}? (?:used but not defined|were marked to ignore)")
 _PLACE = re.compile(r",? at line (\d{1,9}),? column (\d{1,9})")
 _DEFINITION = re.compile(r"^[ \t]*[?!]*(\w+)(?:\{[^{}]*\})?(?:\.-?\d+)?[ \t]*:", re.MULTILINE)
 
 
-class _Places:
+def _offsets_of_names(text: str) -> dict[str, int]:
     """Where each name of a text is defined, or else where it is first written."""
-
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._offsets: dict[str, int] = {}
-
-    def problem(self, name: str, message: str, raw: str | None = None) -> Problem:
-        if not self._offsets:
-            for definition in _DEFINITION.finditer(self._text):
-                self._offsets.setdefault(definition[1], definition.start(1))
-            for lexeme in LEXEME.finditer(self._text):
-                self._offsets.setdefault(lexeme[0], lexeme.start())
-        written = name if name in self._offsets else (raw or "").rstrip("imslux")
-        return Problem(message, self._offsets.get(written), len(written))
+    places = [(definition[1], definition.start(1)) for definition in _DEFINITION.finditer(text)]
+    places += [(lexeme[0], lexeme.start()) for lexeme in LEXEME.finditer(text)]
+    return dict(reversed(places))
 
 
 @dataclass
 class LarkGrammar:
     text: str
-    terminals: dict[str, TerminalDef]
-    used: set[str]  # The terminals that the rules name, made by the lexer or not.
-    trees: dict[str, Tree[Any]]
-    rules: list[Rule]  # As Lark expands them, if that was asked for.
-    ignored: list[str]
-    inserted: dict[str, ir.Node]  # Other grammars, by the terminal that stands for each.
-    places: _Places
-    work: Work  # What is left for the lexer and the parser's table.
+    offsets: Callable[[], dict[str, int]]  # Only errors need these, so they are found on demand.
+    work: Work  # The loader, the lexer and the parser's table share this.
+    terminals: dict[str, TerminalDef] = field(default_factory=dict)
+    used: set[str] = field(default_factory=set)  # Every terminal that a rule names.
+    trees: dict[str, Tree[Any]] = field(default_factory=dict)
+    rules: list[Rule] = field(default_factory=list)  # As Lark expands them, if `expand` is set.
+    ignored: list[str] = field(default_factory=list)
+    inserted: dict[str, ir.Node] = field(default_factory=dict)  # Grammars from `define`.
 
     def problem(self, name: str, message: str) -> Problem:
         """A problem at the definition of `name`, or else where it is written."""
-        raw = self.terminals[name].pattern.raw if name in self.terminals else None
-        return self.places.problem(name, message, raw)
+        if name in self.terminals and name not in self.offsets():
+            name = (self.terminals[name].pattern.raw or "").rstrip("imslux")
+        return Problem(message, self.offsets().get(name), len(name))
 
 
 def load_lark(
@@ -83,15 +73,16 @@ def load_lark(
     check_text(text)
     text = text.removeprefix("\ufeff")
     limits.check("lark_text_length", len(text), "the length of a Lark grammar")
-    places, work = _Places(text), Work("lark_alternatives", _STEPS_PER_ALTERNATIVE)
+    work = Work("lark_alternatives", _STEPS_PER_ALTERNATIVE)
+    grammar = LarkGrammar(text, cache(lambda: _offsets_of_names(text)), work)
     defined = set(_DEFINITION.findall(text))
     if clash := sorted(defined.intersection(define)):
         message = f"{clash[0]!r} is in `define`, but the grammar defines it too; use %override"
-        raise grammar_error(text, [places.problem(clash[0], message)])
+        raise grammar_error(text, [grammar.problem(clash[0], message)])
     problems: list[Problem] = []
     declared, lines = list(define), text.split("\n")
     own = set(re.findall(r"\w+", " ".join(re.findall(r"%declare\b(.*)", text))))
-    while True:  # Lark stops at the first fault. Patch over each, to hear of the others too.
+    while True:  # Lark stops at the first error, so patch each one and load again to find the rest.
         try:
             source = "\n".join([*lines, *(_declaration(name, own) for name in declared)])
             work.spend(30 * len(source) if problems else 0, "looking for more faults")
@@ -111,7 +102,7 @@ def load_lark(
             if len(problems) < MAX_SHOWN and undefined and undefined[1] not in declared:
                 declared.append(undefined[1])
                 fault = f"{undefined[1]!r} is not defined{did_you_mean(undefined[1], defined)}"
-                problems.append(places.problem(undefined[1], fault))
+                problems.append(grammar.problem(undefined[1], fault))
             elif len(problems) < MAX_SHOWN and place and _blank_line(lines, int(place[1]) - 1):
                 offset = offset_of(text, int(place[1]), int(place[2]))
                 problems.append(Problem(_PLACE.split(message)[0], offset))
@@ -119,14 +110,13 @@ def load_lark(
                 # A syntax error that no patch removes is in an imported file.
                 if not problems or (place and len(problems) < MAX_SHOWN):
                     named = re.search(r"'(\w+)'|\((\w+)\)", message)
-                    problems = [places.problem(named[1] or named[2] if named else "", message)]
+                    problems = [grammar.problem(named[1] or named[2] if named else "", message)]
                 raise grammar_error(text, problems) from None
-    used = {s.name for tree in trees.values() for s in symbols_in(tree) if s.is_term}
-    lexed = {s.name for rule in rules for s in rule.expansion} if expand else set(used)
+    grammar.trees, grammar.rules, grammar.ignored = trees, rules, list(dict.fromkeys(loaded.ignore))
+    grammar.used = {s.name for tree in trees.values() for s in symbols_in(tree) if s.is_term}
+    lexed = {s.name for rule in rules for s in rule.expansion} if expand else set(grammar.used)
     lexed.update(loaded.ignore, indenter.always_accept if indenter else ())
-    by_name = {str(terminal.name): terminal for terminal in terminals if terminal.name in lexed}
-    ignored = list(dict.fromkeys(loaded.ignore))
-    grammar = LarkGrammar(text, by_name, used, trees, rules, ignored, {}, places, work)
+    grammar.terminals = {str(each.name): each for each in terminals if each.name in lexed}
     for name, value in define.items():
         if isinstance(value, str):
             grammar.terminals[_stand_in(name)] = TerminalDef(_stand_in(name), PatternRE(value))
@@ -137,14 +127,15 @@ def load_lark(
         problems.append(Problem(f"there is no start rule {start!r}{hint}"))
     if not problems:
         fault = "is in %ignore, so it needs a pattern, in the grammar or as a regex in `define`"
-        problems = [places.problem(n, f"{n} {fault}") for n in ignored if n not in by_name]
+        missing = [name for name in grammar.ignored if name not in grammar.terminals]
+        problems = [grammar.problem(name, f"{name} {fault}") for name in missing]
     if problems:
         raise grammar_error(text, problems)
     return grammar
 
 
 def _blank_line(lines: list[str], index: int) -> bool:
-    """Put something harmless in place of a line, and say whether that changed it."""
+    """Replace a line with something harmless, and return whether that changed it."""
     if not 0 <= index < len(lines):
         return False
     definition = _DEFINITION.match(lines[index])
@@ -164,7 +155,7 @@ def _declaration(name: str, declared: Collection[str]) -> str:
 
 @contextmanager
 def _as_lark_errors() -> Iterator[None]:
-    """Lark meets some faults with an assertion or a stray exception, and wraps ours in its own."""
+    """Turn Lark's failed assertions and stray exceptions into `LarkError`, and unwrap ours."""
     try:
         try:
             yield
@@ -175,7 +166,7 @@ def _as_lark_errors() -> Iterator[None]:
     except Exception as error:
         # Lark can fail while it compares a syntax error with the error of one of its examples.
         earlier = error.__context__
-        if isinstance(earlier, UnexpectedToken):  # This is the example's; the text's came before.
+        if isinstance(earlier, UnexpectedToken):  # This is the example's error. Find the user's.
             while earlier := earlier.__context__:
                 if isinstance(earlier, UnexpectedToken):
                     raise earlier from None

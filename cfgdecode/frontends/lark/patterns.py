@@ -1,10 +1,8 @@
-"""What Lark asks `re` about a terminal, answered from the IR.
+"""Answers from the IR the questions that Lark would ask `re` about a terminal.
 
 `re` can take exponential time to match a user's pattern and minutes to compile one, and it cannot
-be stopped part of the way.
+be interrupted.
 """
-
-from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -12,12 +10,13 @@ from typing import NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.frontends.common.limits import Work
+from cfgdecode.ir.lengths import Bounds, length_bounds
 
-_UNBOUNDED = 1 << 64  # As in `re`, all widths from here on are equal.
+_UNBOUNDED = 1 << 64  # As in `re`, every width this large or larger counts as the same.
 
 
 class Reach(NamedTuple):
-    """What a pattern can do from its start."""
+    """How a pattern's matches can start, and how long they can be."""
 
     first: int  # A bit for each ASCII character that it can start with, and one for all others.
     shortest: int
@@ -25,39 +24,31 @@ class Reach(NamedTuple):
     looks_back: int  # By how many characters it can look behind its start.
 
 
-def reach_of(node: ir.Node) -> Reach:
-    first = shortest = longest = looks_back = 0
-    match node:
-        case ir.Text(text):
-            return Reach(1 << min(ord(text[0]), 128) if text else 0, len(text), len(text), 0)
-        case ir.Chars(ranges):
-            for low, high in ranges:
-                first |= (2 << min(high, 128)) - (1 << min(low, 128))
-                if high >= 128:
-                    break
-            return Reach(first, 1, 1, 0)
-        case ir.Sequence(items):
-            for part in map(reach_of, items):
-                first |= 0 if shortest else part.first
-                looks_back = max(looks_back, part.looks_back - shortest)
-                shortest, longest = shortest + part.shortest, longest + part.longest
-        case ir.Choice(items):
-            shortest = _UNBOUNDED
-            for part in map(reach_of, items):
-                first |= part.first
-                looks_back = max(looks_back, part.looks_back)
-                shortest, longest = min(shortest, part.shortest), max(longest, part.longest)
-        case ir.Repeat(item, low, most):
-            first, shortest, longest, looks_back = reach_of(item)
-            shortest, longest = shortest * low, longest * (_UNBOUNDED if most is None else most)
-        case ir.Lookahead(item):
-            looks_back = reach_of(item).looks_back
-        case ir.Lookbehind(item):
-            part = reach_of(item)  # Its width is fixed. With none, it asks whether the text starts.
-            looks_back = max(part.shortest, 1) + part.looks_back
-        case _:
-            return reach_of(ir.children(node)[0])
+def reach_of(pattern: ir.Node) -> Reach:
+    lengths: dict[ir.Node, Bounds] = {}
+    shortest, longest = length_bounds(pattern, lengths)
+    first, looks_back = _start_of(pattern, lengths)
+    longest = _UNBOUNDED if longest is None else longest
     return Reach(first, min(shortest, _UNBOUNDED), min(longest, _UNBOUNDED), looks_back)
+
+
+def _start_of(node: ir.Node, lengths: dict[ir.Node, Bounds]) -> tuple[int, int]:
+    """The fields `first` and `looks_back` of the node's `Reach`."""
+    if isinstance(node, ir.Text):
+        return 1 << min(ord(node.text[0]), 128) if node.text else 0, 0
+    first = looks_back = passed = 0
+    for low, high in node.ranges if isinstance(node, ir.Chars) else ():
+        first |= (2 << min(high, 128)) - (1 << min(low, 128))
+        if high >= 128:
+            break
+    for part in ir.children(node):
+        part_first, part_looks_back = _start_of(part, lengths)
+        first |= 0 if passed else part_first
+        looks_back = max(looks_back, part_looks_back - passed)
+        passed += length_bounds(part, lengths)[0] if isinstance(node, ir.Sequence) else 0
+    if isinstance(node, ir.Lookbehind):  # Even with width 0, it depends on the text before.
+        looks_back += max(length_bounds(node.item, lengths)[0], 1)
+    return 0 if isinstance(node, ir.Lookahead | ir.Lookbehind) else first, looks_back
 
 
 def match_ends(pattern: ir.Node, text: str, work: Work) -> list[int]:

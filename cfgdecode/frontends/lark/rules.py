@@ -1,7 +1,5 @@
 """The terminals and rules of a Lark grammar as they are written, with templates filled in."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -22,18 +20,17 @@ from lark.load_grammar import (
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.common.limits import Work
-from cfgdecode.frontends.common.nodes import MAX_COUNT
+from cfgdecode.frontends.common.nodes import MAX_COUNT, QUANTIFIERS
 from cfgdecode.frontends.lark.patterns import reach_of
 from cfgdecode.frontends.regex.reader import read_regex
 
-_BOUNDS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 _MAX_NAME = 1000
 
 WrittenRule = tuple[str, Tree[Any], RuleOptions]
 
 
 def written_rules(grammar: Grammar, work: Work) -> tuple[list[TerminalDef], list[WrittenRule]]:
-    """Every terminal and every rule. This uses `grammar` up.
+    """Every terminal and every rule. This modifies `grammar`, which cannot be used again.
 
     These are the first steps of Lark's own `compile`, so terminals get the names it gives them.
     """
@@ -63,7 +60,7 @@ class _ToPattern(TerminalTreeToPattern):
         self._work = work
 
     def expansions(self, exps: list[Pattern]) -> Pattern:
-        """Lark sorts alternatives by width. Given the widths, it does not ask `re` for them."""
+        """Lark sorts alternatives by width. Set the widths, so that it does not ask `re`."""
         for pattern in exps:
             if isinstance(pattern, PatternRE) and len(exps) > 1:
                 self._work.spend(2 * len(pattern.value), "ordering the alternatives of terminals")
@@ -144,7 +141,7 @@ def bounds(node: Tree[Any]) -> tuple[int, int | None]:
     """The least and the most times that an `expr` or a `maybe` repeats."""
     operator, *digits = map(str, node.children[1:] or ["?"])
     if not digits:
-        return _BOUNDS[operator]
+        return QUANTIFIERS[operator]
     if max(map(len, digits)) > 20 or int(digits[-1]) > MAX_COUNT:
         raise GrammarError(f"a repeat count goes up to {MAX_COUNT:,}")
     low, high = int(digits[0]), int(digits[-1])

@@ -1,10 +1,8 @@
 """The states of Lark's LALR(1) parser, with the work of finding them counted.
 
 A grammar can have exponentially many LR(0) states, so we build those ourselves, where we can stop.
-The lookaheads decide the language, so Lark computes them, on collections that count each pass.
+The lookaheads decide the language, so Lark computes them, on collections that count the work.
 """
-
-from __future__ import annotations
 
 import heapq
 from collections.abc import Collection, Iterator, Mapping
@@ -22,7 +20,7 @@ _TASK = "building the LALR table"
 
 
 def lalr_states(rules: list[Rule], root: Rule, work: Work) -> list[LR0ItemSet]:
-    """The states with their lookaheads. The first starts, and each follows one that leads to it."""
+    """The states with their lookaheads, in breadth-first order from the start state."""
 
     class Items(list[RulePtr]):
         def __iter__(self) -> Iterator[RulePtr]:

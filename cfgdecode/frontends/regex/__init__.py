@@ -1,1 +1,4 @@
-"""Regular expressions. Start at `reader`."""
+"""Regular expressions, as Python's `re` or ECMA-262 reads them.
+
+Read `reader` first, then `chars` (escapes and classes), `anchors` and `unicode`.
+"""

@@ -1,7 +1,5 @@
 """The parts of a regex that stand for one character: escapes and bracketed classes."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from functools import cache, lru_cache
@@ -11,16 +9,16 @@ from cfgdecode.frontends.common import limits
 from cfgdecode.frontends.common.problems import Problem
 from cfgdecode.frontends.regex import unicode
 
-# Plain ints: arithmetic on `re.RegexFlag` takes a microsecond.
+# The flags are plain ints, because arithmetic on `re.RegexFlag` takes a microsecond.
 IGNORECASE, LOCALE, MULTILINE, DOTALL, UNICODE, VERBOSE, ASCII = 2, 4, 8, 16, 32, 64, 256
 ECMA = 1 << 30
 
 _CONTROLS = {"f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v", "b": "\b"}
 _ECMA_SPACES = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"
-_HEX = "[0-9a-fA-F]"
-_PYTHON_CODE = re.compile(rf"x({_HEX}{{2}})|u({_HEX}{{4}})|U({_HEX}{{8}})")
-_ECMA_CODE = re.compile(rf"x({_HEX}{{2}})|u({_HEX}{{4}})|u\{{({_HEX}+)\}}")
-_SURROGATE_PAIR = re.compile(rf"u([dD][89abAB]{_HEX}{{2}})\\u([dD][c-fC-F]{_HEX}{{2}})")
+HEX = "[0-9a-fA-F]"
+_PYTHON_CODE = re.compile(rf"x({HEX}{{2}})|u({HEX}{{4}})|U({HEX}{{8}})")
+_ECMA_CODE = re.compile(rf"x({HEX}{{2}})|u({HEX}{{4}})|u\{{({HEX}+)\}}")
+_SURROGATE_PAIR = re.compile(rf"u([dD][89abAB]{HEX}{{2}})\\u([dD][c-fC-F]{HEX}{{2}})")
 _OCTAL = re.compile(r"0[0-7]{0,2}|[0-7]{3}")
 _OCTAL_IN_CLASS = re.compile(r"[0-7]{1,3}")
 _ARGUMENT = re.compile(r"\{([^}]*)\}|([A-Z])")
@@ -72,7 +70,7 @@ def read_class(pattern: str, start: int, flags: int) -> tuple[ir.Chars, int]:
     try:
         return _class_of(source[0], flags), source.end()
     except Problem as problem:
-        raise Problem(problem.message, start + (problem.offset or 0), problem.width) from None
+        raise problem.shifted(start) from None
 
 
 @lru_cache(maxsize=512)
@@ -118,9 +116,8 @@ def _class_of(source: str, flags: int) -> ir.Chars:
 def _read_octal(pattern: str, start: int, in_class: bool) -> tuple[str, int]:
     digits = (_OCTAL_IN_CLASS if in_class else _OCTAL).match(pattern, start + 1)
     if not digits:
-        raise (
-            Problem("this is not an octal escape", start, 2) if in_class else back_reference(start)
-        )
+        not_octal = Problem("this is not an octal escape", start, 2)
+        raise not_octal if in_class else back_reference(start)
     if int(digits[0], 8) > 0o377:
         raise Problem(r"an octal escape goes up to \377", start, 4)
     return chr(int(digits[0], 8)), digits.end()
@@ -138,7 +135,7 @@ def _read_python_letter(pattern: str, start: int) -> tuple[str, int]:
     if letter == "N" and (name := _ARGUMENT.match(pattern, start + 2)) and name[1]:
         try:
             return chr(ord(unicodedata.lookup(name[1]))), name.end()
-        except (KeyError, TypeError, ValueError):  # Also a name of several characters.
+        except (KeyError, TypeError, ValueError):  # Some names stand for several characters.
             message = f"no character is named {name[1][:80]!r}"
             raise Problem(message, start, name.end() - start) from None
     form = {"x": "HH", "u": "HHHH", "U": "HHHHHHHH", "N": "{name}", "p": "{name}", "P": "{name}"}

@@ -1,10 +1,8 @@
-"""Regular expressions, as Python's `re` or ECMA-262 reads them.
+"""Parses a regex in one pass, with a stack of the open groups.
 
-One pass with a stack of open groups. Alternatives and lazy repeats keep `re`'s priority order, so
-the result serves both `ir.FullMatch` and `ir.FirstMatch`.
+Alternatives and lazy repeats keep `re`'s order of priority, so the result can be used inside
+both `ir.FullMatch` and `ir.FirstMatch`.
 """
-
-from __future__ import annotations
 
 import re
 
@@ -12,31 +10,12 @@ from cfgdecode import ir
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.common import limits, nodes
 from cfgdecode.frontends.common.problems import Problem, grammar_error
-from cfgdecode.frontends.regex import unicode
-from cfgdecode.frontends.regex.anchors import (
-    dot,
-    escaped_anchor,
-    has_fixed_width,
-    line_anchor,
-    lookbehind,
-)
-from cfgdecode.frontends.regex.chars import (
-    ASCII,
-    DOTALL,
-    ECMA,
-    IGNORECASE,
-    LOCALE,
-    MULTILINE,
-    UNICODE,
-    VERBOSE,
-    back_reference,
-    read_class,
-    read_escape,
-)
+from cfgdecode.frontends.regex import anchors, chars, unicode
+from cfgdecode.frontends.regex.chars import ASCII, ECMA, IGNORECASE, LOCALE, UNICODE, VERBOSE
+from cfgdecode.ir.lengths import length_bounds
 
-_FLAGS = {"i": IGNORECASE, "m": MULTILINE, "s": DOTALL, "x": VERBOSE, "a": ASCII, "u": UNICODE}
+_FLAGS = {letter: re.RegexFlag[letter.upper()].value for letter in "imsxau"}
 _CHARSETS = ASCII | UNICODE
-_REPEATS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _LITERALS = re.compile(r".[^\\\[()|*+?{.^$]*", re.DOTALL)
 _VERBOSE_LITERALS = re.compile(r".[^\\\[()|*+?{.^$#\s]*", re.DOTALL)
 _VERBOSE_GAP = re.compile(r"(?>(?:[ \t\n\r\v\f]++|#(?>(?:[^\n\\]++|\\.)*))+)", re.DOTALL)
@@ -52,12 +31,12 @@ _EXTENSION = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 
-# What a quantifier would apply to.
+# The kinds of the last item read, which decide whether a quantifier may follow it.
 _NOTHING, _ATOM, _REPEAT = range(3)
 
 
 def read_regex(pattern: str | re.Pattern[str], flags: int = 0, ecma: bool = False) -> ir.Node:
-    """The bare pattern: wrap it in `ir.FullMatch` or `ir.FirstMatch`."""
+    """The pattern of a regex. The caller wraps it in `ir.FullMatch` or `ir.FirstMatch`."""
     if not isinstance(flags, int):
         raise GrammarError(f"regex flags must be like re.IGNORECASE | re.DOTALL, not {flags!r}")
     if isinstance(pattern, re.Pattern):
@@ -72,7 +51,7 @@ def read_regex(pattern: str | re.Pattern[str], flags: int = 0, ecma: bool = Fals
 
 
 def parse_regex(pattern: str, flags: int) -> ir.Node:
-    """`read_regex` for a pattern inside a larger text: a fault is a `Problem`."""
+    """Like `read_regex`, but raises `Problem`, so the caller can place it in a larger text."""
     _check_flags(flags, None)
     groups: list[tuple[str, int, int, list[ir.Node], list[ir.Node | str]]] = []
     branches: list[ir.Node] = []
@@ -86,13 +65,13 @@ def parse_regex(pattern: str, flags: int) -> ir.Node:
         position += 1
         item: ir.Node | str
         if char == "[":
-            item, position = read_class(pattern, start, flags)
+            item, position = chars.read_class(pattern, start, flags)
         elif char == "\\":
-            if anchor := escaped_anchor(pattern[position : position + 1], flags):
+            if anchor := anchors.escaped_anchor(pattern[position : position + 1], flags):
                 items.append(anchor)
                 last, position = _NOTHING, position + 1
                 continue
-            item, position = read_escape(pattern, start, flags)
+            item, position = chars.read_escape(pattern, start, flags)
         elif char in "*+?{" and (quantifier := _read_quantifier(pattern, start, flags)):
             low, high, mode, position = quantifier
             if last != _ATOM:
@@ -127,9 +106,9 @@ def parse_regex(pattern: str, flags: int) -> ir.Node:
             items, last = [], _NOTHING
             continue
         elif char == ".":
-            item = dot(flags)
+            item = anchors.dot(flags)
         elif char in "^$":
-            items.append(line_anchor(char, flags))
+            items.append(anchors.line_anchor(char, flags))
             last = _NOTHING
             continue
         elif flags & VERBOSE and (gap := _VERBOSE_GAP.match(pattern, start)):
@@ -153,10 +132,10 @@ def parse_regex(pattern: str, flags: int) -> ir.Node:
 def _read_quantifier(
     pattern: str, start: int, flags: int
 ) -> tuple[int, int | None, str, int] | None:
-    """Bounds, `?` for lazy or `+` for possessive, and the end; None for a literal brace."""
+    """The bounds, the mode (`?` lazy, `+` possessive) and the end, or None for a literal `{`."""
     high: int | None
     if pattern[start] != "{":
-        (low, high), end = _REPEATS[pattern[start]], start + 1
+        (low, high), end = nodes.QUANTIFIERS[pattern[start]], start + 1
     elif count := (_ECMA_COUNT if flags & ECMA else _PYTHON_COUNT).match(pattern, start):
         end = count.end()
         upper = count[1] if count[2] is None else count[2]
@@ -177,7 +156,7 @@ def _repeat_last(items: list[ir.Node | str], low: int, high: int | None, mode: s
         items.append(ir.Repeat(item, low, high, mode == "?"))
         return
     if low > 1 and not isinstance(item, ir.Text | ir.Chars):
-        item = ir.FirstMatch(item)  # `re` does not go back into a round to reach the minimum.
+        item = ir.FirstMatch(item)  # `re` does not backtrack into an item to reach the minimum.
     items.append(ir.FirstMatch(ir.Repeat(item, low, high)))
 
 
@@ -186,7 +165,7 @@ def _read_extension(pattern: str, start: int, flags: int, names: set[str]) -> tu
     head = _EXTENSION.match(pattern, start)
     if not head:
         if pattern.startswith("(?P=", start):
-            raise back_reference(start)
+            raise chars.back_reference(start)
         if pattern.startswith("(?(", start):
             message = "a conditional cannot be enforced; write both cases out as alternatives"
             raise Problem(message, start, 3)
@@ -218,7 +197,7 @@ def _change_flags(flags: int, on: str, off: str, scoped: bool, offset: int) -> i
     if not (on or off) or (off and not (scoped or flags & ECMA)):
         raise Problem("flags are written (?i), (?i:...) or (?-i:...)", offset, 2)
     if removed & (added | _CHARSETS):
-        raise Problem("a flag cannot be both on and off, and 'a' and 'u' never off", offset, 2)
+        raise Problem("a flag cannot be both on and off, and 'a' and 'u' cannot be off", offset, 2)
     if scoped and added & _CHARSETS:
         flags &= ~_CHARSETS
     flags = (flags | added) & ~removed
@@ -238,6 +217,6 @@ def _wrap_group(kind: str, body: ir.Node, flags: int, start: int) -> ir.Node:
         return ir.FirstMatch(body)
     if kind in ("=", "!"):
         return ir.Lookahead(body, negated=kind == "!")
-    if not flags & ECMA and not has_fixed_width(body):
+    if not flags & ECMA and len(set(length_bounds(body))) > 1:
         raise Problem("a lookbehind must match texts of one fixed length", start, 4)
-    return lookbehind(body, negated=kind == "<!")
+    return anchors.lookbehind(body, negated=kind == "<!")

@@ -1,9 +1,7 @@
 """Character classes that come from Unicode's tables, each computed once and then shared.
 
-They are read off `re`, `regex` and `str` rather than stored, so they follow the running Python.
+They are derived from `re`, `regex` and `str` rather than stored, so they follow the running Python.
 """
-
-from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
@@ -23,7 +21,7 @@ _ASCII_SHORTHANDS = {
     "s": [(0x09, 0x0D), (0x20, 0x20)],
     "w": [(0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A)],
 }
-# How many code points hold all of a class. A shorter scan is a quicker first mask.
+# Each class has no member from this code point on. Scanning fewer makes the first mask quicker.
 _SHORTHAND_ENDS = {"d": 2 * _PLANE, "s": 0x3001, "w": 4 * _PLANE}
 _CASED_END = 2 * _PLANE
 # The only characters outside ASCII that are another case of one inside it.
@@ -32,7 +30,7 @@ _ASCII_LOOKALIKES = {"i": "\u0130\u0131", "k": "\u212a", "s": "\u017f"}
 
 @cache
 def shorthand(letter: str, ascii_only: bool) -> ir.Chars:
-    r"""`\d`, `\s`, `\w` or a capital's complement, as `re` reads it."""
+    r"""The class `\d`, `\s`, `\w`, `\D`, `\S` or `\W`, as `re` reads it."""
     if letter.isupper():
         return ir.chars(shorthand(letter.lower(), ascii_only).ranges, negated=True)
     if ascii_only:
@@ -53,7 +51,7 @@ def property_class(name: str, negated: bool, ignore_case: bool) -> ir.Chars | No
         pattern = regex.compile(rf"\p{{{name}}}+", regex.IGNORECASE if ignore_case else 0)
     except (regex.error, ArithmeticError, ValueError):  # A numeric value, such as nv=inf.
         return None
-    # Planes 4 to 16 are blank but for the start of 14, so one code point stands for each stretch.
+    # Planes 4 to 16 are uniform except for the start of 14, so test one code point per stretch.
     stretches = np.arange(4, 17)[:, None] * _PLANE + [0, 0x1000, 0xFFFE]
     sparse = np.union1d(stretches, np.arange(14 * _PLANE, 14 * _PLANE + 0x1000))
     starts = np.concatenate([np.arange(4 * _PLANE), sparse, [ir.MAX_CODE_POINT + 1]])
@@ -112,10 +110,10 @@ def _case_table(groups: Iterable[str]) -> tuple[list[int], list[str]]:
 
 
 def code_points(count: int) -> str:
-    """The first `count` of them, in order."""
+    """A string of the first `count` code points, in order."""
     return _as_text(np.arange(count))
 
 
 def _as_text(codes: np.ndarray[Any, Any]) -> str:
-    # A view as one long string skips the codec, which is slow to pass surrogates.
+    # Viewing the array as one string avoids a codec, which would be slow on the surrogates.
     return str(codes.astype(np.uint32).view(f"U{len(codes)}")[0])

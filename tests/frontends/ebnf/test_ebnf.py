@@ -58,6 +58,11 @@ def test_iso_however_it_is_saved(save):
     ("text", "good", "bad"),
     [
         # ISO 14977
+        ('s = {"a"}-, "b" ;', ["ab", "aab"], ["", "a", "b"]),
+        ('s = [a-z] - "a" - "x" ;', ["b", "m"], ["a", "x"]),
+        ('s = [a-z] - "a"-"x" ;', ["y"], ["a", "m", "x"]),
+        ('s = "a"{,2} ;', ["", "aa"], ["a2", "aaa"]),
+        ('s = "a" ! "b"!"c" ;', ["a", "b", "c"], ["ab"]),
         ('a = (/ "x" /), (: "y" :), ("p" / "q" ! "r").', ["p", "xyyr"], ["xxp"]),
         ('a = { "x" | "(", a, ")" }- ;', ["x", "(xx)"], ["", "()"]),
         ('a = "x", nothing ; nothing = ;', ["x"], [""]),
@@ -153,6 +158,9 @@ def test_backslashes_are_read_as_meant(body, text):
         ("any character", "\n", "ab"),
         ("any Unicode character except '\"', \\ or control character", "'", "\\"),
         ("any character except newline and ','", '"', ","),
+        ("any character except '<' and '>'", "a", ">"),
+        ("any character except ( or )", "o", ")"),
+        ("any character except , and newline", "n", ","),
         ("ISO 6429 character Horizontal Tabulation", "\t", " "),
         ("US-ASCII character 32", " ", "3"),
         ("/[a-c]+/", "ab", "d"),
