@@ -15,6 +15,7 @@ from cfgdecode import ir
 from cfgdecode.frontends.regex.reader import read_regex
 from cfgdecode.frontends.schema.terminals import probes
 from cfgdecode.frontends.schema.terminals.spelling import canonical_chars, quote, quoted
+from cfgdecode.ir.lengths import length_bounds
 
 _START, _END = 0, -1
 _SERIALS = count()
@@ -25,7 +26,7 @@ class Pattern:
 
     def __init__(self, whole: ir.Node) -> None:
         self.whole = whole
-        self.low, self.high = _lengths(whole)
+        self.low, self.high = length_bounds(whole)
         speller = _Speller()
         body = speller.spell(whole)
         self._looks_around = speller.looks_around
@@ -42,11 +43,11 @@ class Pattern:
         if low <= self.low and (high is None or (self.high is not None and self.high <= high)):
             return self.body
         items = _items(self.whole)
-        loose = [i for i, item in enumerate(items) if len(set(_lengths(item))) > 1]
+        loose = [i for i, item in enumerate(items) if len(set(length_bounds(item))) > 1]
         if len(loose) != 1 or self._looks_around:
             return None
         repeat = items[loose[0]]
-        if not isinstance(repeat, ir.Repeat) or _lengths(repeat.item) != (1, 1):
+        if not isinstance(repeat, ir.Repeat) or length_bounds(repeat.item) != (1, 1):
             return None
         fixed = self.low - repeat.low
         least = max(repeat.low, low - fixed)
@@ -116,28 +117,6 @@ def _pad(node: ir.Node, side: int) -> ir.Node:
             break
         del items[side]
     return ir.sequence([ir.ANY_TEXT, *items] if side == _START else [*items, ir.ANY_TEXT])
-
-
-def _lengths(node: ir.Node) -> tuple[int, int | None]:
-    """Bounds on the number of characters that `node` matches."""
-    match node:
-        case ir.Chars():
-            return 1, 1
-        case ir.Text():
-            return len(node.text), len(node.text)
-        case ir.Lookahead() | ir.Lookbehind():
-            return 0, 0
-        case ir.FirstMatch():
-            return _lengths(node.item)
-        case ir.Repeat():
-            low, high = _lengths(node.item)
-            return low * node.low, None if high is None or node.high is None else high * node.high
-        case ir.Sequence() | ir.Choice() if node.items:
-            lows, highs = zip(*map(_lengths, node.items), strict=True)
-            if isinstance(node, ir.Sequence):
-                return sum(lows), None if None in highs else sum(highs)
-            return min(lows), None if None in highs else max(highs)
-    return 0, None
 
 
 class _Speller:
