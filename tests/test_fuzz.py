@@ -105,6 +105,9 @@ def mutant(rng, syntax, sources):
         return source, grammar, grammar.compile(VOCABULARY)
     except cfgdecode.GrammarError:
         return source, None, None
+    except cfgdecode.VocabularyError:
+        assert syntax == "gbnf" and "<" in source  # It names a token that does not exist.
+        return source, None, None
     except cfgdecode.LimitExceeded as error:
         if asks_for_a_huge_count(source):
             return source, None, None

@@ -3,7 +3,6 @@
 from cfgdecode import ir
 
 Bounds = tuple[int, int | None]
-_COMPOSITE = (ir.Sequence, ir.Choice, ir.Repeat, ir.FirstMatch)
 
 
 def length_bounds(pattern: ir.Node, known: dict[ir.Node, Bounds] | None = None) -> Bounds:
@@ -13,27 +12,33 @@ def length_bounds(pattern: ir.Node, known: dict[ir.Node, Bounds] | None = None) 
     same `known` to several calls to avoid measuring a node twice.
     """
     known = {} if known is None else known
-    pending = [pattern]  # Users choose the depth of a pattern, so this does not recurse.
-    while pattern not in known:
-        node = pending.pop()
+    order = [] if pattern in known else [pattern]  # Users choose the depth, so do not recurse.
+    for node in order:
+        if type(node) is ir.Sequence or type(node) is ir.Choice:
+            order += node.items
+        elif type(node) is ir.Repeat or type(node) is ir.FirstMatch:
+            order.append(node.item)
+    for node in reversed(order):
+        low, high = 0, None
         if type(node) is ir.Chars:
-            known[node] = 1, 1
+            low = high = 1
         elif type(node) is ir.Text:
-            known[node] = len(node.text), len(node.text)
-        elif type(node) in (ir.Lookahead, ir.Lookbehind):
-            known[node] = 0, 0
-        elif type(node) not in _COMPOSITE or not (parts := ir.children(node)):
-            known[node] = 0, None
-        elif unmeasured := [part for part in parts if part not in known]:
-            pending += [node, *unmeasured]
-        else:
-            lows, highs = zip(*[known[part] for part in parts], strict=True)
-            if type(node) is ir.Repeat:
-                factors = highs[0], node.high
-                most = 0 if 0 in factors else None if None in factors else highs[0] * node.high
-                known[node] = node.low * lows[0], most
-            elif type(node) is ir.Choice:
-                known[node] = min(lows), None if None in highs else max(highs)
-            else:
-                known[node] = sum(lows), None if None in highs else sum(highs)
+            low = high = len(node.text)
+        elif type(node) is ir.Repeat:
+            low, high = known[node.item]
+            low *= node.low
+            high = 0 if 0 in (high, node.high) else high and node.high and high * node.high
+        elif type(node) is ir.Sequence:
+            high = 0
+            for item in node.items:
+                least, most = known[item]
+                low, high = low + least, None if high is None or most is None else high + most
+        elif type(node) is ir.Choice and node.items:
+            lows, highs = zip(*[known[item] for item in node.items], strict=True)
+            low, high = min(lows), None if None in highs else max(highs)
+        elif type(node) is ir.FirstMatch:
+            low, high = known[node.item]
+        elif type(node) is ir.Lookahead or type(node) is ir.Lookbehind:
+            high = 0
+        known[node] = low, high
     return known[pattern]
