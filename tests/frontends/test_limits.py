@@ -100,7 +100,7 @@ def test_no_terminal_is_run_by_a_backtracking_matcher():
     grammar = Grammar(f'start: /(a+)+b/ | "{word}"', **LALR)
     assert grammar.accepts(word) and grammar.accepts("aab") and not grammar.accepts("aa")
     text = "start: _NEWLINE\n_NEWLINE: /(?:(?:(?:(?:\\s?){30}){30}){30})x|\\n/"
-    with pytest.warns(GrammarWarning, match="cannot go on"):
+    with pytest.warns(GrammarWarning, match="cannot continue"):
         Grammar(text, postlex=PythonIndenter(), **LALR)
 
 

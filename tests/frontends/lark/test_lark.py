@@ -169,7 +169,7 @@ def test_indentation_masks_agree_with_lark(seed, alphabet, longest):
 
 
 def test_a_line_break_that_cannot_recover_is_warned_of():
-    with pytest.warns(GrammarWarning, match="_NL cannot go on"):
+    with pytest.warns(GrammarWarning, match="_NL cannot continue"):
         Grammar(BLOCKS.replace(r"(\n[\t ]*)+", r"\n[\t ]*"), parser="lalr", postlex=Blocks())
 
 
