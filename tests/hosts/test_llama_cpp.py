@@ -1,25 +1,38 @@
-"""Skipped without llama-cpp-python, or unless CFGDECODE_TEST_GGUF names SmolLM2 as a GGUF file."""
+"""Each test runs on a stand-in for llama-cpp-python, and on the real one if that is installed.
+
+The real one also needs CFGDECODE_TEST_GGUF to name SmolLM2 as a GGUF file.
+"""
 
 import os
 import re
+from importlib import import_module
 
 import numpy as np
 import pytest
 import served
+from hosts import stand_ins
 
 import cfgdecode
 from cfgdecode import Grammar
 
-llama_cpp = pytest.importorskip("llama_cpp")
-host = pytest.importorskip("cfgdecode.hosts.llama_cpp")
-
 YEAR = Grammar.from_regex("[0-9]{4}")
 
 
-@pytest.fixture(scope="module")
-def llama():
-    path = os.environ.get("CFGDECODE_TEST_GGUF") or pytest.skip("CFGDECODE_TEST_GGUF is not set")
-    return llama_cpp.Llama(path, n_ctx=256, n_threads=1, n_threads_batch=1, verbose=False)
+@pytest.fixture(scope="module", params=["stand-in", "real"])
+def llama(request, tokenizer):
+    if request.param == "real":
+        llama_cpp = pytest.importorskip("llama_cpp")
+        path = os.environ.get("CFGDECODE_TEST_GGUF") or pytest.skip("CFGDECODE_TEST_GGUF is unset")
+        yield llama_cpp.Llama(path, n_ctx=256, n_threads=1, n_threads_batch=1, verbose=False)
+    else:
+        modules = stand_ins.llama_cpp(request.getfixturevalue("model"), tokenizer)
+        with stand_ins.installed("llama_cpp", modules) as llama_cpp:
+            yield llama_cpp.Llama(n_ctx=256)
+
+
+@pytest.fixture
+def host(llama):
+    return import_module("cfgdecode.hosts.llama_cpp")
 
 
 def ban_digits(llama):
@@ -27,7 +40,7 @@ def ban_digits(llama):
     return lambda _, scores: np.where(np.isin(np.arange(len(scores)), digits), -np.inf, scores)
 
 
-def test_the_vocabulary_is_that_of_the_original_tokenizer(llama, tokenizer):
+def test_the_vocabulary_is_that_of_the_original_tokenizer(host, llama, tokenizer):
     ours, original = host.vocabulary_of(llama), cfgdecode.Vocabulary.from_tokenizer(tokenizer)
     ids = range(original.size)
     assert list(map(ours.token_bytes, ids)) == list(map(original.token_bytes, ids))
@@ -36,7 +49,7 @@ def test_the_vocabulary_is_that_of_the_original_tokenizer(llama, tokenizer):
 
 
 @pytest.mark.parametrize("temperature", [0, 1.5])
-def test_generate_gives_valid_texts_and_values(llama, tokenizer, temperature):
+def test_generate_gives_valid_texts_and_values(host, llama, tokenizer, temperature):
     options = {"temperature": temperature, "seed": 1}
     output = host.generate(llama, served.QUESTION, served.ISO_EBNF, **options)
     assert re.fullmatch(served.ASSIGNMENT, output.text)
@@ -47,7 +60,7 @@ def test_generate_gives_valid_texts_and_values(llama, tokenizer, temperature):
     assert isinstance(output.value, served.Flag)
 
 
-def test_a_budget_is_kept(llama):
+def test_a_budget_is_kept(host, llama):
     sentence = Grammar.from_regex("[A-Za-z ]{3,}!")
     options = {"max_new_tokens": 3, "temperature": 0, "chat": False}
     with pytest.raises(cfgdecode.IncompleteOutput, match="budget of 3"):
@@ -58,7 +71,7 @@ def test_a_budget_is_kept(llama):
         host.generate(llama, "1" * 300, sentence)
 
 
-def test_one_processor_serves_completions_and_chats_in_turn(llama):
+def test_one_processor_serves_completions_and_chats_in_turn(host, llama):
     with host.LogitsProcessor(YEAR, llama) as processor:
         texts = [llama(p, logits_processor=processor)["choices"][0]["text"] for p in ("In", "In")]
         chunks = llama.create_chat_completion(
@@ -68,7 +81,7 @@ def test_one_processor_serves_completions_and_chats_in_turn(llama):
     assert all(re.fullmatch("[0-9]{4}", text) for text in texts)
 
 
-def test_a_failure_ends_the_text_and_is_raised(llama):
+def test_a_failure_ends_the_text_and_is_raised(host, llama):
     with pytest.raises(cfgdecode.DeadEnd):
         host.generate(llama, "In", YEAR, logits_processor=[ban_digits(llama)])
     processor = host.LogitsProcessor(YEAR, llama)
@@ -78,19 +91,29 @@ def test_a_failure_ends_the_text_and_is_raised(llama):
     assert reply["choices"][0]["text"] == ""
 
 
-def test_options_that_would_drop_the_grammar_are_refused(llama, monkeypatch):
+def test_options_that_would_drop_the_grammar_are_refused(host, llama, monkeypatch):
     processor = host.LogitsProcessor(YEAR, llama)
     with pytest.raises(ValueError, match="logit_bias"):
         llama("In", logits_processor=processor, logit_bias={5: 1})
     with pytest.raises(cfgdecode.Error, match="never called"), processor:
-        wrapped = llama_cpp.LogitsProcessorList([processor])
+        wrapped = host.llama_cpp.LogitsProcessorList([processor])
         llama("In", logits_processor=wrapped, logit_bias={5: 1}, max_tokens=1)
     monkeypatch.setattr(llama, "draft_model", object())
     with pytest.raises(ValueError, match="draft_model"):
         host.generate(llama, "In", YEAR)
 
 
-def test_a_raw_prompt_is_healed(llama):
+def test_a_raw_prompt_is_healed(host, llama):
     name = Grammar.from_regex(r"[A-Z][a-z]+\.")
     output = host.generate(llama, "The capital of France is ", name, chat=False, temperature=0)
     assert (output.text, llama.detokenize(output.token_ids[:1])) == ("Paris.", b" Paris")
+
+
+def test_ctrl_c_in_a_step_is_not_swallowed(host, llama, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(host.Masker, "mask", interrupt)
+    with pytest.raises(KeyboardInterrupt), host.LogitsProcessor(YEAR, llama) as processor:
+        reply = llama("In", logits_processor=processor)
+    assert reply["choices"][0]["text"] == ""

@@ -1,0 +1,157 @@
+"""The vLLM adapter through vLLM's calling sequence, against stand-ins for vLLM's modules."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+import served
+from hosts import stand_ins
+
+import cfgdecode
+
+WIDTH = 49216  # Padded, as many models' logits are.
+
+
+@pytest.fixture
+def vllm(monkeypatch):
+    monkeypatch.setenv("CFGDECODE_VLLM", "1")
+    with stand_ins.installed("vllm", stand_ins.vllm()) as module:
+        yield module
+
+
+class Engine:
+    """Makes the calls of vLLM's API process and of its scheduler."""
+
+    def __init__(self, vllm, tokenizer, backend="auto", compact=False):
+        stand_ins.load_plugin("vllm.general_plugins")
+        self.vllm, self.tokenizer = vllm, tokenizer
+        self.config = SimpleNamespace(backend=backend, disable_any_whitespace=compact)
+        config = SimpleNamespace(structured_outputs_config=self.config)
+        self.backend = vllm.v1.structured_output.XgrammarBackend(config, tokenizer, WIDTH)
+        self.mask = self.backend.allocate_token_bitmask(2)
+
+    def validate(self, **constraint):
+        params = self.vllm.sampling_params.SamplingParams(**constraint)
+        model_config = SimpleNamespace(get_vocab_size=lambda: WIDTH)
+        params._validate_structured_outputs(model_config, self.config, self.tokenizer)
+        return params.structured_outputs
+
+    def start(self, stop_token_ids=None, **constraint):
+        options = self.validate(**constraint)
+        assert options._backend == "xgrammar"
+        key = self.vllm.v1.structured_output.request.get_structured_output_key(options)
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(self.backend.compile_grammar, *key, stop_token_ids).result()
+
+    def allowed(self, grammar):
+        grammar.fill_bitmask(self.mask, 1)
+        assert (self.mask[0] == -1).all()
+        return stand_ins.allowed_in(self.mask[1])
+
+    def write(self, grammar):
+        """Takes random tokens, and closes each string or object as soon as it may."""
+        rng, tokens = random.Random(0), []
+        closers = self.tokenizer.convert_tokens_to_ids([self.tokenizer.eos_token, "}", '"'])
+        while not grammar.is_terminated() and len(tokens) < 500:
+            allowed = self.allowed(grammar)
+            tokens.append(next((t for t in closers if t in allowed), rng.choice(allowed)))
+            assert grammar.accept_tokens("request", tokens[-1:])
+        assert tokens[-1] == self.tokenizer.eos_token_id
+        return self.tokenizer.decode(tokens[:-1])
+
+
+@pytest.fixture
+def engine(vllm, tokenizer):
+    return Engine(vllm, tokenizer)
+
+
+def test_the_plugin_patches_vllm_only_when_asked(vllm, monkeypatch):
+    def backends():
+        package = vllm.v1.structured_output
+        classes = package.XgrammarBackend, package.backend_xgrammar.XgrammarBackend
+        return {each.__module__ for each in classes}
+
+    monkeypatch.delenv("CFGDECODE_VLLM")
+    stand_ins.load_plugin("vllm.general_plugins")
+    vllm.__version__ = "0.99.0"
+    for switch, message in [("yes", "must be 0, 1"), ("1", "this is 0.99.0")]:
+        monkeypatch.setenv("CFGDECODE_VLLM", switch)
+        with pytest.raises(cfgdecode.Error, match=message):
+            stand_ins.load_plugin("vllm.general_plugins")
+    assert backends() == {stand_ins.__name__}
+    monkeypatch.setenv("CFGDECODE_VLLM", "any-version")
+    stand_ins.load_plugin("vllm.general_plugins")
+    assert backends() == {"cfgdecode.hosts.vllm"}
+
+
+@pytest.mark.parametrize("name", served.STRUCTURED_OUTPUTS)
+def test_each_request_type_gives_a_valid_text_and_again_after_a_reset(engine, name):
+    constraint, judge = served.STRUCTURED_OUTPUTS[name]
+    grammar = engine.start(**constraint)
+    text = engine.write(grammar)
+    assert judge(text)
+    grammar.reset()
+    assert engine.write(grammar) == text
+    engine.backend.destroy()
+
+
+@pytest.mark.parametrize(
+    ("constraint", "message"),
+    [
+        ({"grammar": served.BAD_GRAMMAR}, "missing"),
+        ({"regex": r"\x04"}, "cannot spell"),
+        ({"structural_tag": "{"}, "not JSON"),
+        ({"json": {}, "whitespace_pattern": " *"}, "whitespace pattern"),
+        ({"json": {}, "disable_additional_properties": True}, "additionalProperties"),
+        ({"json": {}, "disable_any_whitespace": True}, "whole server"),
+    ],
+)
+def test_a_bad_constraint_fails_validation(vllm, engine, constraint, message):
+    with pytest.raises(vllm.exceptions.VLLMValidationError, match=message):
+        engine.validate(**constraint)
+
+
+def test_another_backend_refuses_only_constrained_requests(vllm, tokenizer):
+    engine = Engine(vllm, tokenizer, backend="guidance")
+    assert engine.validate() is None
+    with pytest.raises(vllm.exceptions.VLLMValidationError, match="guidance"):
+        engine.validate(regex="a")
+
+
+def test_whitespace_is_turned_off_for_the_whole_server(vllm, tokenizer):
+    engine = Engine(vllm, tokenizer, compact=True)
+    assert engine.write(engine.start(json=served.VERDICT)) in ('{"ok":true}', '{"ok":false}')
+
+
+def test_a_draft_is_validated_accepted_and_rolled_back(engine, tokenizer):
+    grammar, end = engine.start(regex="[12]3"), tokenizer.eos_token_id
+    one, two, three = tokenizer.encode("123")
+    assert grammar.validate_tokens([one, two, three]) == [one]
+    draft = grammar.validate_tokens([two, three, end, one])
+    masks = []
+    for token in draft:
+        assert not grammar.is_terminated()  # vLLM would allow every token from here on.
+        masks.append(engine.allowed(grammar))
+        assert grammar.accept_tokens("request", [token])
+    assert masks == [[one, two], [three], [end]]
+    assert grammar.is_terminated()
+    grammar.rollback(len(draft))
+    assert engine.allowed(grammar) == [one, two]
+    assert not grammar.accept_tokens("request", [three])
+
+
+def test_a_stop_token_is_allowed_only_where_the_text_may_end(engine, tokenizer):
+    comma, semicolon = tokenizer.convert_tokens_to_ids([",", ";"])
+    grammar = engine.start({comma, tokenizer.eos_token_id, 10**6}, regex="[,;]")
+    assert engine.allowed(grammar) == [semicolon]
+    assert grammar.accept_tokens("request", [semicolon])
+    assert engine.allowed(grammar) == [tokenizer.eos_token_id, comma]
+
+
+def test_a_failed_step_rejects_a_token_and_raises_nothing(engine, monkeypatch, caplog):
+    grammar = engine.start(regex=r"(\w+ ?){3,71}!")
+    monkeypatch.setattr(cfgdecode.limits, "step_work", 1)
+    [decoy] = engine.allowed(grammar)
+    assert not grammar.accept_tokens("request", [decoy])
+    assert "step_work" in caplog.text
