@@ -1,12 +1,10 @@
-"""The routes, and the guards in front of them."""
-
-from __future__ import annotations
+"""The routes, with the checks of a request's key and size."""
 
 import asyncio
 import json
-import secrets
 import time
 from collections.abc import Mapping
+from secrets import compare_digest
 from threading import Event
 from typing import Any
 
@@ -32,7 +30,11 @@ def create_app(model: Any, tokenizer: Any, settings: Settings | None = None) -> 
     card |= {"owned_by": "cfgdecode", "max_model_len": service.context}
 
     async def check_key(request: Request) -> None:
-        _check_key(request.headers.get("authorization", ""), settings.api_key)
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        sent = f"{scheme.lower()} {given}".encode("latin-1")  # This restores the header's bytes.
+        key = settings.api_key
+        if key is not None and not compare_digest(sent, f"bearer {key}".encode()):
+            raise ApiError("the API key is missing or wrong", status=401, code="invalid_api_key")
 
     api = APIRouter(prefix="/v1", dependencies=[Depends(check_key)])
 
@@ -57,14 +59,18 @@ def create_app(model: Any, tokenizer: Any, settings: Settings | None = None) -> 
 
     app = FastAPI(openapi_url=None)
     app.include_router(api)
-    app.add_api_route("/health", _report_health)
+
+    @app.get("/health")
+    async def report_health() -> Response:
+        return _json({"status": "ok"})
+
     for kind in (ApiError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _report_error)
     return app
 
 
 class _Generated(Response):
-    """Does the work as it is sent, so that one scope holds its place and watches its client."""
+    """Generates while it is sent, so one block holds the request's place and watches its client."""
 
     def __init__(
         self, request: ChatRequest | CompletionRequest, service: Service, runner: Runner
@@ -75,7 +81,7 @@ class _Generated(Response):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with self._runner.place():
-            leaving = asyncio.ensure_future(receive())  # The body was read, so only that is left.
+            leaving = asyncio.ensure_future(receive())  # After the body, only a disconnect comes.
             leaving.add_done_callback(lambda _: self._client_left.set())
             try:
                 prepare = self._service.prepare
@@ -100,14 +106,6 @@ class _Generated(Response):
             await _json(await reply.whole(events))(scope, receive, send)
 
 
-def _check_key(authorization: str, api_key: str | None) -> None:
-    if api_key is None:
-        return
-    scheme, _, given = authorization.partition(" ")
-    if scheme.lower() != "bearer" or not secrets.compare_digest(given.encode(), api_key.encode()):
-        raise ApiError("the API key is missing or wrong", status=401, code="invalid_api_key")
-
-
 async def _read_body(request: Request, limit: int) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
@@ -116,10 +114,6 @@ async def _read_body(request: Request, limit: int) -> bytes:
             message = f"the request is larger than this server's limit of {limit:,} bytes"
             raise ApiError(message, status=413, code="request_too_large")
     return bytes(body)
-
-
-async def _report_health() -> Response:
-    return _json({"status": "ok"})
 
 
 async def _report_error(request: Request, error: Exception) -> Response:
@@ -133,5 +127,5 @@ async def _report_error(request: Request, error: Exception) -> Response:
 
 
 def _json(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    """In ASCII, since a message may quote a lone surrogate from a grammar."""
+    """The body is ASCII, because a message may quote a lone surrogate from a grammar."""
     return Response(json.dumps(body), status, headers, "application/json")

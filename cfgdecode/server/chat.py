@@ -1,20 +1,15 @@
 """Turns a chat, with its tools, into the model's prompt."""
 
-from __future__ import annotations
-
 import inspect
 import json
 from typing import Any
 
-import jinja2
-
 from cfgdecode.cache import cached_token_list
 from cfgdecode.decoding.prompts import encode_prompt
-from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.tools.definitions import describe_tools
 from cfgdecode.hosts.transformers.inputs import Encoder
-from cfgdecode.server.errors import ApiError
-from cfgdecode.server.protocol import ChatRequest, Message
+from cfgdecode.server.errors import ApiError, blaming
+from cfgdecode.server.protocol import ChatRequest, Message, without_nulls
 
 _PROBE_TOOL = {
     "type": "function",
@@ -32,16 +27,16 @@ To call one, write:
 
 
 class ChatTemplate:
-    """`tool_format` is how the model writes calls; by default its tokens and template tell."""
+    """`tool_format` is how the model writes calls. None detects it from the tokenizer."""
 
     def __init__(self, tokenizer: Any, tool_format: str | None) -> None:
         self._tokenizer = tokenizer
         self._reserved = {*inspect.signature(tokenizer.apply_chat_template).parameters, "messages"}
-        self._describes_tools = self._probe([_PROBE_TOOL]) != self._probe(None)
+        self._describes_tools = self._probe([_PROBE_TOOL]) not in (None, self._probe(None))
         if not self._describes_tools and tool_format not in (None, "hermes", "qwen"):
             raise ValueError(
-                f"the chat template does not describe tools, so the model cannot be told of the "
-                f"{tool_format} format; leave the tool format unset"
+                f"the chat template does not describe tools, so the model cannot be told to use "
+                f"the {tool_format} format; leave the tool format unset"
             )
         self.tool_format = tool_format or self._guess_tool_format()
 
@@ -50,20 +45,21 @@ class ChatTemplate:
         if reserved := sorted(self._reserved & options.keys()):
             raise ApiError(f"{reserved[0]} is not a template variable", "chat_template_kwargs")
         messages = [_plain(message) for message in request.messages]
+        with blaming("tools"):
+            tools = describe_tools(request.tools)
         if not self._describes_tools:
-            tools = [] if request.tool_choice == "none" else _described(request.tools)
-            messages = _with_tools_as_text(messages, tools)
-        elif request.tools:
-            options["tools"] = _described(request.tools)
+            messages = _with_tools_as_text(messages, [] if request.tool_choice == "none" else tools)
+        elif tools:
+            options["tools"] = tools
         try:
             return encode_prompt(messages, Encoder(self._tokenizer), True, options).ids
-        except (jinja2.TemplateError, TypeError, ValueError) as error:
+        except Exception as error:  # Templates and mistral-common refuse with any exception.
             raise ApiError(f"the chat cannot be formatted: {error}", "messages") from None
 
     def _probe(self, tools: list[Any] | None) -> list[int] | None:
         try:
             return encode_prompt("Hello", Encoder(self._tokenizer), True, {"tools": tools}).ids
-        except ValueError:  # There is no template, and only plain completions can be served.
+        except Exception:  # There is no template, or it refuses tools.
             return None
 
     def _guess_tool_format(self) -> str:
@@ -75,16 +71,9 @@ class ChatTemplate:
         return "llama3" if "<|python_tag|>" in names else "hermes"
 
 
-def _described(tools: list[Any]) -> list[dict[str, Any]]:
-    try:
-        return describe_tools(tools)
-    except GrammarError as error:
-        raise ApiError(str(error), "tools") from None
-
-
 def _plain(message: Message) -> dict[str, Any]:
     """A message as templates expect it: text as one string, and arguments parsed."""
-    fields = {name: value for name, value in message.model_dump().items() if value is not None}
+    fields = without_nulls(message.model_dump())
     content = message.content or ""
     fields["content"] = content if isinstance(content, str) else "\n".join(p.text for p in content)
     if not message.tool_calls:
@@ -95,7 +84,7 @@ def _plain(message: Message) -> dict[str, Any]:
 
 
 def _with_tools_as_text(messages: list[dict[str, Any]], tools: list[Any]) -> list[dict[str, Any]]:
-    """For a template that would leave out tools, calls and results."""
+    """Write tools, calls and results into the messages, for a template that would omit them."""
     for message in messages:
         for call in message.pop("tool_calls", ()):
             message["content"] += f"<tool_call>{_json(call['function'])}</tool_call>"
@@ -103,7 +92,7 @@ def _with_tools_as_text(messages: list[dict[str, Any]], tools: list[Any]) -> lis
             message.update(
                 role="user", content=f"<tool_response>{message['content']}</tool_response>"
             )
-    if tools:  # It joins the first message, since some templates take no system message.
+    if tools:  # The list goes into the first message, as some templates take no system message.
         listing = "\n".join(_json(tool["function"]) for tool in tools)
         messages[0]["content"] = (
             f"{_TOOLS_PROMPT.format(tools=listing)}\n\n{messages[0]['content']}"

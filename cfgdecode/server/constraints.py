@@ -1,14 +1,11 @@
-"""Finds a request's one constraint, as OpenAI, vLLM, SGLang or llama.cpp would spell it."""
-
-from __future__ import annotations
+"""Finds a request's constraint, in the fields that OpenAI, vLLM, SGLang or llama.cpp use."""
 
 import json
-from typing import Any
+from typing import Any, get_args
 
-from cfgdecode.errors import GrammarError
 from cfgdecode.hosts.specs import Kind, Spec, check_json_options
-from cfgdecode.server.errors import ApiError
-from cfgdecode.server.protocol import Request, StructuredOutputs
+from cfgdecode.server.errors import ApiError, blaming
+from cfgdecode.server.protocol import Request, StructuredOutputs, without_nulls
 
 _FIELDS: dict[str, Kind] = {
     "guided_grammar": "grammar",
@@ -20,30 +17,19 @@ _FIELDS: dict[str, Kind] = {
     "regex": "regex",
     "json_schema": "json",
 }
-_STRUCTURED_FIELDS: dict[str, Kind] = {
-    "json": "json",
-    "json_object": "json_object",
-    "regex": "regex",
-    "choice": "choice",
-    "grammar": "grammar",
-    "structural_tag": "structural_tag",
-}
+_STRUCTURED_FIELDS: tuple[Kind, ...] = get_args(Kind)  # Each is named after its kind.
 
 
 def find_constraint(request: Request, calls_tools: bool) -> tuple[str | None, Spec | None]:
-    """The field that constrains the reply, if any, and its spec, unless that field is `tools`."""
+    """The field that constrains the reply, if any, and its spec. The field `tools` has no spec."""
     given = {field: (kind, getattr(request, field)) for field, kind in _FIELDS.items()}
-    if request.response_format is not None and request.response_format != {"type": "text"}:
-        given["response_format"] = _read_response_format(request.response_format)
+    if request.response_format is not None:
+        given["response_format"] = _read_response_format(without_nulls(request.response_format))
     structured = request.structured_outputs or StructuredOutputs()
     values = dict(structured, json=structured.json_schema)
-    given |= {
-        f"structured_outputs.{f}": (kind, values[f]) for f, kind in _STRUCTURED_FIELDS.items()
-    }
-    try:
+    given |= {f"structured_outputs.{kind}": (kind, values[kind]) for kind in _STRUCTURED_FIELDS}
+    with blaming("structured_outputs"):
         check_json_options(structured.whitespace_pattern, structured.disable_additional_properties)
-    except GrammarError as error:
-        raise ApiError(str(error), "structured_outputs") from None
 
     specs: dict[str, Spec | None] = {"tools": None} if calls_tools else {}
     for field, (kind, value) in given.items():
@@ -63,9 +49,10 @@ def find_constraint(request: Request, calls_tools: bool) -> tuple[str | None, Sp
 
 
 def _read_response_format(response_format: dict[str, Any]) -> tuple[Kind, Any]:
+    """The kind of constraint and its value, which is None for free text."""
     match response_format:
-        case {"type": "json_object", **rest} if not rest:
-            return "json_object", True
+        case {"type": "text" | "json_object" as name, **rest} if not rest:
+            return "json_object", None if name == "text" else True
         case {
             "type": "json_object" | "json_schema",
             "schema": dict() | bool() as schema,

@@ -1,8 +1,10 @@
-"""Errors in OpenAI's shape."""
+"""Errors in the format of OpenAI's API."""
 
-from __future__ import annotations
-
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+
+from cfgdecode.errors import Error
 
 
 class ApiError(Exception):
@@ -20,3 +22,12 @@ class ApiError(Exception):
         return {
             "error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}
         }
+
+
+@contextmanager
+def blaming(param: str | None, kind: type[Exception] = Error) -> Iterator[None]:
+    """Turn an exception of `kind` into a 400 that names the field `param`."""
+    try:
+        yield
+    except kind as error:
+        raise ApiError(str(error), param) from None

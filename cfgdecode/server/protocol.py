@@ -1,7 +1,6 @@
-"""The bodies of requests. A field that is not listed here is refused, since it would be ignored."""
+"""The bodies of requests. A field that is not listed here is refused, not silently ignored."""
 
-from __future__ import annotations
-
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -11,7 +10,7 @@ from cfgdecode.server.errors import ApiError
 
 MAX_CHOICES = 32
 
-# Fields that are not implemented, at the value that asks for nothing. Many clients always send it.
+# These fields are not implemented. Many clients always send their defaults, so those are accepted.
 _NEUTRAL_VALUES = {
     "best_of": 1,
     "echo": False,
@@ -39,13 +38,15 @@ Schema = dict[str, JsonValue] | pydantic.StrictBool | str
 Stop = Annotated[str, Field(min_length=1, max_length=256)]
 
 
+def without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 class _Fields(pydantic.BaseModel, extra="forbid", allow_inf_nan=False):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        return {name: value for name, value in data.items() if value is not None}
+        return without_nulls(data) if isinstance(data, dict) else data
 
 
 class StructuredOutputs(_Fields):
@@ -99,15 +100,17 @@ class Request(_Fields):
 
     @classmethod
     def parse(cls, body: bytes) -> Self:
+        data: dict[str, Any] = {}
         try:
             data = _JSON_OBJECT.validate_json(body)
-            return cls.model_validate({k: v for k, v in data.items() if not _is_idle(k, v)})
+            return cls.model_validate({k: v for k, v in data.items() if not _is_no_op(k, v)})
         except pydantic.ValidationError as error:
-            raise _explain(error) from None
+            raise _explain(error, data) from None
 
     @property
-    def token_limit(self) -> int | None:
-        return self.max_tokens
+    def limit_field(self) -> str:
+        is_given = "max_completion_tokens" in self.model_fields_set
+        return "max_completion_tokens" if is_given else "max_tokens"
 
     @property
     def stops(self) -> list[str]:
@@ -133,7 +136,7 @@ class PastCall(pydantic.BaseModel, extra="allow"):
 
 
 class Message(pydantic.BaseModel, extra="allow"):
-    """Further fields, such as `name`, are for the chat template."""
+    """Other fields, such as `name`, are passed to the chat template."""
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: list[TextPart] | str | None = None
@@ -148,24 +151,26 @@ class ChatRequest(Request):
     parallel_tool_calls: bool = True
     chat_template_kwargs: dict[str, JsonValue] = {}
 
-    @property
-    def token_limit(self) -> int | None:
-        return self.max_completion_tokens or self.max_tokens
 
-
-def _is_idle(name: str, value: Any) -> bool:
+def _is_no_op(name: str, value: Any) -> bool:
     neutral = _NEUTRAL_VALUES.get(name)
-    # `logprobs: 0` is equal to false, yet asks for the chosen token's.
+    # `logprobs: 0` equals false in Python, yet asks for the chosen token's log probability.
     return name in _IGNORED or (type(value) is type(neutral) and value == neutral)
 
 
-def _explain(error: pydantic.ValidationError) -> ApiError:
-    # A union reports each of its members; the one that got furthest says most.
+def _explain(error: pydantic.ValidationError, data: Any) -> ApiError:
+    # A union reports a problem for each of its members. The deepest one is the most helpful.
     problems = error.errors()
     first_field = problems[0]["loc"][:1]
     problem = max((p for p in problems if p["loc"][:1] == first_field), key=lambda p: len(p["loc"]))
-    steps = [str(step) for step in problem["loc"]]
-    place = ".".join(step for step in steps if "[" not in step and step not in ("str", "bool"))
+    steps = []
+    for step in problem["loc"]:  # Leave out the names of union members, which are not in the body.
+        with suppress(LookupError, TypeError):
+            data = data[step]
+            steps.append(step)
+    if problem["type"] == "missing":
+        steps.append(problem["loc"][-1])
+    place = ".".join(map(str, steps))
     if problem["type"] == "extra_forbidden":
         return ApiError(f"{place} is not supported by this server", place)
     return ApiError(f"{place or 'the body'}: {problem['msg']}", place or None)

@@ -1,13 +1,12 @@
-"""A job's pieces and endings in OpenAI's shapes, as one body or as a stream of chunks."""
-
-from __future__ import annotations
+"""Formats a job's results as OpenAI does, in one body or in a stream of chunks."""
 
 import json
 import secrets
 import time
-from collections.abc import AsyncIterator
-from typing import Any
+from collections.abc import AsyncIterator, Sequence
+from typing import Any, ClassVar
 
+from cfgdecode.frontends.tools.formats import ToolCall
 from cfgdecode.server.choices import Ending, Piece
 from cfgdecode.server.errors import ApiError
 from cfgdecode.server.service import Job
@@ -18,6 +17,7 @@ Events = AsyncIterator[Piece | Ending]
 
 class CompletionReply:
     _id_prefix, _object, _chunk_object = "cmpl", "text_completion", "text_completion"
+    _opening: ClassVar[Json | None] = None  # The first chunk of each choice.
 
     def __init__(self, model_name: str, job: Job) -> None:
         self._job = job
@@ -32,13 +32,13 @@ class CompletionReply:
                 pieces.append(event.text)
             else:
                 self._completion_tokens += event.completion_tokens
-                content = self._content("".join(pieces), event)
+                content = self._content("".join(pieces), event.tool_calls)
                 choices.append(_choice(event.index, content, event.finish_reason))
                 pieces.clear()
         return {**self._head, "object": self._object, "choices": choices, "usage": self._usage()}
 
     async def chunks(self, events: Events, include_usage: bool) -> AsyncIterator[str]:
-        """Server-sent events. The status has gone out already, so an error is one of them."""
+        """Server-sent events. The status was sent already, so an error is sent as an event."""
         head = {**self._head, "object": self._chunk_object}
         try:
             async for choice in self._deltas(events):
@@ -50,15 +50,15 @@ class CompletionReply:
         yield "data: [DONE]\n\n"
 
     async def _deltas(self, events: Events) -> AsyncIterator[Json]:
-        for index in range(len(self._job.choices)):
-            if opening := self._opening():
-                yield _choice(index, opening)
+        if self._opening:
+            for index in range(len(self._job.choices)):
+                yield _choice(index, self._opening)
         async for event in events:
             if isinstance(event, Piece):
                 yield _choice(event.index, self._delta(event.text))
             else:
                 self._completion_tokens += event.completion_tokens
-                yield _choice(event.index, self._last_delta(event), event.finish_reason)
+                yield _choice(event.index, self._delta("", event.tool_calls), event.finish_reason)
 
     def _usage(self) -> Json:
         return {
@@ -67,54 +67,36 @@ class CompletionReply:
             "total_tokens": self._job.prompt_tokens + self._completion_tokens,
         }
 
-    def _content(self, text: str, ending: Ending) -> Json:
+    def _content(self, text: str, calls: Sequence[ToolCall]) -> Json:
         return {"text": text}
 
-    def _opening(self) -> Json | None:
-        return None
-
-    def _delta(self, text: str) -> Json:
+    def _delta(self, text: str, calls: Sequence[ToolCall] = ()) -> Json:
         return {"text": text}
-
-    def _last_delta(self, ending: Ending) -> Json:
-        return {"text": ""}
 
 
 class ChatReply(CompletionReply):
     _id_prefix, _object, _chunk_object = "chatcmpl", "chat.completion", "chat.completion.chunk"
+    _opening: ClassVar[Json | None] = {"delta": {"role": "assistant", "content": ""}}
 
-    def _content(self, text: str, ending: Ending) -> Json:
-        if not ending.tool_calls:
-            return {"message": {"role": "assistant", "content": text}}
-        return {
-            "message": {"role": "assistant", "content": text or None, "tool_calls": _calls(ending)}
-        }
+    def _content(self, text: str, calls: Sequence[ToolCall]) -> Json:
+        called = {"content": text or None, "tool_calls": list(map(_call, calls))} if calls else {}
+        return {"message": {"role": "assistant", "content": text, **called}}
 
-    def _opening(self) -> Json:
-        return {"delta": {"role": "assistant", "content": ""}}
-
-    def _delta(self, text: str) -> Json:
-        return {"delta": {"content": text}}
-
-    def _last_delta(self, ending: Ending) -> Json:
-        calls = [{"index": index, **call} for index, call in enumerate(_calls(ending))]
-        return {"delta": {"tool_calls": calls} if calls else {}}
+    def _delta(self, text: str, calls: Sequence[ToolCall] = ()) -> Json:
+        if calls:
+            numbered = [{"index": index, **_call(call)} for index, call in enumerate(calls)]
+            return {"delta": {"tool_calls": numbered}}
+        return {"delta": {"content": text} if text else {}}
 
 
 def _choice(index: int, content: Json, finish_reason: str | None = None) -> Json:
     return {"index": index, **content, "logprobs": None, "finish_reason": finish_reason}
 
 
-def _calls(ending: Ending) -> list[Json]:
-    return [
-        {
-            # Mistral's templates take back only ids of this length.
-            "id": secrets.token_hex(5)[:9],
-            "type": "function",
-            "function": {"name": call.name, "arguments": call.arguments_json},
-        }
-        for call in ending.tool_calls
-    ]
+def _call(call: ToolCall) -> Json:
+    call_id = secrets.token_hex(5)[:9]  # Mistral's templates accept only ids of this length.
+    function = {"name": call.name, "arguments": call.arguments_json}
+    return {"id": call_id, "type": "function", "function": function}
 
 
 def _event(data: Json) -> str:

@@ -1,7 +1,5 @@
 """Runs the model for one request at a time, in the order in which they became ready."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterator
@@ -18,7 +16,7 @@ _logger = logging.getLogger(__name__)
 
 
 class Runner:
-    """Its methods are called on the event loop; only the model runs on its thread."""
+    """Its methods are called on the event loop. Only the model runs on the worker thread."""
 
     def __init__(self, max_requests: int) -> None:
         self._free_places = self._max_requests = max_requests
@@ -26,7 +24,7 @@ class Runner:
 
     @contextmanager
     def place(self) -> Iterator[None]:
-        """A request holds one from before its grammar is compiled until its reply has ended."""
+        """A request holds a place from before its grammar is compiled until its reply ends."""
         if not self._free_places:
             message = f"the server is busy with {self._max_requests} requests; try again shortly"
             raise ApiError(message, status=429, code="queue_full")
@@ -46,7 +44,7 @@ class Runner:
         def work() -> None:
             for choice in job.choices:
                 if not client_left.is_set():
-                    choice.run(emit)
+                    choice.run(emit, client_left)
 
         done = loop.run_in_executor(self._thread, work)
         done.add_done_callback(lambda _: events.put_nowait(None))

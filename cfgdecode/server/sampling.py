@@ -1,7 +1,5 @@
 """A request's sampling fields as options of transformers' `generate`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch
@@ -10,11 +8,11 @@ from cfgdecode.decoding.rows import TokenRows
 from cfgdecode.server.errors import ApiError
 from cfgdecode.server.protocol import Request
 
-_LEAST_TEMPERATURE = 1e-5  # Dividing by less can overflow, and would be greedy all the same.
+_LEAST_TEMPERATURE = 1e-5  # A lower one can overflow the scores, and acts as greedy anyway.
 
 
 def sampling_options(request: Request, choice: int, vocabulary_size: int) -> dict[str, Any]:
-    """What a request leaves out is the model's own setting."""
+    """A field that the request leaves out keeps the model's own setting."""
     names = {"temperature", "top_p", "top_k", "min_p", "repetition_penalty"}
     options = request.model_dump(include=names, exclude_none=True)
     if request.temperature is not None and request.temperature < _LEAST_TEMPERATURE:
@@ -36,13 +34,11 @@ class _Adjustments:
 
     def __init__(self, request: Request) -> None:
         self._frequency, self._presence = request.frequency_penalty, request.presence_penalty
-        self._biased = torch.tensor(list(request.logit_bias), dtype=torch.long)
+        self._ids = torch.tensor(list(request.logit_bias), dtype=torch.long)
         self._biases = torch.tensor(list(request.logit_bias.values()))
 
     def __call__(self, generated: TokenRows, scores: torch.Tensor) -> torch.Tensor:
         tokens = torch.tensor(generated[0], device=scores.device)
         counts = torch.bincount(tokens, minlength=scores.shape[1])
         penalized = scores - self._frequency * counts - self._presence * (counts > 0)
-        return penalized.index_add_(
-            1, self._biased.to(scores.device), self._biases.to(scores)[None]
-        )
+        return penalized.index_add_(1, self._ids.to(scores.device), self._biases.to(scores)[None])

@@ -20,6 +20,7 @@ from served import MODEL, QUESTION
 
 import cfgdecode
 from cfgdecode.cli import main
+from cfgdecode.server.service import Service
 
 
 @pytest.fixture(scope="module")
@@ -141,6 +142,73 @@ def test_a_bad_field_is_named(client, body, message):
         texts(client, extra_body=body)
 
 
+@pytest.mark.parametrize(
+    ("body", "param"),
+    [
+        ({"prompt": [99999], "regex": "a"}, "prompt"),
+        ({"prompt": "a", "stop": ""}, "stop"),
+        ({"prompt": "a", "stop": ["a", 5]}, "stop.1"),
+        ({"prompt": "a", "structured_outputs": {"json": 5}}, "structured_outputs.json"),
+        ({"prompt": "a", "structured_outputs": {"xml": ""}}, "structured_outputs.xml"),
+        ({"prompt": "a", "logit_bias": {"cat": 1}}, "logit_bias.cat"),
+        ({}, "prompt"),
+        ({"messages": [{"content": "Hi"}]}, "messages.0.role"),
+        (
+            {
+                "messages": QUESTION,
+                "regex": "1{9}",
+                "on_limit": "close",
+                "max_completion_tokens": 2,
+            },
+            "max_completion_tokens",
+        ),
+    ],
+)
+def test_param_is_the_place_of_the_mistake_in_the_body(client, body, param):
+    route = "/chat/completions" if "messages" in body else "/completions"
+    with pytest.raises(openai.BadRequestError) as caught:
+        client.post(route, body=body, cast_to=object)
+    assert caught.value.param == param
+
+
+def test_nulls_in_a_response_format_are_ignored(client):
+    free = {"response_format": {"type": "text", "json_schema": None}}
+    assert texts(client, extra_body=free) == texts(client)
+    any_object = {"response_format": {"type": "json_object", "schema": None}, "on_limit": "close"}
+    assert served.is_object(*texts(client, extra_body=any_object))
+
+
+def test_a_chat_that_mistrals_formatter_refuses_is_a_400(make_random_model, load_tokenizer):
+    with served.serving(make_random_model(32768), load_tokenizer("mistral-v3")) as client:
+        messages = [*QUESTION, {"role": "tool", "content": "4", "tool_call_id": "abcdefghi"}]
+        with pytest.raises(openai.BadRequestError, match="cannot be formatted"):
+            client.chat.completions.create(model=MODEL, messages=messages)
+
+
+def test_a_template_that_refuses_tools_is_served(random_model, tokenizer, monkeypatch):
+    refusal = "{% if tools %}{{ raise_exception('no tools') }}{% endif %}"
+    monkeypatch.setattr(tokenizer, "chat_template", refusal + tokenizer.chat_template)
+    tools = [{"function": {"name": "wait"}}]
+    with served.serving(random_model, tokenizer) as client:
+        reply = client.chat.completions.create(
+            model=MODEL,
+            messages=QUESTION,
+            tools=tools,
+            tool_choice="required",
+            max_tokens=40,
+            extra_body={"on_limit": "close"},
+        )
+    assert reply.choices[0].message.tool_calls[0].function.name == "wait"
+
+
+def test_a_key_may_be_any_text(random_model, tokenizer):
+    with served.serving(random_model, tokenizer, api_key="clé") as client:
+        headers = {"Authorization": "Bearer clé".encode()}
+        request = urllib.request.Request(f"{client.base_url}models", headers=headers)
+        with urllib.request.urlopen(request) as response:
+            assert response.status == 200
+
+
 @pytest.mark.parametrize("body", [b"", b"{", b"[]", b"\xff", b"[" * 9000, b'{"prompt": "\\ud800"}'])
 def test_a_body_that_is_not_a_json_object_is_a_400(client, body):
     url, headers = f"{client.base_url}completions", {"Authorization": "Bearer key"}
@@ -207,6 +275,30 @@ def test_a_full_server_refuses_until_a_client_leaves(random_model, tokenizer, st
                 may_go_on.set()
             texts(client, max_tokens=1)
     assert len(steps) == 2
+
+
+def test_a_client_that_leaves_during_preparation_frees_the_server(
+    random_model, tokenizer, monkeypatch
+):
+    prepare, has_started, jobs, steps = Service.prepare, threading.Event(), [], []
+
+    def prepare_until_the_client_leaves(service, request, client_left):
+        if request.n > 1:
+            has_started.set()
+            assert client_left.wait(60)
+        jobs.append(prepare(service, request, client_left))
+        return jobs[-1]
+
+    monkeypatch.setattr(Service, "prepare", prepare_until_the_client_leaves)
+    with served.serving(random_model, tokenizer, max_requests=1) as client:
+        leaver = http.client.HTTPConnection("127.0.0.1", client.base_url.port)
+        with hooked(random_model, steps.append):
+            leaver.request("POST", "/v1/completions", json.dumps({"prompt": "Once", "n": 32}))
+            assert has_started.wait(60)
+            leaver.close()
+            texts(client.with_options(max_retries=6), max_tokens=1)  # It retries after a 429.
+    assert [len(job.choices) for job in jobs] == [0, 1]
+    assert len(steps) == 1
 
 
 def test_the_command_serves_until_it_is_interrupted():
