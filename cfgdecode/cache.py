@@ -45,8 +45,8 @@ class _ReadTokenizer(NamedTuple):
 
 _entries: dict[tuple[Hashable, ...], _Entry] = {}
 _clock = count()
-# Two tokenizers with one name may differ, and two copies of one should share their masks.
-_token_lists_by_content: WeakValueDictionary[Hashable, TokenList] = WeakValueDictionary()
+# Token lists are found by content: names can collide, and copies should share their masks.
+_token_lists: WeakValueDictionary[Hashable, TokenList] = WeakValueDictionary()
 
 
 def cached(key: tuple[Hashable, ...], build: Callable[[], Value]) -> Value:
@@ -67,9 +67,7 @@ def cached(key: tuple[Hashable, ...], build: Callable[[], Value]) -> Value:
 def cached_token_list(tokenizer: Any) -> TokenList:
     def read() -> _ReadTokenizer:
         tokens = read_tokenizer(tokenizer)
-        return _ReadTokenizer(
-            tokenizer, _token_lists_by_content.setdefault(tokens.content(), tokens)
-        )
+        return _ReadTokenizer(tokenizer, _token_lists.setdefault(tokens.content(), tokens))
 
     return cached(("tokenizer", id(tokenizer), fingerprint(tokenizer)), read).tokens
 

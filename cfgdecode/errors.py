@@ -1,4 +1,4 @@
-"""Everything that cfgdecode raises or warns of."""
+"""cfgdecode's exceptions and warnings."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -27,7 +27,7 @@ class DeadEnd(Error):
 class IncompleteOutput(Error):
     """The token budget ran out before the text was finished.
 
-    `text` is what was written. `outputs` has every `Output` of the call, the complete ones too.
+    `text` is what was written. `outputs` has every `Output` of the call, complete or not.
     """
 
     def __init__(self, message: str, text: str = "", outputs: Iterable[Any] = ()) -> None:

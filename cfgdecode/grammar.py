@@ -1,6 +1,4 @@
-"""`Grammar`: one constructor a syntax, each lowering to the IR."""
-
-from __future__ import annotations
+"""`Grammar`, with one constructor per syntax. Each lowers its input to the IR."""
 
 import inspect
 import os
@@ -117,7 +115,7 @@ class Grammar:
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
-        """A UTF-8 grammar file. `.json` is a JSON Schema; other syntaxes are told by content."""
+        """A UTF-8 grammar file. Without a known suffix, its syntax is detected from its content."""
         file = Path(path)
         try:
             text = file.read_text(encoding="utf-8-sig")
@@ -165,7 +163,7 @@ class Grammar:
 
     @classmethod
     def until(cls, trigger: str, max_chars: int | None = None) -> Self:
-        """Free text up to the first `trigger`, a text or a special token's name, and that too."""
+        """Free text up to and including the first `trigger`: a text or a special token's name."""
         return cls._from_ir(composition.until(trigger, max_chars))
 
     @classmethod
@@ -211,7 +209,7 @@ class Grammar:
         return self._from_ir(root, partial(_value_after_reasoning, self, start, end))
 
     def value_of(self, text: str) -> Any:
-        """What a text of the language stands for: JSON data, an instance, a `Reply`, or itself."""
+        """Parse a text of the language into JSON data, an instance, a `Reply` or a string."""
         return self._to_value(text)
 
     def compile(self, vocabulary: TokenTable) -> Constraint:
@@ -235,7 +233,7 @@ class Grammar:
 
     @property
     def _on_bytes(self) -> Constraint:
-        # `functools.cached_property` holds a lock, which a forked process would never get.
+        # `functools.cached_property` takes a lock, on which a forked process can deadlock.
         if self._compiled_on_bytes is None:
             self._compiled_on_bytes = self.compile(byte_vocabulary())
         return self._compiled_on_bytes
@@ -254,7 +252,7 @@ class Grammar:
 
 
 def as_grammar(grammar: Any) -> Grammar:
-    """A `Grammar` from one, from a grammar string, or from a schema dict or type."""
+    """Convert a grammar string, a schema dict or a type. A `Grammar` is returned as it is."""
     if isinstance(grammar, Grammar):
         return grammar
     if grammar is None:
@@ -290,7 +288,7 @@ def _value_after_reasoning(answer: Grammar, start: str | None, end: str, text: s
         return answer.value_of(text)
     rest = text.removeprefix(start or "").partition(end)[2]
     newlines = min(len(rest) - len(rest.lstrip("\n")), composition.MAX_NEWLINES_AFTER_REASONING)
-    # The newlines are the gap's, unless the answer needs them.
+    # Newlines after the block are only a separator, unless the answer's grammar needs them.
     readings = [rest[gap:] for gap in range(newlines, -1, -1)]
     return answer.value_of(next(filter(answer.accepts, readings), text))
 

@@ -1,7 +1,5 @@
 """The `cfgdecode` command. A subcommand is a module with `EXAMPLES`, `add_arguments` and `run`."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys
@@ -36,12 +34,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except BrokenPipeError:
-        # Python flushes once more on exit, and would complain of the pipe again.
+        # Python flushes once more on exit, and would report the closed pipe again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _EXIT_PIPE_CLOSED
     except KeyboardInterrupt:
         return _EXIT_INTERRUPTED
-    except (Error, OSError, ValueError) as error:  # transformers reports mistakes as the last two.
+    except (Error, OSError, ValueError) as error:  # transformers raises the last two.
         _say(f"error: {error}")
         return EXIT_NO if isinstance(error, IncompleteOutput) else EXIT_MISTAKE
 
@@ -75,7 +73,7 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         command.add_arguments(subparser)
-        # Only a subparser by itself can take an optional FILE that comes after options.
+        # An optional FILE after options needs `parse_intermixed_args`, which takes no subparsers.
         if argv and argv[0] == name:
             return subparser.parse_intermixed_args(argv[1:], argparse.Namespace(command=name))
     return parser.parse_args(argv)

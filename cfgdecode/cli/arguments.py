@@ -1,7 +1,5 @@
 """Arguments that several subcommands share."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import re
@@ -39,7 +37,7 @@ def add_grammar_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=REGEX",
         action="append",
         type=_definition,
-        help="give an undefined name a meaning; may be repeated",
+        help="define a name that the grammar uses; may be repeated",
     )
     group.add_argument("--skip", metavar="REGEX", help="EBNF: what may come between tokens")
     group.add_argument("--parser", choices=("earley", "lalr"), help="Lark: its parser option")
@@ -91,7 +89,7 @@ def _read_grammar(source: str, syntax: str | None, options: dict[str, Any]) -> G
         if syntax == "lark":
             options = {**options, "source_path": source}
         source = read_text(source)
-    elif syntax != "regex" and not re.search(r"[=:{]", source):  # No rule, so it is a name.
+    elif syntax != "regex" and not re.search(r"[=:{]", source):  # It holds no rule.
         if not re.fullmatch(r"\w+", source):
             raise GrammarError(f"there is no file {source!r}; for a regex, add --syntax regex")
         if options:

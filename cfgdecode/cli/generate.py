@@ -1,7 +1,5 @@
 """Have a model write a text of a grammar."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 

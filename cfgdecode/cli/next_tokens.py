@@ -1,7 +1,5 @@
 """List the tokens that a grammar allows after a prefix."""
 
-from __future__ import annotations
-
 import argparse
 
 from cfgdecode._core import Constraint, Matcher
@@ -12,7 +10,7 @@ from cfgdecode.cli.arguments import (
     load_grammar,
     positive,
 )
-from cfgdecode.engine.masks import allocate_mask, allowed_ids
+from cfgdecode.engine.masks import next_tokens
 from cfgdecode.tokenizers.vocabulary import Vocabulary
 
 EXAMPLES = (
@@ -31,19 +29,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     grammar = load_grammar(arguments)
-    from cfgdecode.hosts.transformers.models import (
-        load_tokenizer,  # Slow, so only once the grammar is good.
-    )
+    # This import takes seconds, so a mistake in the grammar is reported first.
+    from cfgdecode.hosts.transformers.models import load_tokenizer
 
     vocabulary = Vocabulary.from_tokenizer(load_tokenizer(arguments.tokenizer))
     matcher = _after_text(grammar.compile(vocabulary), arguments.prefix)
     if matcher is None:
-        print("no tokens of this tokenizer reach the end of the prefix within the grammar")
+        print("the grammar allows no sequence of this tokenizer's tokens that spells the prefix")
         print(grammar.explain(arguments.prefix) or "the tokenizer cannot spell it")
         return EXIT_NO
-    mask = allocate_mask(1, vocabulary)
-    matcher.fill_mask(mask)
-    allowed = allowed_ids(mask[0]).tolist()
+    allowed = next_tokens(matcher).tolist()
     ending = "the text may end here" if matcher.can_end else "the text cannot end here"
     print(f"{len(allowed)} of {vocabulary.size} tokens are allowed; {ending}")
     if forced := matcher.forced_bytes():

@@ -1,7 +1,5 @@
 """Print random texts of a grammar, without a model."""
 
-from __future__ import annotations
-
 import argparse
 import json
 
@@ -17,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_grammar_arguments(parser)
     parser.add_argument("-n", "--count", type=positive, default=1, help="how many (default 1)")
     parser.add_argument("--seed", type=int, help="for the same texts every time")
-    parser.add_argument("--json", action="store_true", help="one quoted text a line")
+    parser.add_argument("--json", action="store_true", help="print one JSON string per line")
 
 
 def run(arguments: argparse.Namespace) -> int:

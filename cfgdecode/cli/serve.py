@@ -1,7 +1,5 @@
 """Serve a model over an OpenAI-compatible API that enforces grammars."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import socket
@@ -38,8 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     limits = {
         "max_context": "tokens of prompt and reply (default: the model's)",
-        "default_max_tokens": "for a request without max_tokens (default %(default)s)",
-        "max_requests": "running and waiting; more get a 429 (default %(default)s)",
+        "default_max_tokens": "the budget if a request gives none (default %(default)s)",
+        "max_requests": "requests running or waiting; more get a 429 (default %(default)s)",
         "max_request_bytes": "a larger body gets a 413 (default %(default)s)",
     }
     for name, meaning in limits.items():
@@ -51,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise Error('serving needs the extra "server": run pip install ".[server]" in the checkout')
     if arguments.api_key == "":
-        raise Error("the API key is empty; give one, or none at all")
+        raise Error("the API key is empty; give a real key, or leave the option unset")
     settings = Settings(**{f.name: getattr(arguments, f.name) for f in fields(Settings)})
     # The port is taken first: a model can take minutes to load.
     with listen(arguments.host, arguments.port) as listener:
@@ -63,9 +61,8 @@ def run(arguments: argparse.Namespace) -> int:
         tokenizer = load_tokenizer(arguments.tokenizer or arguments.model)
         app = create_app(load_model(arguments.model), tokenizer, settings)
         host = f"[{arguments.host}]" if listener.family == socket.AF_INET6 else arguments.host
-        print(
-            f"cfgdecode: serving at http://{host}:{listener.getsockname()[1]}/v1", file=sys.stderr
-        )
+        port = listener.getsockname()[1]
+        print(f"cfgdecode: serving at http://{host}:{port}/v1", file=sys.stderr)
         uvicorn.Server(uvicorn.Config(app)).run([listener])
     return 0
 
@@ -79,6 +76,6 @@ def _port(text: str) -> int:
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     listener = socket.create_server((host, port), family=family)
-    # Connections inherit this. Without it, each reply's body waits for its header to be confirmed.
+    # Connections inherit this. Without it, a reply's body waits for the ACK of its header.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -1,14 +1,13 @@
-"""Applies a mask to logits on an accelerator. Only its bits are sent, and nothing is waited for."""
+"""Applies a mask to logits on an accelerator. It uploads only the mask, and never blocks."""
 
-from __future__ import annotations
-
-from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+
+_HAS_TRITON = find_spec("triton") is not None  # torch's CUDA builds for Windows lack it.
 
 
 def apply_on_device(logits: torch.Tensor, mask: Any, rows: list[int] | None) -> None:
@@ -19,7 +18,7 @@ def apply_on_device(logits: torch.Tensor, mask: Any, rows: list[int] | None) -> 
     else:
         words = mask.to(logits.device)
         words = words.contiguous() if indices is None else words.index_select(0, indices)
-    if logits.is_cuda and not logits.requires_grad and _has_triton():
+    if logits.is_cuda and not logits.requires_grad and _HAS_TRITON:
         from cfgdecode.engine.mask_kernel import apply_with_triton
 
         with torch.cuda.device(logits.device):  # Triton launches on the current device.
@@ -35,7 +34,7 @@ def apply_on_device(logits: torch.Tensor, mask: Any, rows: list[int] | None) -> 
 def _upload(array: NDArray[np.int32], device: torch.device) -> torch.Tensor:
     """Sends a private copy, so the caller may refill `array` while the transfer is under way.
 
-    Only pinned memory is sent without waiting. torch reuses such a block once it has been read.
+    Only pinned memory uploads without blocking. torch reuses the copy once the upload is done.
     """
     is_cuda = device.type == "cuda"
     staged = torch.empty(array.shape, dtype=torch.int32, device="cpu", pin_memory=is_cuda)
@@ -49,9 +48,3 @@ def _apply_with_torch(logits: torch.Tensor, words: torch.Tensor) -> None:
     covered = forbidden.shape[1]
     logits[:, :covered].masked_fill_(forbidden, -np.inf)
     logits[:, covered:].fill_(-np.inf)
-
-
-@cache
-def _has_triton() -> bool:
-    """It comes with torch's CUDA builds for Linux, but not with those for Windows."""
-    return find_spec("triton") is not None

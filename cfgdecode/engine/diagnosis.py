@@ -1,7 +1,5 @@
 """Finds out why a grammar matches no text, by narrowing down to the part that matches none."""
 
-from __future__ import annotations
-
 from cfgdecode import ir
 from cfgdecode._core import Constraint, TokenTable, byte_vocabulary, limits, matches_nothing
 from cfgdecode.errors import DeadEnd, LimitExceeded

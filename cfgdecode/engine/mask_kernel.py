@@ -4,16 +4,16 @@ import torch
 import triton
 import triton.language as tl
 
-_WORDS_A_PROGRAM = 128
+_PROGRAM_WORDS = 128  # How many mask words one Triton program handles.
 
 
 def apply_with_triton(logits: torch.Tensor, words: torch.Tensor, rows: torch.Tensor | None) -> None:
-    """Row `i` of the contiguous `words` is for row `rows[i]` of `logits`, or for row `i`."""
+    """Row `i` of the contiguous `words` masks `logits[rows[i]]`, or `logits[i]` without `rows`."""
     count, word_count = words.shape
     width = logits.shape[1]
     if count:
-        grid = count, -(-width // (32 * _WORDS_A_PROGRAM))
-        _forbid[grid](logits, words, rows, width, word_count, *logits.stride(), _WORDS_A_PROGRAM)
+        grid = count, -(-width // (32 * _PROGRAM_WORDS))
+        _forbid[grid](logits, words, rows, width, word_count, *logits.stride(), _PROGRAM_WORDS)
 
 
 @triton.jit

@@ -1,7 +1,5 @@
 """Token masks: bit `id % 32` of word `id // 32` is set where token `id` is allowed."""
 
-from __future__ import annotations
-
 import operator
 import sys
 from collections.abc import Iterable
@@ -23,7 +21,7 @@ def allocate_mask(rows: int, vocabulary: TokenTable) -> Mask:
 
 
 def apply_mask(logits: Any, mask: Any, rows: Iterable[int] | None = None) -> None:
-    """Set the forbidden logits to minus infinity, in place, and any beyond the mask's end too.
+    """Set forbidden logits, and those beyond the mask's end, to minus infinity in place.
 
     `logits` is a NumPy array or a torch tensor on any device, `[rows, width]` or `[width]`. With
     `rows`, only those rows of the mask are applied, each to the logits of the same row.
@@ -34,7 +32,7 @@ def apply_mask(logits: Any, mask: Any, rows: Iterable[int] | None = None) -> Non
     if scores.ndim != 2 or words.ndim != 2 or scores.shape[0] != words.shape[0]:
         raise VocabularyError(
             f"logits of shape {tuple(logits.shape)} do not fit a mask of shape "
-            f"{tuple(mask.shape)}: each needs one row a sequence"
+            f"{tuple(mask.shape)}: both need one row per sequence"
         )
     chosen = None if rows is None else _checked_rows(rows, len(scores))
     _check_covers(scores.shape[1], words, chosen)
@@ -42,7 +40,7 @@ def apply_mask(logits: Any, mask: Any, rows: Iterable[int] | None = None) -> Non
 
 
 def masked_copy(scores: Any, mask: Mask) -> tuple[Any, list[int]]:
-    """A masked copy of a tensor or a float32 array, and the rows in which no score is left."""
+    """A masked copy of a tensor or a float32 array, and the rows left with no finite score."""
     view = _as_scores(scores)
     if isinstance(scores, np.ndarray):
         view = np.ascontiguousarray(scores, dtype=np.float32)
@@ -57,7 +55,7 @@ def masked_copy(scores: Any, mask: Mask) -> tuple[Any, list[int]]:
 
 
 def best_tokens(scores: Any, count: int) -> list[list[int]]:
-    """For each row, up to `count` tokens that have a score, the best first."""
+    """For each row, up to `count` tokens whose score is above minus infinity, the best first."""
     count = min(count, scores.shape[1])
     if _is_tensor(scores):
         values, tokens = scores.topk(count)
@@ -124,13 +122,13 @@ def _as_scores(logits: Any) -> Any:
 
 
 def _as_words(mask: Any) -> Any:
-    """An array, unless `mask` is on a device."""
+    """The mask as a NumPy array, or as a tensor if it is on an accelerator."""
     if isinstance(mask, np.ndarray):
         if mask.dtype == np.int32:
             return mask
     elif _is_tensor(mask) and mask.dtype is sys.modules["torch"].int32:
         return mask.numpy() if mask.is_cpu else mask
-    raise TypeError("the mask must be an int32 array, such as allocate_mask gives")
+    raise TypeError("the mask must be an int32 array, like those from allocate_mask")
 
 
 def _suits_core(scores: Any) -> bool:
@@ -146,14 +144,14 @@ def _checked_rows(rows: Any, count: int) -> list[int]:
 
 
 def _check_covers(width: int, mask: Any, rows: list[int] | None) -> None:
-    """Refuse logits that lack a token of the mask, as far as the mask can show that."""
+    """Refuse logits that are too narrow for the mask, where the mask's bits reveal that."""
     words = mask.shape[1]
     if not 0 < words <= words_for(width):
         raise VocabularyError(
             f"the logits are {width} wide, but the mask is for a vocabulary of "
             f"{max(32 * words - 31, 0)} to {32 * words} tokens; was it made for another model?"
         )
-    if width < 32 * words and isinstance(mask, np.ndarray):  # Reading a device would wait for it.
+    if width < 32 * words and isinstance(mask, np.ndarray):  # Reading from a GPU would block.
         for row in np.flatnonzero(mask[:, -1] >> width % 32):
             # A row that allows everything fills its last word too.
             if (rows is None or row in rows) and (mask[row] != -1).any():
@@ -182,7 +180,7 @@ def _apply(scores: Any, mask: Any, rows: list[int] | None) -> None:
 
 
 def _overwrite(scores: NDArray[Any], words: Mask) -> None:
-    """Mask one row by its bits, since a branch for each score would be mispredicted too often."""
+    """Mask one row with bitwise operations, since a branch per score is often mispredicted."""
     lanes, minus_infinity = _bit_patterns(scores.dtype)
     keep = lanes.take(words.view(np.uint8), axis=0).ravel()[: len(scores)]
     bits = scores.view(lanes.dtype)
@@ -195,7 +193,7 @@ def _overwrite(scores: NDArray[Any], words: Mask) -> None:
 
 @cache
 def _bit_patterns(dtype: np.dtype[Any]) -> tuple[NDArray[Any], Any]:
-    """For each byte of a mask, eight integers of all ones or all zeros; and minus infinity."""
+    """A table from a mask byte to eight all-ones or all-zeros integers, and the bits of -inf."""
     bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
     lanes = np.negative(bits.astype(f"u{dtype.itemsize}"))
     if dtype == np.uint16:  # It stands in for bfloat16, which NumPy lacks.

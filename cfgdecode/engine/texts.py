@@ -1,9 +1,7 @@
-"""Whole texts against a grammar: testing one, explaining one, and making one up.
+"""Tests a whole text against a grammar, explains a mismatch, and samples random texts.
 
-These run the same engine as a model does, on a vocabulary of single bytes.
+These use the same engine as generation does, on a vocabulary of single bytes.
 """
-
-from __future__ import annotations
 
 import random
 
@@ -11,7 +9,7 @@ from cfgdecode._core import Constraint, Matcher
 from cfgdecode.engine.masks import next_tokens
 
 MAX_EXPECTED = 12
-MAX_FREE_BYTES = 120  # A sample heads for the nearest end after at most this many.
+MAX_FREE_BYTES = 120  # After at most this many, a sample takes the shortest completion.
 
 
 def _encode(text: str) -> bytes:
@@ -45,7 +43,7 @@ def _next_bytes(matcher: Matcher) -> list[int]:
 
 
 def _expected(matcher: Matcher) -> str:
-    """Each next character with the text it forces, and runs of free characters as ranges."""
+    """List the next characters, each with the text that it forces. Long runs become ranges."""
     words: list[str] = []
     runs: list[list[int]] = []
     for byte in _next_bytes(matcher):
@@ -81,7 +79,7 @@ def sample(on_bytes: Constraint, seed: int | None) -> str:
 
 
 def _weights(choices: list[int]) -> list[float]:
-    """Readable characters mostly; and a lone quote or bracket must stand a chance among letters."""
+    """Favour printable characters, and keep the many letters from crowding out punctuation."""
     letters = sum(chr(byte).isalpha() for byte in choices if byte < 0x80)
     return [
         0.02 if not 0x20 <= byte < 0x7F and byte != 0x0A

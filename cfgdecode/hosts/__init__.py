@@ -1,1 +1,1 @@
-"""Adapters for the programs that run models. They use only the public names."""
+"""Adapters for the *hosts*: the libraries and servers that run models."""

@@ -17,9 +17,9 @@ _logger = logging.getLogger(__name__)
 class GuardedMatcher:
     """Turns a failed step, such as `LimitExceeded`, into a rejected token.
 
-    Hosts abort the one request whose token is rejected, but cannot be told of a failure while a
-    mask is filled. So the mask then allows a single token, which is rejected when it arrives. It is
-    no end token: SGLang would report success on seeing one, before asking the grammar.
+    A host aborts only the request whose token is rejected, but has no way to hear of a failure
+    while a mask is filled. So after a failure the mask allows one decoy token, which is rejected
+    when it arrives. The decoy is never an end token, which SGLang would report as a success.
 
     Tokens that a host sends after the end are counted and otherwise ignored.
     """
@@ -46,7 +46,7 @@ class GuardedMatcher:
         return False
 
     def count_allowed(self, tokens: Sequence[int]) -> int:
-        """How many of `tokens` could be taken, up to an end token. A draft cannot fail the text."""
+        """How many of `tokens` are allowed, up to an end token. A failure here is forgotten."""
         failure, count = self.failure, 0
         while count < len(tokens) and not self.is_finished and self.advance(tokens[count]):
             count += 1

@@ -1,7 +1,5 @@
 """Grammars for llama-cpp-python, which prints a processor's exceptions and carries on."""
 
-from __future__ import annotations
-
 import ctypes
 import logging
 import weakref
@@ -87,7 +85,7 @@ def generate(
 
 
 class LogitsProcessor(llama_cpp.LogitsProcessorList):
-    """The `logits_processor` of `create_completion` or `create_chat_completion`, one at a time.
+    """A `logits_processor` for one `create_completion` or `create_chat_completion` at a time.
 
     A failure ends the text at once, and is raised on leaving a `with` block around the call.
     """
@@ -100,7 +98,7 @@ class LogitsProcessor(llama_cpp.LogitsProcessorList):
         super().__init__([self._step])
 
     def extend(self, processors: Any) -> None:
-        """For `logit_bias` the host calls this, and then uses its result in our place."""
+        """With `logit_bias`, the host calls this and replaces the processors with its result."""
         raise ValueError(
             "with logit_bias, llama-cpp-python drops all logits processors and so the grammar; "
             "to add a processor of your own, use insert(0, processor)"

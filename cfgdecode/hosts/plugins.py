@@ -1,6 +1,4 @@
-"""The entry points that vLLM and SGLang call in each of their processes, asked for or not."""
-
-from __future__ import annotations
+"""The entry points that vLLM and SGLang call in every process, even when cfgdecode is unused."""
 
 import os
 from typing import Any
@@ -12,7 +10,7 @@ VLLM_VERSIONS = ("0.32", "0.33")
 
 
 def register_vllm() -> None:
-    """vLLM has no registry of backends, so ours is patched in, and only where that is wanted."""
+    """vLLM has no registry of backends, so ours is patched in, if the user has asked for it."""
     switch = os.environ.get(VLLM_SWITCH) or "0"
     if switch == "0":
         return
@@ -23,7 +21,7 @@ def register_vllm() -> None:
     if switch == "1" and ".".join(vllm.__version__.split(".")[:2]) not in VLLM_VERSIONS:
         raise Error(
             f"cfgdecode's plugin is for vLLM {' and '.join(VLLM_VERSIONS)}, and this is "
-            f"{vllm.__version__}; unset {VLLM_SWITCH}, or set it to any-version to try all the same"
+            f"{vllm.__version__}; unset {VLLM_SWITCH}, or set it to any-version to try anyway"
         )
     from cfgdecode.hosts.vllm import install
 

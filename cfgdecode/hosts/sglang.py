@@ -30,7 +30,7 @@ _ANY_JSON = "$$ANY$$"
 def create_backend(
     server_args: Any, tokenizer: Any, vocab_size: int, eos_token_ids: Iterable[int] | None
 ) -> Any:
-    """SGLang wraps its own backends for reasoning models, but leaves that to a plugin."""
+    """SGLang wraps its own backends for reasoning models, but a plugin has to do that itself."""
     serving = get_serving()
     check_json_options(serving.constrained_json_whitespace_pattern, False)
     compact = (
@@ -47,15 +47,12 @@ def create_backend(
 
 
 class _Masks:
-    """SGLang asks for these on a request's grammar and, while it reasons, on the backend."""
+    """SGLang calls these on a request's grammar, or on the backend while the model reasons."""
 
     @staticmethod
     def allocate_vocab_mask(vocab_size: int, batch_size: int, device: Any) -> torch.Tensor:
-        shape, is_for_cuda = (
-            (batch_size, words_for(vocab_size)),
-            torch.device(device).type == "cuda",
-        )
-        return torch.full(shape, -1, dtype=torch.int32, pin_memory=is_for_cuda)
+        shape, pin = (batch_size, words_for(vocab_size)), torch.device(device).type == "cuda"
+        return torch.full(shape, -1, dtype=torch.int32, pin_memory=pin)
 
     @staticmethod
     def reset_vocab_mask(vocab_mask: torch.Tensor) -> None:
@@ -114,21 +111,22 @@ class Backend(_Masks, BaseGrammarBackend):
         cached_vocabulary(self._tokens, self._ends, vocab_size)  # A mismatch fails at startup.
 
     def dispatch_json(self, key_string: str) -> Any:
-        return self._compile("json", "{}" if key_string == _ANY_JSON else key_string, "json")
+        return self._compile("json", "{}" if key_string == _ANY_JSON else key_string)
 
     def dispatch_regex(self, key_string: str) -> Any:
-        return self._compile("regex", key_string, "regex")
+        return self._compile("regex", key_string)
 
     def dispatch_ebnf(self, key_string: str) -> Any:
-        return self._compile("grammar", key_string, "ebnf")
+        return self._compile("grammar", key_string)
 
     def dispatch_structural_tag(self, key_string: str) -> Any:
-        return self._compile("structural_tag", key_string, "structural_tag")
+        return self._compile("structural_tag", key_string)
 
-    def _compile(self, kind: Kind, text: str, name_in_metrics: str) -> Any:
+    def _compile(self, kind: Kind, text: str) -> Any:
         spec = Spec(kind, text, self._compact)
         try:
             matcher = spec.compile(self._tokens, self._ends, self._size).matcher()
         except Error as error:
             return InvalidGrammarObject(str(error))
-        return RequestGrammar(GuardedMatcher(matcher), GrammarStats(dispatch_type=name_in_metrics))
+        stats = GrammarStats(dispatch_type="ebnf" if kind == "grammar" else kind)
+        return RequestGrammar(GuardedMatcher(matcher), stats)

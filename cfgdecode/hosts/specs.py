@@ -1,6 +1,4 @@
-"""From a constraint as servers carry it, a kind and a string, to a grammar."""
-
-from __future__ import annotations
+"""Turns a constraint as servers pass it, which is a kind and a string, into a grammar."""
 
 import json
 from dataclasses import dataclass
@@ -19,7 +17,7 @@ Kind = Literal["json", "json_object", "regex", "choice", "grammar", "structural_
 
 @dataclass(frozen=True)
 class Spec:
-    """A constraint from a request. `compact` forbids whitespace in JSON. It can name no file."""
+    """A constraint from a request. It cannot read files. `compact` forbids whitespace in JSON."""
 
     kind: Kind
     text: str = ""
@@ -41,8 +39,8 @@ def check_json_options(whitespace_pattern: str | None, disable_additional_proper
     """Refuse the options of other engines that have no counterpart here."""
     if whitespace_pattern is not None:
         raise GrammarError(
-            "a whitespace pattern cannot be enforced; JSON has either bounded whitespace or, with "
-            "disable_any_whitespace, none"
+            "a whitespace pattern cannot be enforced; JSON allows a limited amount of whitespace, "
+            "or none with disable_any_whitespace"
         )
     if disable_additional_properties:
         raise GrammarError(
@@ -54,10 +52,9 @@ def check_json_options(whitespace_pattern: str | None, disable_additional_proper
 def _read(spec: Spec, vocabulary: Vocabulary) -> Grammar:
     whitespace = "compact" if spec.compact else "flexible"
     match spec.kind:
-        case "json":
-            return Grammar.from_json_schema(spec.text, whitespace)
-        case "json_object":
-            return Grammar.from_json_schema({"type": "object"}, whitespace)
+        case "json" | "json_object":
+            schema = spec.text if spec.kind == "json" else {"type": "object"}
+            return Grammar.from_json_schema(schema, whitespace)
         case "regex":
             return Grammar.from_regex(spec.text)
         case "grammar":

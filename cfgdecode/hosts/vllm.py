@@ -1,6 +1,4 @@
-"""vLLM's structured-output backend. It takes the place, and the name, of XGrammar's."""
-
-from __future__ import annotations
+"""vLLM's structured-output backend. It replaces XGrammar's, and keeps that name in vLLM."""
 
 import copy
 from typing import Any
@@ -26,7 +24,7 @@ _validate_as_vllm_does = SamplingParams._validate_structured_outputs
 
 def install() -> None:
     structured_output.XgrammarBackend = backend_xgrammar.XgrammarBackend = Backend
-    # XGrammar's check would refuse what only we can read. Ours needs the tokenizer: see below.
+    # XGrammar's check would refuse syntaxes that only we read. `_validate` checks in its place.
     backend_xgrammar.validate_xgrammar_grammar = lambda sampling_params: None
     SamplingParams._validate_structured_outputs = _validate
     init_logger("vllm.cfgdecode").info("Structured outputs are served by cfgdecode.")
@@ -73,7 +71,7 @@ class Backend(StructuredOutputBackend):
         return torch.full((max_num_seqs, words_for(self.vocab_size)), -1, dtype=torch.int32)
 
     def destroy(self) -> None:
-        """Nothing is held but caches, which are bounded and shared."""
+        """There is nothing to free, since the cache is shared and bounded."""
 
 
 def _spec(request_type: Any, text: str, config: Any) -> Spec:
@@ -81,7 +79,7 @@ def _spec(request_type: Any, text: str, config: Any) -> Spec:
 
 
 def _validate(params: Any, model_config: Any, config: Any, tokenizer: Any) -> None:
-    """Compile in the front end too: an error is a 400 here, but a 500 in the engine."""
+    """Compile in vLLM's API process too: an error is a 400 there, but a 500 in its engine."""
     options = params.structured_outputs
     if config is None or options is None:
         return
@@ -95,7 +93,7 @@ def _validate(params: Any, model_config: Any, config: Any, tokenizer: Any) -> No
     try:
         check_json_options(options.whitespace_pattern, options.disable_additional_properties)
         if options.disable_any_whitespace and not config.disable_any_whitespace:
-            raise GrammarError("vLLM takes disable_any_whitespace for the server, not a request")
+            raise GrammarError("in vLLM, disable_any_whitespace must be set for the whole server")
         tokens = cached_token_list(tokenizer)
         request_type, text = get_structured_output_key(options)
         spec = _spec(request_type, text, config)

@@ -4,10 +4,8 @@
 description is interpreted, and refused where a token's text would depend on its neighbours.
 """
 
-from __future__ import annotations
-
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from cfgdecode.errors import VocabularyError
@@ -16,7 +14,7 @@ _BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 
 
 def _byte_level_table() -> dict[int, int]:
-    """For `str.translate`: GPT-2's stand-ins to their bytes, and all else out of Latin-1."""
+    """For `str.translate`: GPT-2's characters become bytes; any other will fail to encode."""
     visible = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
     shifted = sorted(set(range(0x100)) - set(visible))
     return dict.fromkeys(shifted, 0xFFFF) | dict(enumerate(shifted, start=0x100))
@@ -71,12 +69,12 @@ class DecoderChain:
                     self.drops_leading_space = True
                 case _:
                     raise VocabularyError(
-                        f"the tokenizer's {step['type']} decoder does not give each token a text "
-                        "of its own, so its output cannot be constrained"
+                        f"the tokenizer's {step['type']} decoder makes a token's text depend on "
+                        "its neighbours, so its output cannot be constrained"
                     )
 
     def token_bytes(self, piece: str) -> bytes | None:
-        """None for a token that has no single spelling."""
+        """None for a token whose text depends on its position."""
         # Metaspace erases every mark from the first token, not only a leading one.
         if self._erased_from_first_token and self._erased_from_first_token in piece[1:]:
             return None
@@ -85,9 +83,7 @@ class DecoderChain:
         return self._to_bytes(piece) or None
 
 
-def _steps(description: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    if description["type"] == "Sequence":
-        for part in description["decoders"]:
-            yield from _steps(part)
-    else:
-        yield description
+def _steps(description: dict[str, Any]) -> list[dict[str, Any]]:
+    if description["type"] != "Sequence":
+        return [description]
+    return [step for part in description["decoders"] for step in _steps(part)]

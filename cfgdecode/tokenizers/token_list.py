@@ -1,6 +1,4 @@
-"""Reads the tokens of a tokenizer, one function a library. None of the libraries is imported."""
-
-from __future__ import annotations
+"""Reads the tokens of a tokenizer, with one function per library and without importing any."""
 
 import json
 from collections.abc import Hashable, Mapping
@@ -64,12 +62,10 @@ def read_tokenizer(tokenizer: Any) -> TokenList:
 
 
 def fingerprint(tokenizer: Any) -> Hashable:
-    """Changes when `tokenizer` is edited in place, and is much quicker than reading it."""
+    """A value that changes when `tokenizer` is edited, and is much quicker than reading it."""
     tokenizer = _unwrap(tokenizer)
-    marks: list[Any] = [
-        getattr(tokenizer, name, None)
-        for name in ("eos_token_id", "all_special_ids", "added_tokens_decoder")
-    ]
+    names = "eos_token_id", "all_special_ids", "added_tokens_decoder"
+    marks: list[Any] = [getattr(tokenizer, name, None) for name in names]
     backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
     if hasattr(backend, "get_added_tokens_decoder"):
         size = backend.get_vocab_size(with_added_tokens=False)
@@ -166,7 +162,7 @@ def _read_sentencepiece(model: Any) -> TokenList:
         elif not model.is_byte(index):
             tokens.append(_spaced(piece))
         elif drops_leading_space and piece == "<0x20>":
-            # This library keeps a leading space that is spelled as a byte; "▁" serves in its place.
+            # This library keeps a leading space that is spelled as a byte; "▁" is allowed instead.
             tokens.append(None)
         else:
             tokens.append(piece_bytes(piece))
@@ -182,7 +178,7 @@ def _read_tekken(tokenizer: Any) -> TokenList:
 
 
 def _read_tiktoken(encoding: Any) -> TokenList:
-    # Going from the bytes to the ids steps over the gaps between ids.
+    # Some ids are unused and would raise KeyError, so go from the bytes to the ids.
     spellings = {encoding.encode_single_token(t): t for t in encoding.token_byte_values()}
     names = {n: encoding.encode_single_token(n) for n in sorted(encoding.special_tokens_set)}
     return TokenList(_by_id(spellings | dict.fromkeys(names.values())), names)

@@ -18,7 +18,7 @@ class Vocabulary(TokenTable):
 
     An id that holds `None`, lies past the end of `tokens` or is an end token is never text.
     `size` is the width of the model's logits; by default it just covers every id given.
-    `special_tokens` names ids, for grammars that call for them. `drops_leading_space` is for
+    `special_tokens` names ids, for grammars that refer to them. `drops_leading_space` is for
     tokenizers whose decoder removes one space from the start of the text.
 
     `tokens` may be another vocabulary. The two then share their trie and their caches, unless one
@@ -90,12 +90,12 @@ class Vocabulary(TokenTable):
         return rebuild, (tokens, self.eos_token_ids, self.size)
 
     def decode(self, token_ids: Iterable[int]) -> str:
-        """The text that a grammar sees in `token_ids`, less a last character that is cut short."""
+        """The text that a grammar sees in `token_ids`, without an incomplete last character."""
         return TextDecoder(self).feed(token_ids)
 
 
 class TextDecoder:
-    """Turns tokens into whole characters as they come. A special token gives its name.
+    """Turns tokens into whole characters as they come. A special token becomes its name.
 
     The first token begins with `lead`, which is not part of the text. With `keeps_space`, a space
     that opens the text stays, whatever the tokenizer.
@@ -128,7 +128,7 @@ def as_token_ids(ids: Iterable[int] | int) -> tuple[int, ...]:
 
 
 def check_width(width: int, text_size: int, eos_token_ids: Iterable[int]) -> None:
-    """Refuse logits that lack a text token or an end token: they are another model's."""
+    """Refuse logits that lack a text token or an end token, since they come from another model."""
     needed = max([text_size, *(token + 1 for token in eos_token_ids)])
     if width < needed:
         raise VocabularyError(
