@@ -45,21 +45,25 @@ class _ReadTokenizer(NamedTuple):
 
 _entries: dict[tuple[Hashable, ...], _Entry] = {}
 _clock = count()
+_credit = 0  # Each lookup adds to it, and `_trim` runs once there is one unit per entry to measure.
 # Token lists are found by content: names can collide, and copies should share their masks.
 _token_lists: WeakValueDictionary[Hashable, TokenList] = WeakValueDictionary()
 
 
 def cached(key: tuple[Hashable, ...], build: Callable[[], Value]) -> Value:
     """The value for `key`, whose first item names its kind. The latest of each kind is kept."""
+    global _credit
     entry = _entries.get(key)
+    _credit += 32 if entry is None else 4  # A miss is slow anyway, and adds to the memory.
     if entry is None:
         value = build()
         measured = [part for part in (*key, value) if hasattr(type(part), "memory_bytes")]
         parts = {id(getattr(part, "_tables_owner", part)): part for part in measured}
         entry = _Entry(value, sum(map(sys.getsizeof, key)), parts, next(_clock))
         entry = _entries.setdefault(key, entry)
-    entry.last_use = now = next(_clock)
-    if now % (1 + len(_entries) // 32) == 0:  # So a lookup measures about 32 entries on average.
+    entry.last_use = next(_clock)
+    if _credit >= len(_entries):
+        _credit = 0
         _trim()
     return cast(Value, entry.value)
 
