@@ -1,7 +1,7 @@
 """The intermediate representation (IR) that front ends make and the engine reads.
 
-`nodes` defines it, `fold` chooses its terminals, `graph` answers questions about its rules, and
-`printer` shows it.
+`nodes` defines it, `fold` chooses its terminals, `graph` and `lengths` answer questions about it,
+and `printer` shows it.
 """
 
 from cfgdecode.ir.nodes import *  # noqa: F403
