@@ -54,7 +54,7 @@ def cached(key: tuple[Hashable, ...], build: Callable[[], Value]) -> Value:
     """The value for `key`, whose first item names its kind. The latest of each kind is kept."""
     global _credit
     entry = _entries.get(key)
-    _credit += 32 if entry is None else 4  # A miss is slow anyway, and adds to the memory.
+    _credit += 16 if entry is None else 2  # A miss is slow anyway, and adds to the memory.
     if entry is None:
         value = build()
         measured = [part for part in (*key, value) if hasattr(type(part), "memory_bytes")]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from importlib import resources
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from lark.indenter import Indenter, PythonIndenter
 
@@ -20,7 +20,6 @@ from cfgdecode.frontends.detect import detect_syntax
 from cfgdecode.frontends.schema import read_schema
 from cfgdecode.frontends.syntaxes import lower_ebnf, lower_gbnf, lower_lark, lower_regex
 from cfgdecode.frontends.tools.formats import read_tools
-from cfgdecode.ir.graph import reachable
 
 Definitions = Mapping[str, Any]  # Each value is a regex, a Grammar, a schema dict or a type.
 
@@ -42,8 +41,7 @@ class Grammar:
         for name in options:
             if name not in inspect.signature(read).parameters:
                 raise GrammarError(f"{name} is not an option of a grammar read by from_{syntax}")
-        grammar: Self = read(text, **options)
-        return grammar
+        return cast(Self, read(text, **options))
 
     @classmethod
     def _from_ir(cls, root: ir.Node, to_value: Callable[[str], Any] = str) -> Self:
@@ -81,10 +79,7 @@ class Grammar:
         source_path: str | os.PathLike[str] | None = None,
     ) -> Self:
         """What `lark.Lark(text, ...)` parses. Without `source_path`, `%import` reads no file."""
-        defined = {
-            name: value if isinstance(value, str) else as_grammar(value)._root
-            for name, value in (define or {}).items()
-        }
+        defined = _lower(define, keeps_regexes=True)  # Lark reads the regexes itself.
         return cls._from_ir(lower_lark(text, start, parser, lexer, postlex, defined, source_path))
 
     @classmethod
@@ -134,9 +129,8 @@ class Grammar:
         folder = resources.files("cfgdecode.grammars")
         files = {Path(f.name).stem: f for f in folder.iterdir() if not f.name.startswith("_")}
         if name not in files:
-            raise GrammarError(
-                f"no built-in grammar {name!r}; there are {', '.join(sorted(files))}"
-            )
+            known = ", ".join(sorted(files))
+            raise GrammarError(f"no built-in grammar {name!r}; there are {known}")
         options = {"parser": "lalr", "postlex": PythonIndenter()} if name == "python" else {}
         return cls(files[name].read_text(encoding="utf-8"), **options)
 
@@ -222,7 +216,7 @@ class Grammar:
     @property
     def memory_bytes(self) -> int:
         """About how much the grammar holds, with the tables that `accepts` has built."""
-        self._ir_bytes = self._ir_bytes or sum(map(_node_bytes, reachable(self._root)))
+        self._ir_bytes = self._ir_bytes or _estimate_bytes(self._root)
         return self._ir_bytes + getattr(self._compiled_on_bytes, "memory_bytes", 0)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -260,10 +254,23 @@ def as_grammar(grammar: Any) -> Grammar:
     return Grammar(grammar) if isinstance(grammar, str) else Grammar.from_json_schema(grammar)
 
 
-def _node_bytes(node: ir.Node) -> int:
-    if type(node) is ir.LalrTable:
-        return sum(500 + 40 * (len(state.shifts) + len(state.reductions)) for state in node.states)
-    return 150 + len(getattr(node, "text", "")) + 100 * len(getattr(node, "ranges", ()))
+def _estimate_bytes(root: ir.Node) -> int:
+    """This runs for every new grammar, so the commonest nodes avoid the slower `ir.children`."""
+    if isinstance(root, ir.LalrTable):
+        return sum(500 + 40 * (len(state.shifts) + len(state.reductions)) for state in root.states)
+    total, seen, level = 0, {root}, {root}
+    while level:
+        below: set[ir.Node] = set()
+        for node in level:
+            if type(node) is ir.Text:
+                total += len(node.text)
+            elif type(node) is ir.Chars:
+                total += 100 * len(node.ranges)
+            else:
+                below.update(getattr(node, "items", None) or ir.children(node))
+        level = below - seen
+        seen |= level
+    return total + 150 * len(seen)
 
 
 def _as_part(part: Any) -> Grammar:
@@ -276,9 +283,10 @@ def _as_part(part: Any) -> Grammar:
         raise
 
 
-def _lower(define: Definitions | None) -> dict[str, ir.Node]:
+def _lower(define: Definitions | None, keeps_regexes: bool = False) -> dict[str, Any]:
+    read_regex = str if keeps_regexes else partial(lower_regex, flags=0)
     return {
-        name: (Grammar.from_regex(value) if isinstance(value, str) else as_grammar(value))._root
+        name: read_regex(value) if isinstance(value, str) else as_grammar(value)._root
         for name, value in (define or {}).items()
     }
 

@@ -90,13 +90,14 @@ def test_an_entry_that_grew_is_measured_again(set_bound):
     set_bound(35_000)
     blobs = [cache.cached(("blob", name), Blob) for name in "abc"]
     blobs[1].memory_bytes *= 2
-    cache.cached(("blob", "c"), Blob)
+    for _ in range(2):
+        cache.cached(("blob", "c"), Blob)
     assert kept() == ["b", "c"]
 
 
 def test_the_bound_follows_cache_bytes(monkeypatch):
     monkeypatch.setattr(cache, "_entries", {})
-    for mebibytes, count in [(64, 20), (32, 10), (0, 2)]:
+    for mebibytes, count in [(48, 15), (32, 10), (0, 2)]:
         monkeypatch.setattr(limits, "cache_bytes", mebibytes << 20)
         for number in range(25):
             cache.cached(("blob", number), lambda: Blob(50 << 20))

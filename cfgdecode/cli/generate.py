@@ -43,10 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
     grammar = load_grammar(arguments)
     prompt = read_text("-") if arguments.prompt == "-" else arguments.prompt
     if arguments.system is not None:
-        prompt = [
-            {"role": "system", "content": arguments.system},
-            {"role": "user", "content": prompt},
-        ]
+        system = {"role": "system", "content": arguments.system}
+        prompt = [system, {"role": "user", "content": prompt}]
     options = {} if arguments.temperature is None else {"temperature": arguments.temperature}
     with cfgdecode.stream(
         arguments.model,

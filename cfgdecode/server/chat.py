@@ -23,7 +23,7 @@ _TOOLS_PROMPT = """You can call these tools:
 {tools}
 
 To call one, write:
-<tool_call>{{"name": "its name", "arguments": {{...}}}}</tool_call>"""
+<tool_call>{{"name": "its name", "arguments": {{...}}}}</tool_call>\n\n{rest}"""
 
 
 class ChatTemplate:
@@ -89,14 +89,11 @@ def _with_tools_as_text(messages: list[dict[str, Any]], tools: list[Any]) -> lis
         for call in message.pop("tool_calls", ()):
             message["content"] += f"<tool_call>{_json(call['function'])}</tool_call>"
         if message["role"] == "tool":
-            message.update(
-                role="user", content=f"<tool_response>{message['content']}</tool_response>"
-            )
+            result = message["content"]
+            message.update(role="user", content=f"<tool_response>{result}</tool_response>")
     if tools:  # The list goes into the first message, as some templates take no system message.
         listing = "\n".join(_json(tool["function"]) for tool in tools)
-        messages[0]["content"] = (
-            f"{_TOOLS_PROMPT.format(tools=listing)}\n\n{messages[0]['content']}"
-        )
+        messages[0]["content"] = _TOOLS_PROMPT.format(tools=listing, rest=messages[0]["content"])
     return messages
 
 
