@@ -1,6 +1,7 @@
 """Real models and tokenizers, loaded on first use and shared by the whole run."""
 
 import functools
+import os
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,6 +10,14 @@ import pytest
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FLAN_T5 = "google/flan-t5-small"
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # The workers share the cores. torch reads this on import.
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Only the whole suite is split by default: benchmarks would be turned off in workers."""
+    return 0 if config.option.file_or_dir else None
 
 
 def _package_file(package, *parts):
