@@ -58,7 +58,9 @@ class Request:
         budget: int,
         on_limit: OnLimit,
         search: Search,
+        asked_for: int = 0,  # The user's budget, if the model's context may have cut it down.
     ) -> None:
+        self._is_context_full = budget < asked_for
         self.prompts, self.vocabulary = prompts, vocabulary
         self._grammars, self._budget, self._on_limit = grammars, budget, on_limit
         self._starts: list[Sequence] = []
@@ -110,7 +112,8 @@ class Request:
     def _fault(self, output: Output) -> str:
         if len(output.token_ids) < self._budget:
             return f"was stopped unfinished, after {len(output.token_ids)} tokens"
-        return (
-            f"is unfinished after its budget of {self._budget} tokens; raise max_new_tokens, "
-            'or pass on_limit="close"'
-        )
+        if self._is_context_full:
+            cause = f"the {self._budget} tokens that the model's context holds; shorten the prompt"
+        else:
+            cause = f"its budget of {self._budget} tokens; raise max_new_tokens"
+        return f'is unfinished after {cause}, or pass on_limit="close"'

@@ -65,7 +65,7 @@ def generate(
             f"the prompt has {len(encoded.ids)} tokens, and n_ctx is {llama.n_ctx()}"
         )
     search = Search(samples=temperature != 0, width=sampling.get("top_k", 0))
-    request = Request([encoded], [grammar], vocabulary, budget, on_limit, search)
+    request = Request([encoded], [grammar], vocabulary, budget, on_limit, search, max_new_tokens)
     step = _Step(llama, lambda: request.masker)
     sampling["logits_processor"] = [*(sampling.get("logits_processor") or ()), step]
     if seed is not None:

@@ -24,6 +24,9 @@ from cfgdecode.hosts.transformers.processor import grammars_by_prompt
 from cfgdecode.hosts.transformers.randomness import SeededDraws
 from cfgdecode.tokenizers.vocabulary import Vocabulary, as_token_ids, check_width
 
+# These would take a token that only repeats the prompt's end for a new one, and ban it or stop.
+_TOKEN_RULES = ("stopping_criteria", "prefix_allowed_tokens_fn", "bad_words_ids", "suppress_tokens")
+
 
 def generate(
     model: Any,
@@ -81,7 +84,7 @@ class Generation:
             )
         grammars = grammars_by_prompt(grammar)
         self._model, tokenizer = _load(model, tokenizer)
-        self._draws = None if seed is None else SeededDraws(int(seed))
+        self._draws = None if seed is None else SeededDraws(int(seed) % 2**64)
         self._adjust = adjust
         self._options = settle_options(self._model, options)
         self.vocabulary = self._vocabulary_of(tokenizer)
@@ -89,7 +92,8 @@ class Generation:
         self._options |= {"eos_token_id": list(ends), "pad_token_id": ends[0]}
         encoder = Encoder(tokenizer)
         encoded = [encode_prompt(p, encoder, chat, template_options or {}) for p in prompts]
-        if self._model.config.is_encoder_decoder:  # The decoder's text begins afresh.
+        # A decoder after an encoder begins afresh, so there is no seam to heal.
+        if self._model.config.is_encoder_decoder or any(map(self._options.get, _TOKEN_RULES)):
             encoded = [Prompt(prompt.ids) for prompt in encoded]
         self._check_prompt_tokens(encoded)
 
@@ -106,6 +110,7 @@ class Generation:
             self._fit_context(int(max_new_tokens), encoded),
             on_limit,
             search_of(config, self._options.get("assistant_model")),
+            asked_for=max_new_tokens,
         )
 
     def run(

@@ -31,7 +31,8 @@ class Encoder:
         return ids or [tokenizer.bos_token_id]
 
     def encode_chat(self, messages: list[Any], options: Mapping[str, Any]) -> list[int]:
-        return list(self._tokenizer.apply_chat_template(messages, return_dict=False, **options))
+        as_ids = {"tokenize": True, "return_dict": False, "return_tensors": None}
+        return list(self._tokenizer.apply_chat_template(messages, **{**options, **as_ids}))
 
 
 def model_inputs(model: Any, prompts: list[list[int]], pad: int) -> dict[str, torch.Tensor]:

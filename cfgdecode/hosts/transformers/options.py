@@ -31,20 +31,14 @@ _IGNORED_IN_MODEL = (
 
 def settle_options(model: Any, options: dict[str, Any]) -> dict[str, Any]:
     """Keyword arguments for `model.generate`, with any `generation_config` spread among them."""
-    options = dict(options)
-    for name in ("temperature", "repetition_penalty"):
-        if isinstance(options.get(name), int):  # transformers would refuse 2 for 2.0.
-            options[name] = float(options[name])
-    if options.get("temperature") == 0:
-        options |= {"do_sample": False, "temperature": None}
-    elif any(options.get(name) is not None for name in ("temperature", "top_k", "top_p", "min_p")):
-        options.setdefault("do_sample", True)  # transformers would ignore them instead.
+    options = _settle_sampling(options)
     config = options.pop("generation_config", None)
     if config is not None:
         given = {name: value for name, value in vars(config).items() if value is not None}
         for name in ("max_length", "max_new_tokens", "transformers_version"):
             given.pop(name, None)
-        options = {name: value for name, value in given.items() if name[0] != "_"} | options
+        public = {name: value for name, value in given.items() if name[0] != "_"}
+        options = _settle_sampling(public) | options
     for name, reason in _REFUSED.items():
         if options.get(name):
             raise ValueError(f"{name} cannot be used with cfgdecode.generate: {reason}")
@@ -55,6 +49,18 @@ def settle_options(model: Any, options: dict[str, Any]) -> dict[str, Any]:
         )
     ignored = [name for name in _IGNORED_IN_MODEL if getattr(model.generation_config, name, None)]
     return dict.fromkeys(ignored) | options
+
+
+def _settle_sampling(options: dict[str, Any]) -> dict[str, Any]:
+    options = dict(options)
+    for name in ("temperature", "repetition_penalty"):
+        if isinstance(options.get(name), int):  # transformers would refuse 2 for 2.0.
+            options[name] = float(options[name])
+    if options.get("temperature") == 0:
+        options |= {"do_sample": False, "temperature": None}
+    elif any(options.get(name) is not None for name in ("temperature", "top_k", "top_p", "min_p")):
+        options.setdefault("do_sample", True)  # transformers would ignore them instead.
+    return options
 
 
 def effective_config(model: Any, options: dict[str, Any]) -> Any:

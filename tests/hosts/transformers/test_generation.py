@@ -93,6 +93,24 @@ def test_a_stopping_criterion_cannot_pass_off_half_a_text(random_model, tokenize
         )
 
 
+def test_rules_about_tokens_never_see_the_prompts_end_again(random_model, tokenizer):
+    [space] = tokenizer.encode(" ")
+    grammar = Grammar.from_regex("[0-9]{2}|a")
+    for options in (
+        {"stopping_criteria": [lambda ids, _: ids[:, -1] == space]},
+        {"suppress_tokens": [space, *tokenizer.encode(" a")]},
+    ):
+        bias = {"sequence_bias": {(space,): 50.0}}
+        output = generate(random_model, "x ", grammar, tokenizer, chat=False, **bias, **options)
+        assert output.is_complete
+
+
+def test_template_options_cannot_change_the_form_of_the_prompt(random_model, tokenizer):
+    options = {"tokenize": False, "return_tensors": "pt", "return_dict": True}
+    output = generate(random_model, "Hi", YES_OR_NO, tokenizer, template_options=options)
+    assert output == generate(random_model, "Hi", YES_OR_NO, tokenizer)
+
+
 def test_beams_that_were_cut_off_give_way_to_complete_ones(random_model, tokenizer):
     grammar = Grammar.from_regex("x|[1-4]0{20}")
     options = {"num_beams": 5, "num_return_sequences": 2, "length_penalty": 5.0}
@@ -118,6 +136,8 @@ def test_a_temperature_samples_and_a_seed_repeats_it(random_model, tokenizer):
     assert len(set(texts(temperature=2.0, seed=1))) > 1
     config = transformers.GenerationConfig(do_sample=True, temperature=2.0)
     assert texts(temperature=2.0, seed=1) == texts(generation_config=config, seed=1)
+    config = transformers.GenerationConfig(temperature=2.0)
+    assert texts(temperature=2.0, seed=1) == texts(generation_config=config, seed=2**64 + 1)
 
 
 def test_a_models_own_bans_are_set_aside(make_random_model, tokenizer):
@@ -168,6 +188,8 @@ def test_a_model_with_a_fixed_context_and_no_pad_token_or_template(load_tokenize
         judged.check(output.text)
     with pytest.raises(LimitExceeded, match="holds 16"):
         generate(model, "word " * 20, YES_OR_NO, tokenizer)
+    with pytest.raises(IncompleteOutput, match="context holds; shorten the prompt"):
+        generate(model, [5] * 14, Grammar.from_regex("(a,){20}"), tokenizer)
     with pytest.raises(ValueError, match="no chat template"):
         generate(model, [{"role": "user", "content": "Hi"}], YES_OR_NO, tokenizer)
 
