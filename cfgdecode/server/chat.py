@@ -11,14 +11,7 @@ from cfgdecode.hosts.transformers.inputs import Encoder
 from cfgdecode.server.errors import ApiError, blaming
 from cfgdecode.server.protocol import ChatRequest, Message, without_nulls
 
-_PROBE_TOOL = {
-    "type": "function",
-    "function": {
-        "name": "probe",
-        "description": "Shows whether the template describes tools.",
-        "parameters": {"type": "object", "properties": {}},
-    },
-}
+_PROBE_TOOL = {"name": "probe", "description": "Shows whether the template describes tools."}
 _TOOLS_PROMPT = """You can call these tools:
 {tools}
 
@@ -32,7 +25,8 @@ class ChatTemplate:
     def __init__(self, tokenizer: Any, tool_format: str | None) -> None:
         self._tokenizer = tokenizer
         self._reserved = {*inspect.signature(tokenizer.apply_chat_template).parameters, "messages"}
-        self._describes_tools = self._probe([_PROBE_TOOL]) not in (None, self._probe(None))
+        with_tool = self._probe(describe_tools([_PROBE_TOOL]))
+        self._describes_tools = with_tool not in (None, self._probe(None))
         if not self._describes_tools and tool_format not in (None, "hermes", "qwen"):
             raise ValueError(
                 f"the chat template does not describe tools, so the model cannot be told to use "

@@ -11,16 +11,9 @@ from typing import Any
 from cfgdecode.errors import VocabularyError
 
 _BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
-
-
-def _byte_level_table() -> dict[int, int]:
-    """For `str.translate`: GPT-2's characters become bytes; any other will fail to encode."""
-    visible = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-    shifted = sorted(set(range(0x100)) - set(visible))
-    return dict.fromkeys(shifted, 0xFFFF) | dict(enumerate(shifted, start=0x100))
-
-
-_BYTE_LEVEL = _byte_level_table()
+_INVISIBLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]  # GPT-2 writes these bytes from U+0100 on.
+# For `str.translate`: GPT-2's characters become bytes; any other will fail to encode.
+_BYTE_LEVEL = dict.fromkeys(_INVISIBLE, 0xFFFF) | dict(enumerate(_INVISIBLE, start=0x100))
 
 
 def piece_bytes(piece: str) -> bytes:

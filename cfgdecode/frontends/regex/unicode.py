@@ -16,11 +16,6 @@ from cfgdecode import ir
 Ranges = list[tuple[int, int]]
 
 _PLANE = 0x10000
-_ASCII_SHORTHANDS = {
-    "d": [(0x30, 0x39)],
-    "s": [(0x09, 0x0D), (0x20, 0x20)],
-    "w": [(0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A)],
-}
 # Each class has no member from this code point on. Scanning fewer makes the first mask quicker.
 _SHORTHAND_ENDS = {"d": 2 * _PLANE, "s": 0x3001, "w": 4 * _PLANE}
 _CASED_END = 2 * _PLANE
@@ -33,10 +28,8 @@ def shorthand(letter: str, ascii_only: bool) -> ir.Chars:
     r"""The class `\d`, `\s`, `\w`, `\D`, `\S` or `\W`, as `re` reads it."""
     if letter.isupper():
         return ir.chars(shorthand(letter.lower(), ascii_only).ranges, negated=True)
-    if ascii_only:
-        return ir.chars(_ASCII_SHORTHANDS[letter])
-    text = code_points(_SHORTHAND_ENDS[letter])
-    runs = re.finditer(rf"\{letter}\{letter}*", text)
+    text = code_points(0x80 if ascii_only else _SHORTHAND_ENDS[letter])
+    runs = re.finditer(rf"\{letter}\{letter}*", text, re.ASCII if ascii_only else 0)
     return ir.Chars(tuple([(run.start(), run.end() - 1) for run in runs]))
 
 
