@@ -49,8 +49,7 @@ def read_parameters(source: Any, name: str) -> Json:
 def describe_parameters(source: Any) -> Json:
     """Pydantic's own schema of a type or of a function's arguments, for a model to read."""
     with _as_grammar_error(source):
-        adapter = source if isinstance(source, TypeAdapter) else TypeAdapter(source)
-        schema = adapter.json_schema()
+        schema = _Validator(source).adapter.json_schema()
     for name in getattr(source, "keywords", ()) if _is_function(source) else ():
         schema.get("properties", {}).pop(name, None)
     return schema

@@ -140,7 +140,8 @@ def _encoded(translate: Translation, core: Core, encoder: Any, inner: Json) -> J
     is_text = inner["type"] == "str"
     if is_text and any(map(core.site.config.get, ("str_to_lower", "str_to_upper"))):
         raise core.refuse("base64 does not survive str_to_lower or str_to_upper")
-    return all_of([written, text.base64(core, last_two, is_text)])
+    core.take(DISTINCT)
+    return all_of([written, matching(text.base64(last_two, is_text, core.lengths("Length")))])
 
 
 def _byte_size(translate: Translation, core: Core, cls: type[ByteSize]) -> Json:

@@ -7,7 +7,7 @@ function takes.
 
 from collections.abc import Callable
 from copy import deepcopy
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from pydantic import GetJsonSchemaHandler
@@ -43,13 +43,10 @@ def with_hints(schema: Json, translate: Translate, may_omit: bool) -> Json:
     hooks = _hooks(schema)
     if not hooks:
         return translate(schema)
-    known: list[Json] = []
+    unhinted = cache(lambda: translate(schema))
 
     def once(inner: Any) -> Json:
-        if inner is not schema:
-            return translate(inner)
-        known[:] = known or [translate(schema)]
-        return known[0]
+        return unhinted() if inner is schema else translate(inner)
 
     hinted: Translate = once
     for hook in hooks:
@@ -59,10 +56,10 @@ def with_hints(schema: Json, translate: Translate, may_omit: bool) -> Json:
     except Exception as error:
         if isinstance(error, Error | RecursionError) or (may_omit and type(error) is PydanticOmit):
             raise
-        return once(schema)  # The hook wants titles or the like, which our schema does not have.
+        return unhinted()  # The hook wants titles or the like, which our schema does not have.
     if reads_input(schema):
         return theirs
-    ours = once(schema)
+    ours = unhinted()
     types = {str(each["type"]) for each in (ours, theirs) if isinstance(each.get("type"), str)}
     if theirs == ours or (len(types) > 1 and types != {"integer", "number"}):
         return ours

@@ -92,12 +92,10 @@ def _satisfying(predicate: Callable[[str], bool]) -> ir.Node:
 
 def byte_string(core: Core) -> Json:
     encoding = core.site.config.get("val_json_bytes", "utf8")
-    if encoding == "base64":
-        alphabets = ["-_"] if any(c.name == DISTINCT for c in core.site.checks) else ["-_", "+/"]
-        lengths = core.lengths("Length")
-        core.take(DISTINCT)
-        return matching(ir.choice(_base64(last_two, False, lengths) for last_two in alphabets))
     lengths, is_distinct = core.lengths("Length"), core.take(DISTINCT)
+    if encoding == "base64":
+        alphabets = ["-_"] if is_distinct else ["-_", "+/"]
+        return matching(ir.choice(base64(last_two, False, lengths) for last_two in alphabets))
     if encoding == "hex":
         pair = ir.Repeat(one_of("0123456789abcdef" + ("" if is_distinct else "ABCDEF")), 2, 2)
         return matching(ir.Repeat(pair, lengths.get("minLength", 0), lengths.get("maxLength")))
@@ -110,12 +108,7 @@ def byte_string(core: Core) -> Json:
     )
 
 
-def base64(core: Core, last_two: str, is_text: bool) -> Json:
-    core.take(DISTINCT)
-    return matching(_base64(last_two, is_text, core.lengths("Length")))
-
-
-def _base64(last_two: str, is_text: bool, lengths: Json) -> ir.Node:
+def base64(last_two: str, is_text: bool, lengths: Json) -> ir.Node:
     """With padding, and with no stray bits. If `is_text`, the bytes are ASCII."""
     alphabet = letters.ascii_uppercase + letters.ascii_lowercase + letters.digits + last_two
     top_bits = (32, 8, 2, 0) if is_text else (0, 0, 0, 0)  # Where each byte's top bit falls.
