@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin
 
 from cfgdecode import ir
 from cfgdecode._core import TokenTable
@@ -81,13 +81,9 @@ def _named(hint: Any) -> str:
 
 
 @cache
-def _fields_of(kind: str) -> tuple[dict[str, Any], list[str]]:
-    """The type of each field of a format, and the fields that it must have."""
-    method = getattr(_Reader, f"_{kind}")
-    parameters = list(inspect.signature(method).parameters.values())[1:]
-    types = get_type_hints(method)
-    required = [p.name for p in parameters if p.default is p.empty]
-    return {p.name: types[p.name] for p in parameters}, required
+def _fields_of(kind: str) -> dict[str, inspect.Parameter]:
+    parameters = inspect.signature(getattr(_Reader, f"_{kind}")).parameters
+    return {name: parameter for name, parameter in parameters.items() if name != "self"}
 
 
 class _Reader:
@@ -110,15 +106,15 @@ class _Reader:
             raise GrammarError(
                 f"no structural tag format {kind or part!r:.60}; there are {', '.join(_FORMATS)}"
             )
-        types, required = _fields_of(kind)
+        known = _fields_of(kind)
         fields = {k: value for k, value in part.items() if k != "type" and value is not None}
         for name, value in fields.items():
-            if name not in types:
+            if name not in known:
                 raise GrammarError(f"{name!r} in a {kind} format cannot be enforced")
-            if not isinstance(value, _classes(types[name])):
-                raise GrammarError(f"{name!r} in a {kind} format must be {_named(types[name])}")
-        for name in required:
-            if name not in fields:
+            if not isinstance(value, _classes(hint := known[name].annotation)):
+                raise GrammarError(f"{name!r} in a {kind} format must be {_named(hint)}")
+        for name, parameter in known.items():
+            if parameter.default is parameter.empty and name not in fields:
                 raise GrammarError(f"a {kind} format needs {name!r}")
         if self._depth == _MAX_DEPTH:
             raise LimitExceeded(f"a structural tag is nested more than {_MAX_DEPTH} deep")

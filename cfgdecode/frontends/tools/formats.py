@@ -4,7 +4,6 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from cfgdecode import ir
@@ -65,6 +64,10 @@ class ToolFormat(ABC):
     def calls_start(self, text: str) -> int:
         """Where the calls begin in a reply, or its length."""
         return len(text.partition(self.opener)[0])
+
+    def read_reply(self, text: str) -> Reply:
+        start = self.calls_start(text)
+        return Reply(text[:start], self.read_calls(text[start:]))
 
     def read_calls(self, text: str) -> list[ToolCall]:
         """The calls in a text that `calls` matched."""
@@ -156,12 +159,7 @@ def read_tools(
         call = ir.choice(layout.call(name, lower_arguments(functions[name])) for name in names)
         most_extra = None if parallel_tool_calls and mode != "one" else 0
         root = layout.reply(layout.calls(ir.Rule("tool call", call), most_extra), mode == "auto")
-    return root, partial(_read_reply, format)
-
-
-def _read_reply(format: str, text: str) -> Reply:
-    start = TOOL_FORMATS[format].calls_start(text)
-    return Reply(text[:start], TOOL_FORMATS[format].read_calls(text[start:]))
+    return root, layout.read_reply
 
 
 def _read_choice(tool_choice: Any, names: list[str]) -> tuple[str, list[str]]:
