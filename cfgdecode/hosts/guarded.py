@@ -1,11 +1,9 @@
 """A matcher for servers that step many requests in one loop, where an exception ends them all."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 from cfgdecode._core import Matcher
 from cfgdecode.engine.masks import allow_only
@@ -78,8 +76,8 @@ class GuardedMatcher:
         self._matcher.reset()
         self._surplus, self.failure = 0, None
 
-    def fork(self) -> GuardedMatcher:
-        twin = GuardedMatcher(self._matcher.fork())
+    def fork(self) -> Self:
+        twin = type(self)(self._matcher.fork())
         twin._surplus, twin.failure = self._surplus, self.failure
         return twin
 

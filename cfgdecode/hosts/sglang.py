@@ -1,10 +1,8 @@
 """SGLang's grammar backend."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import torch
 from sglang.srt.constrained.base_grammar_backend import (
@@ -86,9 +84,9 @@ class RequestGrammar(_Masks, BaseGrammarObject):
     def fill_vocab_mask(self, vocab_mask: torch.Tensor, idx: int) -> None:
         self._matcher.fill_mask(vocab_mask, idx)
 
-    def copy(self) -> RequestGrammar:
+    def copy(self) -> Self:
         stats = replace(self.grammar_stats, is_cache_hit=True, tree_traversal_time=[])
-        return RequestGrammar(self._matcher.fork(), stats)
+        return type(self)(self._matcher.fork(), stats)
 
 
 class Backend(_Masks, BaseGrammarBackend):
