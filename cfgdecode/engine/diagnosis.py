@@ -35,7 +35,8 @@ def _narrow_down(root: ir.Node, vocabulary: TokenTable) -> str:
 
 def _needed_parts(node: ir.Node) -> tuple[ir.Node, ...]:
     if isinstance(node, ir.Members):
-        return tuple(entry for entry, is_required in node.listed if is_required)
+        required = (entry for entry, is_required in node.listed if is_required)
+        return (*required, *(rest for _, rest in node.needed))
     is_structure = isinstance(node, ir.Rule | ir.Sequence | ir.Choice | ir.Repeat)
     return ir.children(node) if is_structure else ()
 

@@ -160,11 +160,13 @@ class Members(Node):
     Each of `listed` is `(entry, required)` and comes at most once. Each of `unlisted` is
     `(key, rest)` and comes any number of times, but no key's text comes twice: so keys are
     patterns without overlap that spell each value in one way. No entry or key may be empty.
+    Each of `needed` is `(index, rest)`: one more entry, which must come, with a key of
+    `unlisted[index]` and its own `rest`. It may come wherever an unlisted entry may.
 
     In "declared" `order`, listed entries keep their order, and unlisted ones come last, or anywhere
     if no entry is required. In "required" order, an entry may come once all the required entries
-    before it have come, other than those whose index is in `passable`; unlisted entries wait for
-    all the required ones. "any" order has no such rule.
+    before it have come, other than those whose index is in `passable`; unlisted entries count as
+    the last. "any" order has no such rule.
     """
 
     listed: tuple[tuple[Node, bool], ...]
@@ -174,6 +176,7 @@ class Members(Node):
     high: int | None = None
     order: str = "any"
     passable: Container[int] = ()
+    needed: tuple[tuple[int, Node], ...] = ()
 
 
 class LalrItem(NamedTuple):
@@ -266,7 +269,8 @@ def children(node: Node) -> tuple[Node, ...]:
             return (node.keep, node.drop)
         case Members():
             unlisted = (part for entry in node.unlisted for part in entry)
-            return (*(entry for entry, _ in node.listed), *unlisted, node.separator)
+            needed = (rest for _, rest in node.needed)
+            return (*(entry for entry, _ in node.listed), *unlisted, *needed, node.separator)
     return ()
 
 

@@ -90,8 +90,10 @@ def _members(node: ir.Members, parts: list[str]) -> str:
     *parts, separator = parts
     listed = zip(parts, node.listed, strict=False)
     entries = [part if is_required else f"({part})?" for part, (_, is_required) in listed]
-    unlisted = parts[len(node.listed) :]
+    end = len(parts) - len(node.needed)
+    unlisted, needed = parts[len(node.listed) : end], zip(node.needed, parts[end:], strict=True)
     entries += [f"({key} {rest})*" for key, rest in zip(unlisted[::2], unlisted[1::2], strict=True)]
+    entries += [f"{unlisted[2 * index]} {rest}" for (index, _), rest in needed]
     head = f"members{_count(node.low, node.high)} in {node.order} order, separated by {separator}"
     return f"({head}: {', '.join(entries)})"
 

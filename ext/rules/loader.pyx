@@ -143,7 +143,10 @@ cdef class RuleLoader:
         cdef Collection members
         cdef RegexId key
         cdef PositionId id
-        members.order, passable = ir.KEY_ORDERS.index(node.order), node.passable
+        cdef Unlisted* unlisted
+        cdef Ids keys
+        members.order = ir.KEY_ORDERS.index(node.order)
+        passable = node.passable if members.order == REQUIRED_ORDER else ()
         for index, (entry, is_required) in enumerate(node.listed):
             id = self.load(entry, 1)
             holds_back = is_required and members.order != ANY_ORDER and index not in passable
@@ -152,8 +155,19 @@ cdef class RuleLoader:
         sort(members.keys.begin(), members.keys.end())
         for pattern, rest in node.unlisted:
             key = self.patterns.load(pattern, False, 1)
-            id = ps.then(self.terminal(KEY, key), self.load(rest, 1))
-            members.unlisted.push_back(Unlisted(id, count_texts(self.walker.rx, key)))
+            keys.push_back(self.terminal(KEY, key))
+            id = ps.then(keys.back(), self.load(rest, 1))
+            members.unlisted.push_back(Unlisted(id, count_texts(self.walker.rx, key), 0))
+        members.used_words = (members.listed.size() + len(node.needed)) // 32 + 1
+        for index, rest in node.needed:
+            unlisted = &members.unlisted.at(index)
+            if unlisted.key_texts == 0:
+                return FAIL
+            if unlisted.key_texts != INFINITE and not unlisted.tally:
+                unlisted.tally = members.used_words
+                members.used_words += 1
+            unlisted.key_texts = lowered(unlisted.key_texts, 1)
+            members.listed.push_back(Listed(ps.then(keys[index], self.load(rest, 1)), True, False))
         members.separator = self.load(node.separator, 1)
         members.low, members.high = repeat_bound(node.low), repeat_bound(node.high)
         ps.collections.push_back(move(members))

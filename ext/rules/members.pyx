@@ -3,6 +3,9 @@
 # A position has the set of listed entries that are used up. It is the parser that keeps unlisted
 # keys from repeating. Here they are only counted, so that no separator follows the last of them.
 #
+# A *needed* entry is a required one with an unlisted key. It is kept after the listed entries, and
+# one text of its key is held in reserve for it, so that the other entries cannot use them all up.
+#
 # An object with n optional keys has 2**n such sets, so most texts reach positions that are new.
 # Making one must therefore be cheap: the keys that may come next are offered as a trie, a few
 # branches at a time, and the position after an entry is made only once its key has been read.
@@ -25,16 +28,18 @@ cdef struct Listed:
 
 cdef struct Unlisted:
     PositionId entry
-    int32_t key_texts  # How many texts its key has.
+    int32_t key_texts  # How many texts its key has, less those in reserve.
+    int32_t tally  # If there is a reserve, the word of `used` that counts these entries; else 0.
 
 ctypedef pair[string, int32_t] ListedKey  # The literal text that begins an entry, and its index.
 
 cdef struct Collection:
-    vector[Listed] listed
+    vector[Listed] listed  # Then the needed entries.
     vector[ListedKey] keys  # Sorted. An entry that begins with no literal has an empty key.
     vector[Unlisted] unlisted
     PositionId separator
     int32_t low, high, order
+    int32_t used_words  # The length of a position's `used`: the bits, and then the tallies.
 
 cdef struct Progress:  # What is left to write after a NEXT_MEMBER or an opening MEMBERS position.
     PositionId position
@@ -58,7 +63,7 @@ cdef int32_t unlisted_left(Positions ps, Position* node, int32_t* shortest) noex
     cdef int32_t texts = 0
     shortest[0] = INFINITE
     for unlisted in collection_of(ps, node).unlisted:
-        if ps.at(unlisted.entry).shortest != INFINITE:
+        if unlisted.key_texts and ps.at(unlisted.entry).shortest != INFINITE:
             shortest[0] = min(shortest[0], ps.at(unlisted.entry).shortest)
             texts = add_lengths(texts, unlisted.key_texts)
     return lowered(texts, node.of.members.unlisted_count)
@@ -127,16 +132,23 @@ cdef Progress progress_at(Positions ps, PositionId id) noexcept:
 
 
 cdef PositionId after_entry(
-    Positions ps, Position* node, int32_t start, int32_t end, bint counts_key=False
+    Positions ps, Position* node, int32_t start, int32_t end, bint counts_key=False, int32_t mark=0
 ) except -1:
-    """The position after one more entry, which uses up the listed ones from `start` to `end`."""
+    """The position after one more entry, which uses up the listed ones from `start` to `end`.
+
+    A positive `mark` is a tally to add to. A negative one is ~index of a needed entry to use up.
+    """
     cdef Collection* members = collection_of(ps, node)
     cdef Members after = node.of.members
     cdef Ids bits
-    if start < end:
+    if start < end or mark:
         extend(bits, ps.lists.at(after.used))
-        bits.resize(members.listed.size() // 32 + 1)
+        bits.resize(members.used_words)
         set_bits(bits.data(), start, end)
+        if mark > 0:
+            bits[mark] += 1
+        elif mark < 0:
+            set_bits(bits.data(), ~mark, ~mark + 1)
         after.used = ps.lists.intern_list(bits)
     # Without a maximum, counting past the minimum would only make states that behave alike.
     after.count += members.high != INFINITE or after.count < max(members.low, 1)
@@ -282,19 +294,28 @@ cdef int offer_entry(
 cdef int offer_unlisted(
     Positions ps, Progress* progress, PositionId rest, vector[int64_t]& ways
 ) except -1:
-    """Unlisted entries wait for the required ones, so a model cannot put those off."""
+    """Unlisted entries wait for those that hold others back, so a model cannot put those off."""
     cdef Position* node = ps.at(progress.position)
     cdef Collection* members = collection_of(ps, node)
-    cdef Listed listed
+    cdef IdList* used = ps.lists.at(node.of.members.used)
     cdef Unlisted unlisted
-    cdef int32_t passed = 0, shortest
-    cdef int32_t spares = unlisted_left(ps, node, &shortest)
-    if spares == 0 or progress.required_count and members.order != ANY_ORDER:
+    cdef PositionId after
+    cdef int32_t first_needed = members.keys.size(), passed = 0, shortest, i
+    if progress.last_allowed < first_needed:
         return 0
     if members.order == DECLARED_ORDER:
-        for listed in members.listed:
-            passed = members.listed.size() if listed.is_required else passed
-    cdef PositionId after = after_entry(ps, node, 0, passed, spares != INFINITE)
+        for i in range(first_needed):
+            passed = first_needed if members.listed[i].is_required else passed
+    for i in range(first_needed, <int32_t>members.listed.size()):
+        if not is_used_up(ps, node, i):
+            after = after_entry(ps, node, 0, passed, False, ~i)
+            ways.push_back(pack(members.listed[i].entry, ps.then(after, rest)))
+    cdef int32_t spares = unlisted_left(ps, node, &shortest)
+    if spares == 0:
+        return 0
     for unlisted in members.unlisted:
-        ways.push_back(pack(unlisted.entry, ps.then(after, rest)))
+        i = used.items[unlisted.tally] if unlisted.tally and used.count else 0
+        if i < unlisted.key_texts:
+            after = after_entry(ps, node, 0, passed, spares != INFINITE, unlisted.tally)
+            ways.push_back(pack(unlisted.entry, ps.then(after, rest)))
     return 0

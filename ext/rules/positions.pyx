@@ -40,7 +40,7 @@ cdef struct Loop:
 
 cdef struct Members:
     int32_t collection
-    ListId used  # A bit vector of the listed entries that can no longer come.
+    ListId used  # A bit vector of the listed entries that can no longer come, then any tallies.
     int32_t count, unlisted_count  # Of the entries so far, as far as they matter.
 
 cdef struct InKey:

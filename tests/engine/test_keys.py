@@ -2,6 +2,7 @@
 
 import random
 import re
+from itertools import permutations
 
 import pytest
 from oracles.walks import check_against_judge, random_tokens
@@ -13,7 +14,7 @@ KEYS = ["a", "a|b", "a+", "[ab]{1,2}", "b|ab|aa", "[a-z]+", "ab?", "a*b"]
 LISTED = ["1", "11", "1b", "1ba", "1bb", "11a"]
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", range(300))
 def test_members_agree_with_a_direct_check(seed, monkeypatch):
     if seed % 20 == 0:
         monkeypatch.setattr(limits, "cache_bytes", 0)
@@ -22,6 +23,14 @@ def test_members_agree_with_a_direct_check(seed, monkeypatch):
     listed = {entry: rng.random() < 0.3 for entry in rng.sample(LISTED, rng.randint(0, 4))}
     low, high = rng.randint(0, 3), rng.choice([None, None, 3])
     order = rng.choice(ir.KEY_ORDERS)
+    passable = {index for index in range(len(listed)) if rng.random() < 0.3}
+    unlisted = [(key, rest)]
+    if seed % 4 == 3:
+        unlisted = [(key.replace("z", "b"), rest), (rng.choice(["c", "c+"]), "")]
+    needed = [
+        (rng.randrange(len(unlisted)), rng.choice(["", "1", "1?", "11"]))
+        for _ in range(rng.choice([0, 0, 1, 1, 2]))
+    ]
 
     def is_in_order(entries):
         names = list(listed)
@@ -30,19 +39,29 @@ def test_members_agree_with_a_direct_check(seed, monkeypatch):
             return all(
                 name in entries[:place]
                 for place, rank in enumerate(ranks)
-                for name in names[:rank]
-                if listed[name]
+                for index, name in enumerate(names[:rank])
+                if listed[name] and index not in passable
             )
         if not any(listed.values()):
             ranks = [rank for rank in ranks if rank < len(listed)]
         return order == "any" or ranks == sorted(ranks)
 
+    def fit_their_patterns(entries):
+        wanted = [f"(?:{unlisted[index][0]}){own}" for index, own in needed]
+        free = "|".join(f"(?:{pattern}){own}" for pattern, own in unlisted)
+        return any(
+            all(map(re.fullmatch, wanted, picks))
+            and all(e in picks or re.fullmatch(free, e) for e in entries)
+            for picks in permutations(entries, len(needed))
+        )
+
     def is_valid(text):
         entries = text.split(",") if text else []
+        keys = [e if e in listed else e.rstrip("1") for e in entries]
         return (
             low <= len(entries) <= (high or len(entries))
-            and len(set(entries)) == len(entries)
-            and all(e in listed or re.fullmatch(f"(?:{key}){rest}", e) for e in entries)
+            and len(set(keys)) == len(entries)
+            and fit_their_patterns([e for e in entries if e not in listed])
             and all(entry in entries for entry in listed if listed[entry])
             and is_in_order(entries)
         )
@@ -55,14 +74,17 @@ def test_members_agree_with_a_direct_check(seed, monkeypatch):
 
     members = ir.Members(
         tuple((as_entry(entry), is_required) for entry, is_required in listed.items()),
-        ((read_regex(key), ir.Text(rest)),),
+        tuple((read_regex(pattern), ir.Text(own)) for pattern, own in unlisted),
         ir.Text(","),
         low,
         high,
         order,
+        passable,
+        tuple((index, read_regex(own)) for index, own in needed),
     )
-    tokens = random_tokens(rng, "ab1,,", count=70, longest=6)
-    check_against_judge(Grammar._from_ir(members), is_valid, "ab1,", rng, 5, tokens=tokens)
+    alphabet = "ab1," if len(unlisted) == 1 else "abc1,"
+    tokens = random_tokens(rng, alphabet + ",", count=70, longest=6)
+    check_against_judge(Grammar._from_ir(members), is_valid, alphabet, rng, 5, tokens=tokens)
 
 
 @pytest.mark.parametrize("seed", range(10))
