@@ -1,8 +1,9 @@
 import json
-from itertools import permutations
+from itertools import permutations, product
 
 import pytest
-from schema_checks import check, check_texts, record, refusal
+from jsonschema import Draft202012Validator
+from schema_checks import check, check_texts, record
 
 from cfgdecode import Grammar
 from cfgdecode._core import byte_vocabulary
@@ -134,10 +135,36 @@ def test_some_key_must_be_undeclared():
     check(schema, accept, [{}, {"a": 1}, {"a": 1, "x": 1, "y": 2}])
 
 
-def test_some_undeclared_value_is_refused_unless_it_is_certain():
+def test_some_undeclared_value_must_be_invalid():
     maps = [{"type": "object", "additionalProperties": value} for value in (STRING, INTEGER)]
     check({"oneOf": maps}, [{"a": ""}, {"a": 1}], [{}, {"a": 1, "b": ""}])
-    assert '"additionalProperties" at #/not/additionalProperties' in refusal({"not": maps[0]})
+    accept = ['{"a": 1}', '{"a": 1, "b": ""}', '{"a": "", "b": 1, "c": ""}']
+    check_texts({"not": maps[0]}, accept, ["{}", '{"a": ""}', '{"a": 1, "a": ""}'])
+
+
+@pytest.mark.parametrize("most", [1, 2, 3])
+@pytest.mark.parametrize("names", [{}, {"enum": ["a", "b"]}, {"enum": ["a", "b", "c"]}])
+def test_the_keys_that_meet_demands_may_come_in_any_place(names, most):
+    broken = [
+        {"additionalProperties": STRING},
+        {"patternProperties": {"^[ab]$": INTEGER}},
+        {"properties": {"a": True}, "additionalProperties": {"type": "null"}},
+    ]
+    schema = {"propertyNames": names, "maxProperties": most, "not": {"anyOf": broken}}
+    grammar, oracle = Grammar.from_json_schema(schema), Draft202012Validator(schema)
+    for count in range(4):
+        for keys in permutations("abc", count):
+            for values in product(["", 1, None], repeat=count):
+                value = dict(zip(keys, values, strict=True))
+                assert grammar.accepts(json.dumps(value)) == oracle.is_valid(value), value
+
+
+def test_the_last_key_that_can_meet_a_demand_is_kept_for_it():
+    schema = {"type": "object", "not": {"patternProperties": {"^[ab]$": STRING}}}
+    matcher = Grammar.from_json_schema(schema).compile(byte_vocabulary()).matcher()
+    text = b'{"a": "", "x": "", "b": '
+    assert matcher.count_allowed(text + b'"') == len(text)
+    assert matcher.count_allowed(text + b"1}") == len(text) + 2
 
 
 def test_whitespace():

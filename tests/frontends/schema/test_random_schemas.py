@@ -88,7 +88,7 @@ def random_schema(rng, depth, inside=False):
 
 
 def orderings(value):
-    """`value` with its keys in every order: negation can ask for some keys to come last."""
+    """`value` with its keys in every order, since the schema may allow only some of them."""
     if isinstance(value, list):
         yield from map(list, product(*map(orderings, value)))
     elif isinstance(value, dict):

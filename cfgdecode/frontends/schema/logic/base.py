@@ -60,6 +60,10 @@ class Logic(ABC):
             return [Case()]
         return self.cases(schema)
 
+    def implies(self, schema: Schema, other: Schema) -> bool:
+        """Whether every value that fits `schema` evidently fits `other`."""
+        return not self.cases(self.algebra.all_of([schema, self.algebra.negate(other)]))
+
     def is_trivial(self, schema: Schema) -> bool:
         return schema if isinstance(schema, bool) else self.read(schema)[1:] == (ANY, 0)
 

@@ -36,6 +36,7 @@ class Lowering(ABC):
         high: int | None,
         order: str,
         passable: Container[int] = (),
+        needed: Sequence[tuple[int, ir.Node]] = (),
     ) -> ir.Node:
         """An `ir.Members` of one or more entries, without the optional ones that match nothing."""
         kept = [entry for entry in listed if entry[0] is not ir.NOTHING]
@@ -45,8 +46,12 @@ class Lowering(ABC):
             places = [index for index, entry in enumerate(listed) if entry[0] is not ir.NOTHING]
             passable = {new for new, old in enumerate(places) if old in passable}
         classes = tuple([entry for entry in unlisted if ir.NOTHING not in entry])
+        if needed:
+            if any(ir.NOTHING in (*unlisted[index], rest) for index, rest in needed):
+                return ir.NOTHING
+            needed = [(classes.index(unlisted[index]), rest) for index, rest in needed]
         low = low if low > 0 else 1
         if (not classes and low > len(kept)) or (high is not None and low > high):
             return ir.NOTHING
         comma = self.punctuation.comma
-        return ir.Members(tuple(kept), classes, comma, low, high, order, passable)
+        return ir.Members(tuple(kept), classes, comma, low, high, order, passable, tuple(needed))

@@ -60,6 +60,8 @@ class _Flattening:
         required = sum(is_required for _, is_required in node.listed)
         if node.low > max(required, 1) or (node.high is not None and node.high < len(node.listed)):
             raise GrammarError("inside Json[...], the length of a set or a dict cannot be enforced")
+        if node.needed:
+            raise GrammarError("inside Json[...], the need for some other key cannot be enforced")
         comma = self.pattern(node.separator, depth)
         other = ir.choice(self.pattern(ir.sequence(entry), depth) for entry in node.unlisted)
         room = None if node.high is None else node.high - len(node.listed)
