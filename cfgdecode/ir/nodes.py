@@ -159,9 +159,10 @@ class Members(Node):
 
     Each of `listed` is `(entry, required)` and comes at most once. Each of `unlisted` is
     `(key, rest)` and comes any number of times, but no key's text comes twice: so keys are
-    patterns without overlap that spell each value in one way. No entry or key may be empty.
-    Each of `needed` is `(index, rest)`: one more entry, which must come, with a key of
-    `unlisted[index]` and its own `rest`. It may come wherever an unlisted entry may.
+    patterns without overlap that spell each value in one way. An entry whose key is `EMPTY` may
+    repeat. No other key, and no entry, may be empty. Each of `needed` is `(index, rest)`: one more
+    entry, which must come, with a key of `unlisted[index]` and its own `rest`. It may come wherever
+    an unlisted entry may.
 
     In "declared" `order`, listed entries keep their order, and unlisted ones come last, or anywhere
     if no entry is required. In "required" order, an entry may come once all the required entries

@@ -157,7 +157,8 @@ cdef class RuleLoader:
             key = self.patterns.load(pattern, False, 1)
             keys.push_back(self.terminal(KEY, key))
             id = ps.then(keys.back(), self.load(rest, 1))
-            members.unlisted.push_back(Unlisted(id, count_texts(self.walker.rx, key), 0))
+            texts = INFINITE if key == EPSILON else count_texts(self.walker.rx, key)
+            members.unlisted.push_back(Unlisted(id, texts, 0))
         members.used_words = (members.listed.size() + len(node.needed)) // 32 + 1
         for index, rest in node.needed:
             unlisted = &members.unlisted.at(index)

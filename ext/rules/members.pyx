@@ -299,7 +299,7 @@ cdef int offer_unlisted(
     cdef Collection* members = collection_of(ps, node)
     cdef IdList* used = ps.lists.at(node.of.members.used)
     cdef Unlisted unlisted
-    cdef PositionId after
+    cdef PositionId after, offered = FAIL
     cdef int32_t first_needed = members.keys.size(), passed = 0, shortest, i
     if progress.last_allowed < first_needed:
         return 0
@@ -307,9 +307,10 @@ cdef int offer_unlisted(
         for i in range(first_needed):
             passed = first_needed if members.listed[i].is_required else passed
     for i in range(first_needed, <int32_t>members.listed.size()):
-        if not is_used_up(ps, node, i):
-            after = after_entry(ps, node, 0, passed, False, ~i)
-            ways.push_back(pack(members.listed[i].entry, ps.then(after, rest)))
+        # Equal entries are used up in order, or there would be a position for each subset.
+        if not is_used_up(ps, node, i) and members.listed[i].entry != offered:
+            offered, after = members.listed[i].entry, after_entry(ps, node, 0, passed, False, ~i)
+            ways.push_back(pack(offered, ps.then(after, rest)))
     cdef int32_t spares = unlisted_left(ps, node, &shortest)
     if spares == 0:
         return 0

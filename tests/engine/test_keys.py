@@ -87,6 +87,26 @@ def test_members_agree_with_a_direct_check(seed, monkeypatch):
     check_against_judge(Grammar._from_ir(members), is_valid, alphabet, rng, 5, tokens=tokens)
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_entries_without_a_key_may_repeat(seed):
+    rng = random.Random(seed)
+    needed = sorted(rng.choices(["a", "b", "[ab]b?"], k=rng.randint(0, 3)))
+    low, high = rng.randint(0, 3), rng.choice([None, 2, 3])
+
+    def is_valid(text):
+        entries = text.split(",") if text else []
+        return low <= len(entries) <= (high or len(entries)) and any(
+            all(map(re.fullmatch, needed + ["a|bb?"] * len(entries), order))
+            for order in permutations(entries)
+            if len(order) >= len(needed)
+        )
+
+    unlisted = ((ir.EMPTY, read_regex("a|bb?")),)
+    rests = tuple((0, read_regex(pattern)) for pattern in needed)
+    members = ir.Members((), unlisted, ir.Text(","), low, high, needed=rests)
+    check_against_judge(Grammar._from_ir(members), is_valid, "ab,", rng, 6)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_any_name_but_these(seed):
     rng = random.Random(seed)

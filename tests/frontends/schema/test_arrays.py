@@ -1,4 +1,8 @@
+import json
+from itertools import product
+
 import pytest
+from jsonschema import Draft202012Validator
 from schema_checks import check, check_texts, record, refusal
 
 from cfgdecode import Grammar
@@ -30,6 +34,34 @@ def test_contains():
     check(
         {"allOf": [{"contains": {"minimum": 5}}, {"contains": {"maximum": 5}}]}, [[5]], [[4], [6]]
     )
+
+
+@pytest.mark.parametrize("lengths", [{}, {"maxItems": 0}, {"maxItems": 3}, {"minItems": 3}])
+@pytest.mark.parametrize("prefix", [{}, {"prefixItems": [True, {"maximum": 1}]}])
+@pytest.mark.parametrize(
+    "counts",
+    [
+        {},
+        {"minContains": 2},
+        {"minContains": 0, "maxContains": 1},
+        {"maxContains": 2},
+        {"allOf": [{"contains": {"maximum": 1}}]},
+        {"not": {"prefixItems": [True], "items": {"const": 0}}},
+    ],
+)
+def test_contains_beside_lengths_and_a_prefix(counts, prefix, lengths):
+    schema = {"contains": {"minimum": 1}, **counts, **prefix, **lengths}
+    schema = {"anyOf": [schema, {"type": "null"}]}  # So that some value is always valid.
+    grammar, oracle = Grammar.from_json_schema(schema), Draft202012Validator(schema)
+    for value in (list(items) for n in range(5) for items in product([0, 1, 2], repeat=n)):
+        assert grammar.accepts(json.dumps(value)) == oracle.is_valid(value), value
+
+
+def test_contains_does_not_unroll_the_length():
+    schema = {"contains": STRING, "minContains": 2, "minItems": 3000, "maxItems": 10**9}
+    check(schema, [[0] * 2998 + ["", ""]], [[0] * 2999 + [""], [""] * 2999])
+    schema = {"contains": STRING, "maxContains": 1, "maxItems": 5000}
+    check(schema, [[0] * 4999 + [""]], [[0] * 5000 + [""], ["", 0, ""]])
 
 
 def test_a_set_of_enum_values():

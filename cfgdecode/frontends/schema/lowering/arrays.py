@@ -1,6 +1,7 @@
 """Lowers arrays: positions, counts and `contains`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import cache, partial
 from itertools import product
 
 from cfgdecode import ir
@@ -10,8 +11,10 @@ from cfgdecode.frontends.schema.lowering.base import Lowering
 from cfgdecode.frontends.schema.lowering.sets import DistinctItems
 
 Counts = tuple[int, ...]
+Move = tuple[ir.Node, Counts]  # An item, and the counts after it.
 
-_STATE_COST = 40
+_STATE_COST = 10  # For each move from a state.
+_MOVE_COST = 40
 
 
 def lower_array(lowering: Lowering, parts: Sequence[Part], is_literal: bool = False) -> ir.Node:
@@ -25,7 +28,7 @@ def lower_array(lowering: Lowering, parts: Sequence[Part], is_literal: bool = Fa
         raise lowering.document.refuse(shape.repeats, "uniqueItems", problem)
     if shape.unique and not is_literal and (shape.high is None or shape.high > 1):
         items = DistinctItems(lowering, shape, shape.unique).items()
-    elif shape.containing:
+    elif shape.containing and shape.high != 0:
         items = _counted_items(lowering, shape)
     else:
         items = _items(lowering, shape)
@@ -34,10 +37,8 @@ def lower_array(lowering: Lowering, parts: Sequence[Part], is_literal: bool = Fa
 
 def _is_met(lowering: Lowering, shape: ArrayShape, need: Containing) -> bool:
     """Whether every item matches, so that the array's minimum length is all that is needed."""
-    algebra = lowering.logic.algebra
     items = [*shape.prefix[need.start :], shape.rest]
-    misses = (algebra.all_of([item, algebra.negate(need.schema)]) for item in items)
-    return need.high is None and not any(map(lowering.logic.cases, misses))
+    return need.high is None and all(lowering.logic.implies(item, need.schema) for item in items)
 
 
 def _items(lowering: Lowering, shape: ArrayShape) -> ir.Node:
@@ -59,44 +60,61 @@ def _items(lowering: Lowering, shape: ArrayShape) -> ir.Node:
 
 
 def _counted_items(lowering: Lowering, shape: ArrayShape) -> ir.Node:
-    """An automaton over the length and the match counts, with one left-recursive rule per state."""
+    """An automaton over the length and the match counts, with one rule for what follows a state.
+
+    It is unrolled only up to the states for which `_uniform_items` has a node.
+    """
     needs, comma = shape.containing, lowering.punctuation.comma
-    # Past this length, another item makes no difference.
-    settled = max(len(shape.prefix), shape.low, 1, *(need.start for need in needs))
-    longest = settled if shape.high is None else shape.high
+    uniform = max(len(shape.prefix), *(need.start for need in needs))
+    longest = max(uniform, shape.low) if shape.high is None else shape.high
+    moves = cache(partial(_moves, lowering, shape))
     start = (0, (0,) * len(needs))
-    rules: dict[tuple[int, Counts], ir.Node] = {start: ir.EMPTY}
-    ways_in: dict[ir.Rule, list[ir.Node]] = {}
-    queue = [start]
+    rules, queue, can_end = {start: ir.Rule("items")}, [start], False
     for state in queue:
         length, counts = state
-        if length == shape.high:
+        options = moves(min(length, uniform), counts)
+        lowering.document.spend(_STATE_COST * len(options), needs[0].part, "contains")
+        if length >= uniform and (node := _uniform_items(lowering, shape, length, counts, options)):
+            rules[state].body = node
+            can_end |= node is not ir.NOTHING
             continue
-        for schema, after in _moves(lowering, shape, length, counts):
-            lowering.document.spend(_STATE_COST, needs[0].part, "contains")
-            item = lowering.lower(schema)
-            if item is ir.NOTHING:
-                continue
-            target = min(length + 1, longest), after
-            rule = rules.get(target)
-            if not isinstance(rule, ir.Rule):
-                rule = rules[target] = ir.Rule("items")
-                queue.append(target)
-            way = ir.Sequence((rules[state], comma, item)) if length else item
-            ways_in.setdefault(rule, []).append(way)
-    for rule, ways in ways_in.items():
-        rule.body = ir.choice(ways)
-    return ir.choice(
-        rule
-        for (length, counts), rule in rules.items()
-        if length >= max(shape.low, 1)
-        and all(count >= need.low for need, count in zip(needs, counts, strict=True))
-    )
+        ways = []
+        for item, after in options:
+            more = ir.NOTHING
+            if length + 1 != shape.high:
+                target = min(length + 1, longest), after
+                if target not in rules:
+                    rules[target] = ir.Rule("items")
+                    queue.append(target)
+                more = ir.Sequence((comma, rules[target]))
+            if length + 1 >= shape.low and not _missing(needs, after):
+                more, can_end = ir.choice((more, ir.EMPTY)), True
+            ways.append(ir.sequence((item, more)))
+        rules[state].body = ir.choice(ways)
+    return rules[start] if can_end else ir.NOTHING
 
 
-def _moves(
-    lowering: Lowering, shape: ArrayShape, index: int, counts: Counts
-) -> Iterator[tuple[Schema, Counts]]:
+def _uniform_items(
+    lowering: Lowering, shape: ArrayShape, index: int, counts: Counts, moves: list[Move]
+) -> ir.Node | None:
+    """One or more items from `index` on, past the prefix, if the engine can count them itself."""
+    needs, low, high = shape.containing, shape.low - index, shape.high and shape.high - index
+    missing = _missing(needs, counts)
+    if not missing and [after for _, after in moves] == [counts]:
+        return lowering.punctuation.items(moves[0][0], low, high)
+    if len(needs) > 1 or needs[0].high is not None:
+        return None
+    lowering.document.spend(missing, needs[0].part, "minContains")
+    match = lowering.lower(lowering.logic.algebra.all_of([shape.rest, needs[0].schema]))
+    any_item = ir.EMPTY, lowering.lower(shape.rest)
+    return lowering.members((), [any_item], low, high, "any", needed=[(0, match)] * missing)
+
+
+def _missing(needs: Sequence[Containing], counts: Counts) -> int:
+    return sum(max(need.low - count, 0) for need, count in zip(needs, counts, strict=True))
+
+
+def _moves(lowering: Lowering, shape: ArrayShape, index: int, counts: Counts) -> list[Move]:
     """What the item at `index` may be, and the counts after it."""
     algebra = lowering.logic.algebra
     options: list[list[tuple[Schema, int]]] = []
@@ -108,6 +126,11 @@ def _moves(
         skipped = True if need.high is None else algebra.negate(need.schema)
         counted = [(need.schema, count + 1)] if count != need.high else []
         options.append([(skipped, count), *counted])
+    moves = []
     for picks in product(*options):
+        lowering.document.spend(_MOVE_COST, shape.containing[0].part, "contains")
         schemas, after = zip(*picks, strict=True)
-        yield algebra.all_of([shape.item(index), *schemas]), after
+        item = lowering.lower(algebra.all_of([shape.item(index), *schemas]))
+        if item is not ir.NOTHING:
+            moves.append((item, after))
+    return moves
