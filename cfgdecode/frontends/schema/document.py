@@ -20,6 +20,7 @@ from cfgdecode.frontends.schema.keywords import (
     LATEST_DRAFT,
     REF,
     TYPES,
+    Internal,
     Part,
     Schema,
     near_miss,
@@ -70,6 +71,8 @@ class Document:
                 continue
             check = self._checks.get(name)
             if check is None and id(schema) in self._origins:  # We derive in the latest draft.
+                if name == Internal.ANYWHERE:
+                    continue
                 check = _CHECKS[LATEST_DRAFT].get(name)
             if check is None:
                 if name in KEYWORDS:

@@ -41,6 +41,7 @@ class Internal:
     NOT_PATTERN, NOT_FORMAT, NOT_MULTIPLE, NOT_UNIQUE = range(2, 6)
     SOME_ITEM = 6  # (first index, schema): an item from that index on fits the schema.
     SOME_PROPERTY = 7  # (key schema, value schema): a property fits both.
+    ANYWHERE = 8  # The part has no say in the order of the keys that it names or requires.
 
 
 class Form(NamedTuple):

@@ -64,7 +64,7 @@ class References:
         self.id_keyword = "id" if draft == 4 else "$id"
         self._root = root
         self._draft = draft
-        self._has_inner_ids = False
+        self.has_inner_ids = False
         self._from_root: dict[str, Schema | None] = {}
         self._scopes: dict[int, tuple[str, Part]] = {}  # A subschema's base URI and resource.
         self._resources: dict[str, Part] = {}
@@ -76,12 +76,12 @@ class References:
         if schema is not self._root and self._own_uri(schema):
             if self._may_share:
                 raise MayShareSubschemas
-            self._has_inner_ids = True
+            self.has_inner_ids = True
 
     def resolve(self, holder: Schema, keyword: str, reference: str) -> Schema:
         """Raises `LookupError`, with the reason, unless there is exactly one target."""
         target = None
-        if not self._has_inner_ids and reference[:2] in ("#", "#/"):
+        if not self.has_inner_ids and reference[:2] in ("#", "#/"):
             if reference not in self._from_root:
                 self._from_root[reference] = self._follow(self._root, reference[1:])
             target = self._from_root[reference]

@@ -44,7 +44,20 @@ def test_a_key_that_only_some_alternatives_require_holds_none_back():
     }
     circle = {"why": "", "shape": "circle", "radius": 1}
     late_reason = {"shape": "circle", "why": "", "radius": 1}
-    check(schema, [circle], [late_reason, {"why": "", "shape": "circle"}])
+    coloured = {"why": "", "shape": "circle", "colour": "red", "radius": 1}
+    check(schema, [circle, coloured], [late_reason, {"why": "", "shape": "circle"}])
+
+
+def test_a_key_that_is_declared_alone_may_come_anywhere():
+    pair = {"properties": {"why": STRING, "answer": INTEGER}, "required": ["why", "answer"]}
+    schema = {"allOf": [pair, {"properties": {"id": INTEGER}, "required": ["id"]}]}
+    accept = [{"id": 1, "why": "", "answer": 1}, {"why": "", "answer": 1, "id": 1}]
+    check(schema, accept, [{"id": 1, "answer": 1, "why": ""}, {"why": "", "answer": 1}])
+
+
+def test_a_dependency_sets_no_order():
+    accept = [dict.fromkeys(keys, 1) for keys in permutations("abx")]
+    check({"dependentRequired": {"a": ["b"]}}, accept, [{"a": 1, "x": 1}])
 
 
 def test_many_optional_keys_in_any_order():

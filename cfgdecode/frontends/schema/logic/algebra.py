@@ -7,12 +7,14 @@ subschemas, so sharing them is what makes lowering terminate.
 from collections.abc import Iterable
 
 from cfgdecode.frontends.schema.document import Document
-from cfgdecode.frontends.schema.keywords import Part, Schema
+from cfgdecode.frontends.schema.keywords import Internal, Part, Schema
+from cfgdecode.frontends.schema.logic.twins import Twins
 
 
 class Algebra:
     def __init__(self, document: Document) -> None:
         self._derive = document.derive
+        self.twin = Twins(document).first
         self._formulas: dict[object, Part] = {}
         self._operands: dict[int, list[Part]] = {}
         self._opposites: dict[int, Part] = {}
@@ -20,17 +22,21 @@ class Algebra:
     def all_of(self, schemas: list[Schema]) -> Schema:
         if len(schemas) == 1:
             return schemas[0]
+        if False in schemas:
+            return False
+        parts = [schema for schema in schemas if not isinstance(schema, bool)]
+        if len(parts) < 2:
+            return parts[0] if parts else True
         operands: dict[int, Part] = {}
-        for schema in schemas:
-            if schema is False:
-                return False
-            if schema is not True:
-                for operand in self._operands.get(id(schema)) or (schema,):
-                    operands[id(operand)] = operand
+        for part in parts:
+            for operand in self._operands.get(id(part)) or (self.twin(part),):
+                operands[id(operand)] = operand
         if len(operands) < 2:
-            return next(iter(operands.values()), True)
+            return next(iter(operands.values()))
         key = frozenset(operands)
         if key not in self._formulas:
+            if any(id(self._opposites.get(operand)) in key for operand in key):
+                return False
             items = list(operands.values())
             formula = self._formulas[key] = self._derive(items[-1], {"allOf": items})
             self._operands[id(formula)] = items
@@ -48,6 +54,7 @@ class Algebra:
     def negate(self, schema: Schema) -> Schema:
         if isinstance(schema, bool):
             return not schema
+        schema = self.twin(schema)
         if id(schema) not in self._opposites:
             opposite = self._opposites[id(schema)] = self._derive(schema, {"not": schema})
             self._opposites[id(opposite)] = schema
@@ -55,11 +62,12 @@ class Algebra:
 
     def present(self, origin: Part, name: str) -> Part:
         """Objects that have the property `name`."""
-        return self._shared(origin, ("present", name), {"type": "object", "required": [name]})
+        schema = {"type": "object", "required": [name], Internal.ANYWHERE: True}
+        return self._shared(origin, ("present", name), schema)
 
-    def absent(self, origin: Part, name: str) -> Part:
-        """Every value except objects that have the property `name`."""
-        return self._shared(origin, ("absent", name), {"properties": {name: False}})
+    def absent(self, origin: Part, *names: str) -> Part:
+        """Every value except objects that have one of these properties."""
+        return self._shared(origin, ("absent", names), {"properties": dict.fromkeys(names, False)})
 
     def matching(self, origin: Part, pattern: str) -> Part:
         return self._shared(origin, ("pattern", pattern), {"pattern": pattern})

@@ -1,9 +1,9 @@
 """Rewrites references, `if`, dependencies and `unevaluated*` with `anyOf`, `allOf` and `not`."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
-from cfgdecode.frontends.schema.keywords import ARRAY, OBJECT, Part, Schema
+from cfgdecode.frontends.schema.keywords import ARRAY, OBJECT, Internal, Part, Schema
 from cfgdecode.frontends.schema.logic.base import Logic
 
 _UNEVALUATED = {"unevaluatedProperties": OBJECT, "unevaluatedItems": ARRAY}
@@ -13,13 +13,19 @@ def conjuncts(logic: Logic, part: Part) -> list[Schema]:
     """What must hold beside the plain keywords of `part` and its `anyOf`, `oneOf` and `not`."""
     algebra, derive = logic.algebra, logic.document.derive
     schemas = list(_unconditional(logic, part))
-    if "if" in part and ("then" in part or "else" in part):
+    if "if" in part and not all(logic.is_trivial(part.get(key, True)) for key in ("then", "else")):
         then = algebra.all_of([part["if"], part.get("then", True)])
         otherwise = algebra.all_of([algebra.negate(part["if"]), part.get("else", True)])
         schemas.append(derive(part, {"anyOf": [then, otherwise]}))
-    for name, consequence in _dependencies(logic, part):
-        met = algebra.all_of([algebra.present(part, name), consequence])
-        schemas.append(derive(part, {"anyOf": [algebra.absent(part, name), met]}))
+    for names, consequence in _dependencies(logic, part):
+        if len(names) == 1:  # Branches that do not overlap are more often seen to be empty.
+            named = algebra.present(part, names[0])
+        else:  # Named keys, unlike extra ones, may come before those that the consequence requires.
+            named = derive(
+                part, {"properties": dict.fromkeys(names, True), Internal.ANYWHERE: True}
+            )
+        met = algebra.all_of([named, consequence])
+        schemas.append(derive(part, {"anyOf": [algebra.absent(part, *names), met]}))
     for keyword, kind in _UNEVALUATED.items():
         if part.get(keyword, True) is not True:
             schemas.append(_Unevaluated(logic, part, keyword, kind).restated())
@@ -33,13 +39,20 @@ def _unconditional(logic: Logic, part: Part) -> Iterator[Schema]:
     yield from part.get("allOf", ())
 
 
-def _dependencies(logic: Logic, part: Part) -> Iterator[tuple[str, Schema]]:
+def _dependencies(logic: Logic, part: Part) -> Iterable[tuple[list[str], Schema]]:
+    """Each consequence with all the names that have it, so that it splits a case only once."""
+    found: dict[Hashable, tuple[list[str], Schema]] = {}
+    required = set(part.get("required", ()))
     for keyword in ("dependencies", "dependentRequired", "dependentSchemas"):
         for name, need in part.get(keyword, {}).items():
+            key: Hashable = id(logic.algebra.twin(need) if isinstance(need, dict) else need)
             if not isinstance(need, (dict, bool)):
-                need = logic.document.derive(part, {"required": need}) if need else True
+                key = names = tuple(other for other in need if other not in required)
+                schema = {"required": names, Internal.ANYWHERE: True}
+                need = logic.document.derive(part, schema) if names else True
             if need is not True:
-                yield name, need
+                found.setdefault(key, ([], need))[0].append(name)
+    return found.values()
 
 
 class _Route(NamedTuple):
@@ -128,8 +141,9 @@ class _Unevaluated:
             then = self._routes(part.get("then", True))
             passed = _combined(self._given(part["if"], part["if"]), then)
             yield passed + self._given(algebra.negate(part["if"]), part.get("else", True))
-        for name, consequence in _dependencies(self._logic, part):
-            yield [_Route(), *self._given(algebra.present(part, name), consequence)]
+        for names, consequence in _dependencies(self._logic, part):
+            some = algebra.any_of(algebra.present(part, name) for name in names)
+            yield [_Route(), *self._given(some, consequence)]
 
     def _given(self, condition: Schema, schema: Schema) -> list[_Route]:
         return _combined([_Route((condition,))], self._routes(schema))

@@ -18,28 +18,31 @@ from cfgdecode.frontends.schema.keywords import (
     LOGIC,
     NUMBER,
     OBJECT,
+    Internal,
     Part,
     Schema,
 )
 from cfgdecode.frontends.schema.logic.applicators import conjuncts
 from cfgdecode.frontends.schema.logic.base import Logic
 from cfgdecode.frontends.schema.logic.case import Case, union
-from cfgdecode.frontends.schema.logic.negation import violations
+from cfgdecode.frontends.schema.logic.negation import Violations, violations
 from cfgdecode.frontends.schema.logic.overlap import Rivals, has_other_tag, possible_types
 from cfgdecode.frontends.schema.logic.values import type_of
 
 _Step = tuple[int, frozenset[int], int]  # A case's types and part ids, and a schema's id.
 
 _CASE_COST = 5
+_ONLY_REQUIRED = {"required", "type", Internal.ANYWHERE}
 
 
 class Combinators(Logic):
     def __init__(self, document: Document) -> None:
         super().__init__(document)
         self._conjuncts: dict[int, list[Schema]] = {}
-        self._violations: dict[int, list[tuple[int, Part]]] = {}
+        self._violations: dict[int, Violations] = {}
         self._inclusions: dict[_Step, list[Case]] = {}
         self._exclusions: dict[_Step, list[Case]] = {}
+        self._sizes: dict[_Step, int] = {}
         self._bits: dict[int, int] = {}  # Each schema's place in `Case.implied`.
 
     def include(self, cases: list[Case], schema: Schema) -> list[Case]:
@@ -65,6 +68,8 @@ class Combinators(Logic):
         is_tagged = case.types == OBJECT and len(case.parts) > 2 and "properties" in part
         if is_tagged and has_other_tag(self, case, part):  # Keeps a long chain of `if` affordable.
             return []
+        if groups == OBJECT and part.keys() <= _ONLY_REQUIRED and _requires(case, part):
+            groups = 0  # Then `union` sees that the other branches of an `anyOf` add nothing.
         groups &= ENUM | (types | NUMBER if types & NUMBER else types)
         if types and (groups or types != case.types):
             parts, ids = case.parts, case.ids
@@ -131,9 +136,14 @@ class Combinators(Logic):
     def _break_plain_keywords(self, case: Case, part: Part, groups: int) -> list[Case]:
         if id(part) not in self._violations:
             self._violations[id(part)] = violations(self, part)
-        result = []
-        for kind, violation in self._violations[id(part)]:
-            result += self.add(case, violation, kind, kind)
+        others, tag_broken, tag_holds = self._violations[id(part)]
+        result = self.add(case, tag_broken, OBJECT, OBJECT) if tag_broken else []
+        objects = [case]
+        if result and others and tag_holds:
+            objects = self.add(case, tag_holds, OBJECT, OBJECT)
+        for kind, violation in others:
+            for old in objects if kind == OBJECT else [case]:
+                result += self.add(old, violation, kind, kind)
         if groups & ENUM:
             values = self.enums.listed(part)
             cases = self.add(case, self.enums.opposite(part), ANY, ANY & ~COMPOUND)
@@ -151,10 +161,18 @@ class Combinators(Logic):
     def _in_one(self, case: Case, branches: Sequence[Schema]) -> Iterator[Case]:
         for _, option, rivals in self._options(case, branches):
             cases = [option]
-            for rival in rivals:
+            for rival in sorted(rivals, key=lambda index: self._size(case, branches[index])):
                 if not (cases := self.exclude(cases, branches[rival])):
                     break
             yield from cases
+
+    def _size(self, case: Case, branch: Schema) -> int:
+        """Small branches are excluded first: they split least, and often settle the others."""
+        key = case.types, case.ids, id(branch)
+        if key not in self._sizes:
+            parts = (part for new in self.include([case], branch) for part in new.parts)
+            self._sizes[key] = sum(1 + len(part.get("properties", ())) for part in parts)
+        return self._sizes[key]
 
     def _in_two(self, case: Case, branches: Sequence[Schema]) -> list[Case]:
         return [
@@ -194,3 +212,12 @@ class Combinators(Logic):
         yield
         self.document.applying.pop()
         self._applying.remove(id(part))
+
+
+def _requires(case: Case, part: Part) -> bool:
+    """Whether `case` already requires what `part` does, with as much say in the keys' order."""
+    names = set(part["required"])
+    for other in case.parts:
+        if "required" in other and (Internal.ANYWHERE in part or Internal.ANYWHERE not in other):
+            names.difference_update(other["required"])
+    return not names

@@ -1,11 +1,13 @@
 """Merges the array keywords, or the object keywords, of several parts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cfgdecode.frontends.schema.keywords import Internal, Part, Schema, count_bounds
 from cfgdecode.frontends.schema.logic.base import Logic
 from cfgdecode.frontends.schema.terminals.strings import read_pattern
+
+_ABOUT_ALL_KEYS = ("additionalProperties", "patternProperties", "propertyNames")
 
 
 class Containing(NamedTuple):
@@ -136,11 +138,15 @@ class ObjectShape:
         return self.high is not None and max(self.low, len(self.required)) > self.high
 
     def is_empty(self) -> bool:
-        """Whether there is evidently no such object."""
-        logic = self._logic
+        """Whether there is evidently no such object, now that the last part has been added."""
+        logic, last = self._logic, self.parts[-1]
         if self.is_miscounted():
             return True
-        for name in self.required:
+        changed: Iterable[str] = self.required
+        if last.keys().isdisjoint(_ABOUT_ALL_KEYS):
+            mentioned = (*last.get("required", ()), *last.get("properties", ()))
+            changed = [name for name in dict.fromkeys(mentioned) if name in self.required]
+        for name in changed:
             value = self.value_of(name, generous=True)
             if value is False or (logic.document.is_derived(value) and not logic.peek(value)):
                 return True

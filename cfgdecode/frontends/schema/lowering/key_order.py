@@ -2,19 +2,32 @@
 
 from collections.abc import Collection, Sequence
 
-from cfgdecode.frontends.schema.keywords import OBJECT, Part
+from cfgdecode.frontends.schema.keywords import OBJECT, Internal, Part
 from cfgdecode.frontends.schema.logic.case import Case
 
 OrderedKeys = frozenset[str] | None  # The required keys that keep their order; None if all do.
 
 
-def has_one_order(parts: Sequence[Part], names: Collection[str]) -> bool:
-    """False if the parts declare different lists of keys, so that no author chose one order."""
-    if len(parts) == 1:
-        return True
-    lists = [list(keys) for part in parts if len(keys := part.get("properties", ())) > 1]
-    declared = set().union(*lists)
-    return not lists or [name for name in names if name in declared] in lists
+def merged_order(
+    parts: Sequence[Part], names: Collection[str], ordered: OrderedKeys
+) -> tuple[list[str], OrderedKeys] | None:
+    """The order of `names`, and the required ones that keep it. None if no author chose one order.
+
+    A key that is declared alone, and is not in the list of the others, has no place among them.
+    It is put first and holds none back, so that it may come anywhere. The same goes for the keys
+    that only a negation or a dependency names.
+    """
+    written = [part for part in parts if Internal.ANYWHERE not in part]
+    maps = (part["properties"] for part in written if "properties" in part)
+    lists = [list(keys) for keys in maps if any(value is not False for value in keys.values())]
+    main = max(lists, key=len, default=[])
+    declared = {name for keys in lists if len(keys) > 1 for name in keys}
+    if declared and [name for name in names if name in declared] not in lists:
+        return None
+    required = frozenset(name for part in written for name in part.get("required", ()))
+    required -= {keys[0] for keys in lists}.difference(main)
+    order = sorted(names, key=required.union(main).__contains__)
+    return order, required if ordered is None else required & ordered
 
 
 def always_required(cases: list[Case]) -> OrderedKeys:

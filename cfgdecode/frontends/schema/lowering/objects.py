@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator, Sequence
 
 from cfgdecode import ir
-from cfgdecode.frontends.schema.keywords import Part
+from cfgdecode.frontends.schema.keywords import Internal, Part
 from cfgdecode.frontends.schema.logic.shapes import ObjectShape
 from cfgdecode.frontends.schema.lowering.base import Lowering
-from cfgdecode.frontends.schema.lowering.key_order import OrderedKeys, has_one_order
+from cfgdecode.frontends.schema.lowering.key_order import OrderedKeys, merged_order
 from cfgdecode.frontends.schema.lowering.keys import ALL_KEYS, KeyClass, key_classes
 from cfgdecode.frontends.schema.lowering.scalars import scalar_key
 from cfgdecode.frontends.schema.lowering.witnesses import choose_witnesses
@@ -32,9 +32,14 @@ class _Object:
         self._lowering, self._shape = lowering, shape
         self._named = shape.named()
         lowering.document.spend(2 * len(self._named), shape.parts[-1])
-        self._order = (
-            lowering.options.key_order if has_one_order(shape.parts, self._named) else "any"
-        )
+        self._order = lowering.options.key_order
+        if len(shape.parts) > 1 or Internal.ANYWHERE in shape.parts[0]:
+            merged = merged_order(shape.parts, self._named, ordered)
+            if merged is None:
+                self._order = "any"
+            elif self._order == "required":
+                names, ordered = merged
+                self._named = {name: self._named[name] for name in names}
         self._passable: Collection[int] = ()
         if ordered is not None:
             self._passable = {i for i, name in enumerate(self._named) if name not in ordered}

@@ -74,6 +74,8 @@ class _Walker(Lowering):
             return self._bare[types]
         if groups == REF and types == ANY:
             return self._follow(schema, part)
+        if groups & LOGIC and (twin := self.logic.algebra.twin(schema)) is not schema:
+            return self.lower(twin)
         self.document.spend(_SUBSCHEMA_COST, schema)
         if not (groups & LOGIC or types & COMPOUND):
             scalars = lower_scalars(self.logic, (part,), types, groups)
