@@ -60,6 +60,16 @@ def test_a_dependency_sets_no_order():
     check({"dependentRequired": {"a": ["b"]}}, accept, [{"a": 1, "x": 1}])
 
 
+def test_a_document_may_open_with_its_schema():
+    schema = PAIR | {"$schema": "http://json-schema.org/draft-07/schema#"}
+    value = {"$schema": "pair.json", "b": 1}
+    check(schema, [value, {"b": 1, "$schema": ""}], [{"x": 1, "b": 1}])
+    check_texts(schema, [], ['{"$schema": "", "b": 1, "$schema": ""}'])
+    check(schema, [{"b": 1}], [value], extra_keys=False)
+    for closing in ({"additionalProperties": INTEGER}, {"propertyNames": {"maxLength": 1}}):
+        check(schema | closing, [{"b": 1}], [value])
+
+
 def test_many_optional_keys_in_any_order():
     names = [f"field_{number}" for number in range(300)]
     schema = {"properties": dict.fromkeys(names, INTEGER), "additionalProperties": False}

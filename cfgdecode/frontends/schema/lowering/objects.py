@@ -40,10 +40,17 @@ class _Object:
             elif self._order == "required":
                 names, ordered = merged
                 self._named = {name: self._named[name] for name in names}
+        if "$schema" in shape.parts[0] and self._order == "required" and shape.required:
+            self._put_schema_key_first()
         self._passable: Collection[int] = ()
         if ordered is not None:
             self._passable = {i for i, name in enumerate(self._named) if name not in ordered}
         self._keys = tuple(map(spelling.key, self._named))
+
+    def _put_schema_key_first(self) -> None:
+        """By convention a document opens with "$schema", which its schema seldom declares."""
+        if self._lowering.options.extra_keys and "$schema" not in self._named:
+            self._named = {"$schema": self._shape.value_of("$schema")} | self._named
 
     def lower(self) -> ir.Node:
         shape, lowering = self._shape, self._lowering
