@@ -10,10 +10,12 @@ from cfgdecode.frontends.schema.keywords import (
     ARRAY,
     COMPOUND,
     ENUM,
+    KEYWORDS,
     LOGIC,
     OBJECT,
     REF,
     TYPES,
+    Internal,
     Part,
     Schema,
 )
@@ -29,6 +31,8 @@ from cfgdecode.frontends.schema.lowering.scalars import either, lower_scalars
 from cfgdecode.frontends.schema.references import MayShareSubschemas, copy_for_each_resource
 from cfgdecode.frontends.schema.terminals.spelling import CANONICAL_STRING, punctuation
 
+_ARRAY_KEYWORDS = [name for name, keyword in KEYWORDS.items() if keyword.group == ARRAY]
+_BESIDE_ITEMS = {*_ARRAY_KEYWORDS, Internal.SOME_ITEM, Internal.NOT_UNIQUE} - {"items"}
 _SUBSCHEMA_COST = 8
 _MAX_DEPTH = 20  # Deeper subschemas wait in a queue, so that nesting does not use up the stack.
 
@@ -54,6 +58,7 @@ class _Walker(Lowering):
         self._bare = _bare_types(options.whitespace)
         self._nodes: dict[int, ir.Node] = {id(True): self._bare[ANY], id(False): ir.NOTHING}
         self._case_nodes: dict[tuple[int, frozenset[int], OrderedKeys], ir.Node] = {}
+        self._lists: dict[ir.Node, ir.Node] = {}
         self._waiting: list[tuple[ir.Rule, Part, int, int]] = []
         self._depth = 0
 
@@ -135,6 +140,8 @@ class _Walker(Lowering):
         if types == OBJECT == groups:
             return lower_object(self, parts, ordered)
         if types == ARRAY == groups:
+            if len(parts) == 1 and _BESIDE_ITEMS.isdisjoint(parts[0]):
+                return self._list_of(self.lower(parts[0].get("items", True)))
             return lower_array(self, parts)
         nodes = lower_scalars(self.logic, parts, types, groups) if types & ~COMPOUND else []
         if groups & ENUM:
@@ -151,6 +158,13 @@ class _Walker(Lowering):
                 is_bare = not groups & OBJECT
                 nodes.append(self._bare[OBJECT] if is_bare else lower_object(self, parts, ordered))
         return ir.choice(nodes)
+
+    def _list_of(self, item: ir.Node) -> ir.Node:
+        """Most arrays constrain only their items, and many have the same ones."""
+        if item not in self._lists:
+            items = self.punctuation.items(item, 0, None)
+            self._lists[item] = ir.Rule("value", self.punctuation.array.around(items, True))
+        return self._lists[item]
 
 
 @cache
