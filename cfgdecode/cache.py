@@ -9,12 +9,16 @@ dict operation, and when two threads build the same value, both get the one that
 
 import sys
 from collections.abc import Callable, Hashable
+from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from cfgdecode._core import Constraint, limits
+from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.grammar import Grammar, as_grammar
 from cfgdecode.tokenizers.token_list import TokenList, fingerprint, read_tokenizer
 from cfgdecode.tokenizers.vocabulary import Vocabulary
@@ -45,6 +49,7 @@ class _ReadTokenizer(NamedTuple):
 
 _entries: dict[tuple[Hashable, ...], _Entry] = {}
 _clock = count()
+_limit_values = attrgetter(*(n for n in dir(limits) if isinstance(getattr(limits, n), int)))
 _credit = 0  # Each lookup adds to it, and `_trim` runs once there is one unit per entry to measure.
 # Token lists are found by content: names can collide, and copies should share their masks.
 _token_lists: WeakValueDictionary[Hashable, TokenList] = WeakValueDictionary()
@@ -66,6 +71,19 @@ def cached(key: tuple[Hashable, ...], build: Callable[[], Value]) -> Value:
         _credit = 0
         _trim()
     return cast(Value, entry.value)
+
+
+def cached_or_refused(key: tuple[Hashable, ...], build: Callable[[], Value]) -> Value:
+    """As `cached`, but a refusal is kept too, since clients retry and it may take seconds."""
+    refusal_key = "refusal", *key, _limit_values(limits)
+    if (refusal := _entries.get(refusal_key)) is not None:
+        refusal.last_use = next(_clock)
+        raise copy(refusal.value)
+    try:
+        return cached(key, build)
+    except (GrammarError, LimitExceeded) as error:
+        cached(refusal_key, partial(copy, error))  # A copy has no traceback to keep tables alive.
+        raise
 
 
 def cached_token_list(tokenizer: Any) -> TokenList:
@@ -103,7 +121,9 @@ def cached_grammar(source: Any) -> Grammar:
 def cached_constraint(grammar: Grammar | None, vocabulary: Vocabulary) -> Constraint | None:
     if grammar is None:
         return None
-    return cached(("constraint", grammar, vocabulary), lambda: grammar.compile(vocabulary))
+    return cached_or_refused(
+        ("constraint", grammar, vocabulary), lambda: grammar.compile(vocabulary)
+    )
 
 
 def _trim() -> None:

@@ -8,7 +8,7 @@ from threading import Event
 import pydantic
 import pytest
 
-from cfgdecode import Error, Grammar, Vocabulary, cache, limits
+from cfgdecode import Error, Grammar, GrammarError, LimitExceeded, Vocabulary, cache, limits
 from cfgdecode._core import byte_vocabulary
 from cfgdecode.engine.masks import next_tokens
 from cfgdecode.hosts.specs import Spec
@@ -198,3 +198,18 @@ def test_a_slow_build_blocks_nobody_and_the_first_value_stays(set_bound):
         assert not slow.done()
         may_finish.set()
         assert slow.result() is quick
+
+
+def test_a_refusal_is_remembered_until_a_limit_changes(set_bound, monkeypatch):
+    compiled, compile_grammar = [], Grammar.compile
+    monkeypatch.setattr(Grammar, "compile", lambda *a: compiled.append(1) or compile_grammar(*a))
+    monkeypatch.setattr(limits, "compile_work", 20_000)
+    spec = Spec("regex", "(?=(a|b)*a(a|b){11}$)(a|b)*b(a|b){11}")
+    for _ in range(3):
+        with pytest.raises(LimitExceeded, match="compile_work"):
+            spec.compile(TOKENS, (256,), 258)
+    assert len(compiled) == 1
+    monkeypatch.setattr(limits, "compile_work", 50_000_000)
+    with pytest.raises(GrammarError):
+        spec.compile(TOKENS, (256,), 258)
+    assert len(compiled) == 2

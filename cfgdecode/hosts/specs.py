@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, cast
 
 from cfgdecode._core import Constraint
-from cfgdecode.cache import cached, cached_constraint, cached_vocabulary
+from cfgdecode.cache import cached_constraint, cached_or_refused, cached_vocabulary
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.structural_tags import read_structural_tag
 from cfgdecode.grammar import Grammar
@@ -27,7 +27,7 @@ class Spec:
         """Equal specs give the same `Grammar`, and so share their compiled form."""
         names = vocabulary if self.kind == "structural_tag" else None  # Only tags depend on it.
         key = "grammar", self.kind, self.text, self.compact, names
-        return cached(key, lambda: _read(self, vocabulary))
+        return cached_or_refused(key, lambda: _read(self, vocabulary))
 
     def compile(self, tokens: TokenList, eos_token_ids: tuple[int, ...], size: int) -> Constraint:
         """`size` is the width of the masks, which the host allocates."""

@@ -189,18 +189,38 @@ cdef class Parser:
             self.begin(self.frames, guard, symbol)
         return self.intern_threads()
 
+    cdef inline StateId scan_text(
+        self, StateId id, const uint8_t* text, const uint8_t* end
+    ) except -1:
+        cdef StateId known
+        cdef Thread thread
+        while text < end and id != NO_STATE:
+            known, thread = self.steps.get(id, text[0]), self.at(id).threads[0]
+            if known != UNKNOWN or text + 1 == end or thread_count(self.at(id)) > 1 or (
+                self.rx.at(thread.lexeme).guard != NOTHING
+            ):
+                id = known if known != UNKNOWN else self.scan(id, text[0])
+                text += 1
+                continue
+            # Inside a lone terminal, the states between the bytes would only fill the tables.
+            while text < end and self.rx.at(thread.lexeme).guard == NOTHING:
+                thread.lexeme = step(self.rx, thread.lexeme, text[0])
+                if thread.lexeme == NOTHING:
+                    return NO_STATE
+                thread.note = self.note_after(thread.note, text[0]) if thread.note else 0
+                text += 1
+            id = self.states.intern_struct(&thread, sizeof(Thread))
+        return id
+
     cdef StateId after_token(self, StateId state, TokenId token) except -1:
-        cdef int32_t length = self.walker.trie.length(token), i
+        cdef int32_t length = self.walker.trie.length(token)
         cdef StateId as_text = state, as_special
         cdef const uint8_t* spelling
         if length == 0:
             as_text = NO_STATE
         else:
             spelling = self.walker.trie.spelling(token)
-            for i in range(length):
-                as_text = self.scan(as_text, spelling[i])
-                if as_text == NO_STATE:
-                    break
+            as_text = self.scan_text(state, spelling, spelling + length)
         if self.special_tokens.empty() or not binary_search(
             self.special_tokens.begin(), self.special_tokens.end(), token
         ):

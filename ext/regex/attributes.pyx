@@ -74,6 +74,7 @@ cdef int describe_list(Regexes rx, Regex* made) except -1:
         made.flags |= BRANCHES
     elif made.kind == BOTH:
         made.flags |= INDIRECT
+        describe_multiples(rx, made)
     elif made.kind == FIRST:
         made.flags |= INDIRECT | LOOKS_AHEAD
         made.guard = first_match_guard(rx, items)
@@ -94,7 +95,8 @@ cdef int describe_wrapper(Regexes rx, Regex* made) except -1:
         made.longest = times_length(repeat.high, item.longest)
         if repeat.high > 1 and rx.bytes.count(item.first) >= WIDE_BYTES:
             made.flags |= WIDE | OPEN_ENDED
-            made.flags |= COUNTED if repeat.low > 1 or repeat.high != INFINITE else 0
+        if made.flags & WIDE and (repeat.low > 1 or 1 < repeat.high < INFINITE):
+            made.flags |= COUNTED
     elif kind == NOT:
         made.guard, made.first = rx.negate(item.guard), rx.alphabet
         made.cuts = rx.bytes.join(item.cuts, rx.at(ANYTHING).cuts)

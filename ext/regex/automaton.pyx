@@ -85,8 +85,6 @@ cdef inline int32_t verdict(Regexes rx, RegexId id, int goal) except -1:
             goal == CAN_END and is_alive(rx, regex.guard, CAN_MATCH)
         ):
             regex.alive[goal] = ALIVE
-        else:
-            regex.alive[goal] = decide_multiple(rx, id)
     return regex.alive[goal]
 
 

@@ -11,6 +11,7 @@ from cfgdecode.errors import GrammarError
 cdef type TEXT_NODE = ir.Text, CHARS_NODE = ir.Chars, SEQUENCE_NODE = ir.Sequence
 cdef type CHOICE_NODE = ir.Choice, REPEAT_NODE = ir.Repeat, TERMINAL_NODE = ir.Terminal
 cdef type RULE_NODE = ir.Rule, MEMBERS_NODE = ir.Members, TOKENS_NODE = ir.Tokens
+cdef tuple ANY_RANGES = ir.ANY_CHAR.ranges
 
 
 @cython.final
@@ -92,6 +93,8 @@ cdef class PatternLoader:
         if kind is ir.FullMatch:
             return rx.wrap(FULL, self.load(node.item, False, depth))
         if kind is ir.Lookahead:
+            if node.negated and type(node.item) is CHARS_NODE and node.item.ranges == ANY_RANGES:
+                return rx.ahead(EPSILON)  # The end of the text, in its simplest form.
             id = rx.starts_with(self.load(node.item, False, depth))
             return rx.ahead(rx.negate(id) if node.negated else id)
         if kind is ir.Lookbehind:

@@ -39,11 +39,12 @@ cdef enum:  # Flags. They pass from a part to the whole, unless the kind rules t
     LOOKS_BEHIND = 4
     BRANCHES = 8  # Priority may matter.
     WIDE = 16  # It has a loop whose item can start with many different bytes.
-    COUNTED = 32  # It has such a loop with a bound.
+    COUNTED = 32  # It has a bounded loop that is wide, or that has a wide one inside.
     OPEN_ENDED = 64  # It can end within such a loop.
 
 cdef enum:
     WIDE_BYTES = 24  # Hex digits stay below this; the letters do not.
+    MAX_MERGED = 64  # Merging the items of a union compares every pair.
 
 cdef struct Concat:
     RegexId head, tail
@@ -98,7 +99,7 @@ cdef class Regexes:
     cdef ByteSetId alphabet  # Bytes that no token holds are left out of every class.
     cdef RegexId continuation  # The regex for any byte inside a UTF-8 character.
     cdef int32_t single_byte[256]
-    cdef Memo derivatives, shifts, ways, outlooks, plain_guards
+    cdef Memo derivatives, shifts, ways, outlooks, plain_guards, characters
     cdef Ids rows
 
     def __cinit__(self, Meter meter, Trie trie):
@@ -109,7 +110,7 @@ cdef class Regexes:
         self.bytes = ByteSets(meter)
         self.derivatives, self.shifts = new_memo(meter), new_memo(meter)
         self.ways, self.outlooks = new_memo(meter), new_memo(meter)
-        self.plain_guards = new_memo(meter)
+        self.plain_guards, self.characters = new_memo(meter), new_memo(meter)
         self.rows.resize(256, UNKNOWN)
         self.alphabet = self.bytes.meet(
             self.bytes.intern(trie.alphabet), self.bytes.intern(byte_range(0, 0xF4))
@@ -248,7 +249,7 @@ cdef class Regexes:
         cdef Ids flat
         cdef ByteSetId bytes = NO_BYTES
         cdef RegexId item
-        cdef size_t kept = 0
+        cdef size_t kept = 0, counted = 0
         self.flatten(UNION, items, NOTHING, flat)
         for item in flat:
             if item == ANYTHING:
@@ -256,13 +257,45 @@ cdef class Regexes:
             if self.at(item).kind == BYTES:
                 bytes = self.bytes.join(bytes, self.at(item).of.bytes)
             else:
+                counted += self.at(item).flags & COUNTED != 0
                 flat[kept] = item
                 kept += 1
         flat.resize(kept)
         if bytes != NO_BYTES:
             flat.push_back(self.node(BYTES, bytes))
         make_set(flat)
+        if counted > 1 and flat.size() <= MAX_MERGED:
+            self.merge_counts(flat)
         return self.of_list(UNION, flat)
+
+    cdef int merge_counts(self, Ids& items) except -1:
+        """Join items that differ only in the counts of their first loop, where those touch."""
+        cdef Repeat one, other
+        cdef size_t i = 0, j
+        cdef RegexId tail
+        while i < items.size():
+            for j in range(items.size()):
+                if i == j or not self.start_with_same_loop(items[i], items[j]):
+                    continue
+                one = self.at(self.head(items[i])).of.repeat
+                other, tail = self.at(self.head(items[j])).of.repeat, self.tail(items[j])
+                if one.low <= other.high + 1 and other.low <= one.high + 1:
+                    one.low, one.high = min(one.low, other.low), max(one.high, other.high)
+                    items[j] = self.concat(self.repeat(REPEAT, one.item, one.low, one.high), tail)
+                    items.erase(items.begin() + i)
+                    break
+            else:
+                i += 1
+        return make_set(items)
+
+    cdef inline bint start_with_same_loop(self, RegexId first, RegexId second) noexcept:
+        if self.at(first).kind != CONCAT or self.at(second).kind != CONCAT:
+            return False
+        cdef Regex* one = self.at(self.head(first))
+        cdef Regex* other = self.at(self.head(second))
+        return one.kind == other.kind == REPEAT and one.of.item == other.of.item and (
+            self.tail(first) == self.tail(second)
+        )
 
     cdef RegexId either(self, RegexId first, RegexId second) except -1:
         if first == NOTHING or second == NOTHING or first == second:
@@ -337,9 +370,14 @@ cdef class Regexes:
 
     cdef RegexId wrap(self, int32_t kind, RegexId item) except -1:
         """FULL or CUT_SHORT, which change only a regex that looks around."""
-        if self.at(item).flags & (LOOKS_AHEAD | LOOKS_BEHIND):
-            return self.node(kind, item)
-        return item
+        cdef Regex* regex = self.at(item)
+        if not regex.flags & (LOOKS_AHEAD | LOOKS_BEHIND):
+            return item
+        if kind == FULL and regex.kind == CONCAT and self.at(self.head(item)).kind == AHEAD:
+            # A lookahead at the start is an intersection, which has more fast paths.
+            item = self.wrap(FULL, self.item(self.head(item)))
+            return self.both(item, self.wrap(FULL, regex.of.concat.tail))
+        return self.node(kind, item)
 
     cdef RegexId except_guards(self, RegexId item, ListId guards) except -1:
         return item if guards == NO_IDS else self.node(EXCEPT_GUARDS, item, guards)

@@ -122,6 +122,16 @@ cdef class Frontiers:
             self.gather(edge, guard)
         return self.finish()
 
+    cdef ListId merged(self, ListId frontiers) except -1:
+        """A set with the same edges, and one frontier for each guard."""
+        cdef FrontierId id
+        cdef Ids* edges
+        self.start()
+        for id in self.rx.lists.at(frontiers).items[:self.rx.lists.at(frontiers).count]:
+            edges = self.under(self.at(id).guard)
+            edges.insert(edges.end(), &self.at(id).edges[0], edges_end(self.at(id)))
+        return self.finish()
+
     cdef ListId finish(self, bint takes_special=False) except -1:
         """The set of frontiers that the gathered edges make."""
         cdef Ids ids

@@ -204,6 +204,19 @@ cdef class Pieces:
                 set_bit(mask, token)
         return 0
 
+    cdef int paint_where(self, PieceId leaf, const int32_t* allowed, int32_t* mask) except -1:
+        """Add to `mask` the tokens of a leaf that are also `allowed`."""
+        cdef const int32_t* items = self.at(leaf).items
+        cdef int32_t i, size = self.size(leaf)
+        if self.at(leaf).kind == BITMAP:
+            for i in range(size):
+                mask[i] |= items[i] & allowed[i]
+            return 0
+        for i in range(size):
+            if has_bit(allowed, items[i]):
+                set_bit(mask, items[i])
+        return 0
+
     cdef inline int paint(self, PieceId id, int32_t* mask) except -1:
         """Overwrite `mask` with a piece."""
         cdef Piece* piece = self.at(id)

@@ -75,16 +75,20 @@ cdef inline int widened(int plainness, int below, int byte) noexcept:
 @cython.final
 @cython.internal
 cdef class PlainText:
+    """With `needs`, text fits if it leaves the state's need as it was, as lengths.pyx wants."""
+
+    cdef Needs needs
+    cdef RegexId character
     cdef Regexes rx
     cdef Memo lengths  # By state and plainness: a length known to fit, and one not worth trying.
     cdef vector[Trial] trials
     cdef int fuel
 
-    def __cinit__(self, Regexes rx):
-        self.rx, self.lengths = rx, new_memo(rx.meter)
+    def __cinit__(self, Regexes rx, Needs needs):
+        self.rx, self.needs, self.lengths = rx, needs, new_memo(rx.meter)
 
-    cdef inline void refuel(self) noexcept:
-        self.fuel = FUEL_PER_WALK
+    cdef inline void refuel(self, RegexId character=NOTHING) noexcept:
+        self.fuel, self.character = FUEL_PER_WALK, character
 
     cdef inline bint fits(self, RegexId state, Node* node) except -1:
         if node.plainness == NOT_PLAIN:
@@ -125,6 +129,9 @@ cdef class PlainText:
             self.lengths.put(trial.state, trial.plainness, known.value, max(known.other, 0))
         return True
 
+    cdef inline int32_t need_of(self, RegexId state) except -1:
+        return self.needs.of(state, EPSILON, self.character)
+
     cdef bint try_each_byte(self, Trial trial, Memo seen) except -1:
         cdef Regexes rx = self.rx
         cdef const ByteSet* cuts = rx.bytes.at(rx.at(trial.state).cuts)
@@ -135,7 +142,12 @@ cdef class PlainText:
         while byte < 256:
             if rx.bytes.has(rx.alphabet, byte):
                 target = step(rx, trial.state, byte)
-                if target == NOTHING or guard != NOTHING and step(rx, guard, byte) != NOTHING:
+                if target == NOTHING:
+                    return False
+                if self.needs is None:
+                    if guard != NOTHING and step(rx, guard, byte) != NOTHING:
+                        return False
+                elif self.need_of(target) != self.need_of(trial.state):
                     return False
                 later = trial.plainness - phase + NEXT_PHASE[phase][byte]
                 if seen.add(target, later):

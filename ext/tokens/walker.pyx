@@ -3,8 +3,8 @@
 #     split(frontier, terminal) -> (tokens that end inside it, frontiers where it ends)
 #
 # No grammar enters into this, so all grammars of a vocabulary share the results. A wide terminal
-# fits most of the trie. The walk takes whole subtrees where it can (plain_text.pyx), and two kinds
-# of state are worked out from a walk that is already known (counted.pyx, neighbours.pyx).
+# fits most of the trie. The walk takes whole subtrees where it can (plain_text.pyx), and several
+# kinds of state are worked out from walks that are already known (the files after this one).
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
@@ -40,11 +40,12 @@ cdef class Walker:
     cdef Regexes rx
     cdef Pieces pieces
     cdef Frontiers frontiers
-    cdef Memo splits
+    cdef Memo splits, same_splits
     cdef vector[Place] queue
     cdef vector[int64_t] ranks  # Ranges of the tokens found.
     cdef PlainText plain_text
     cdef Counts counts
+    cdef Lengths lengths
     cdef object stamp  # Marks the regex ids that IR nodes remember as this generation's.
 
     def __cinit__(self, Trie trie, int32_t mask_words):
@@ -52,8 +53,9 @@ cdef class Walker:
         self.rx = Regexes(self.meter, trie)
         self.pieces = Pieces(self.meter, trie, mask_words)
         self.frontiers = Frontiers(self.rx, trie)
-        self.splits = new_memo(self.meter)
-        self.plain_text, self.counts = PlainText(self.rx), Counts(self.meter)
+        self.splits, self.same_splits = new_memo(self.meter), new_memo(self.meter)
+        self.lengths = Lengths(self.rx, self.pieces)
+        self.plain_text, self.counts = PlainText(self.rx, None), Counts(self.meter)
 
     cdef inline Split split(self, FrontierId frontier, RegexId terminal) except *:
         cdef Result known = self.splits.lookup(frontier, terminal)
@@ -67,7 +69,9 @@ cdef class Walker:
         if not self.rx.bytes.overlap(self.frontiers.at(frontier).first, self.rx.at(state).first):
             return Split(NO_PIECE, NO_IDS)
         if frontier == ROOT and self.rx.at(state).flags & COUNTED:
-            result = split_counted(self, state)
+            result = split_by_sandwich(self, state)
+            if result.piece == UNKNOWN:
+                result = split_counted(self, state)
         if result.piece == UNKNOWN and state == terminal and self.rx.at(state).flags & INDIRECT:
             result = split_beside_neighbour(self, frontier, state)
         if result.piece == UNKNOWN:

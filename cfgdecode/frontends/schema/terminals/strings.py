@@ -115,7 +115,9 @@ def string_terminal(strings: Strings, canonical: bool) -> ir.Node:
         bodies.append(ir.Repeat(spelling.CANONICAL_CHAR if canonical else spelling.CHAR, low, high))
     if ir.NOTHING in bodies:
         return ir.NOTHING
-    node = spelling.quoted(ir.Intersection(tuple(bodies)) if len(bodies) > 1 else bodies[0])
-    dropped = [spelling.quoted(pattern.body) for pattern in avoided]
-    dropped += [ir.Text(spelling.quote(text)) for text in sorted(excluded)]
-    return ir.Terminal(ir.Difference(node, ir.choice(dropped)) if dropped else node, "string")
+    # Inside the quotes, the engine can tell a length bound from the patterns beside it.
+    body = ir.Intersection(tuple(bodies)) if len(bodies) > 1 else bodies[0]
+    body = ir.Difference(body, ir.choice(pattern.body for pattern in avoided)) if avoided else body
+    texts = ir.choice(ir.Text(spelling.quote(text)) for text in sorted(excluded))
+    node = spelling.quoted(body)
+    return ir.Terminal(ir.Difference(node, texts) if excluded else node, "string")

@@ -1,0 +1,179 @@
+"""Masks under length bounds and counts, against every valid text."""
+
+import itertools
+import json
+import os
+import random
+import re
+import string
+
+import pytest
+import regex
+from oracles.walks import allowed, random_tokens, vocabulary_of
+
+from cfgdecode import Grammar, GrammarError
+
+SCALE = int(os.environ.get("CFGDECODE_SEEDS", "1"))
+# So many letters make a loop wide. No pattern here tells them apart, so "A" stands for all.
+LETTERS = [letter.encode() for letter in string.ascii_uppercase]
+AS_A = bytes.maketrans(b"".join(LETTERS), b"A" * len(LETTERS))
+
+
+def walk(grammar, tokens, rng, can_continue, is_valid, steps):
+    constraint = grammar.compile(vocabulary_of(tokens, rng))
+    for _ in range(4):
+        matcher, data = constraint.matcher(), b""
+        for _ in range(steps):
+            ids = [i for i, token in enumerate(tokens) if can_continue(data + token)]
+            assert allowed(matcher) == ids + [len(tokens)] * is_valid(data), data
+            if not ids:
+                break
+            token = rng.choice([i for i in ids if tokens[i] not in LETTERS[3:]] or ids)
+            assert matcher.advance(token)
+            data += tokens[token]
+
+
+def walk_finite(grammar, texts, tokens, rng):
+    texts = {text.encode() for text in texts}
+    if not texts:
+        with pytest.raises(GrammarError):
+            grammar().compile(vocabulary_of(tokens, rng))
+        return
+    starts = {text[:length] for text in texts for length in range(len(text) + 1)}
+    walk(
+        grammar(),
+        tokens,
+        rng,
+        lambda data: data.translate(AS_A) in starts,
+        lambda data: data.translate(AS_A) in texts,
+        steps=10,
+    )
+
+
+def texts_of(alphabet, low, high):
+    for length in range(low, high + 1):
+        yield from map("".join, itertools.product(alphabet, repeat=length))
+
+
+def random_pattern(rng):
+    def loop():
+        item = rng.choice(["[A-Z]", "[^ ]", ".", "[^é]", "[A-Z ]", "(?:[A-Z]+ ?)", "(?:[^ ]+ )"])
+        return item + rng.choice(["*", "+", "+", "{2,}", "{0,2}", "{1,4}"])
+
+    parts = [
+        rng.choice([loop(), loop(), loop(), " ", "é", "  ", '"', "(?:é |[A-Z])"]) for _ in "123"
+    ]
+    return "".join(parts[: rng.randint(1, 3)])
+
+
+@pytest.mark.parametrize("seed", range(60 * SCALE))
+def test_a_strings_patterns_and_length(seed, any_cache):
+    rng = random.Random(seed)
+
+    def anchored():
+        return rng.choice(["^", "^", ""]) + random_pattern(rng) + rng.choice(["$", "$", ""])
+
+    high = rng.randint(2, 5)
+    low = rng.choice([0, 0, rng.randint(0, high)])
+    schema = {"type": "string", "minLength": low, "maxLength": high}
+    wanted = [anchored() for _ in range(rng.choice([0, 1, 1, 1, 2]))]
+    if wanted:
+        schema["anyOf"] = [{"pattern": pattern} for pattern in wanted]
+    avoided = rng.choice([None, "é ", '"', anchored()] if wanted else ["é ", anchored()])
+    if avoided:
+        schema["not"] = {"pattern": avoided}
+    texts = [
+        json.dumps(text, ensure_ascii=False)
+        for text in texts_of('A é"\\', low, high)
+        if (not wanted or any(re.search(pattern, text) for pattern in wanted))
+        and not (avoided and re.search(avoided, text))
+    ]
+    tokens = random_tokens(rng, ["A", "B", " ", "é", '"', '\\"', "\\"], 90, 5) + LETTERS
+    print(schema)
+    walk_finite(lambda: Grammar.from_json_schema(schema), texts, tokens, rng)
+
+
+@pytest.mark.parametrize(("low", "high"), [(3, 5), (4, 4), (5, 5), (4, 5)])
+@pytest.mark.parametrize(
+    "pattern", ["^[A-Z]+ $", "^[A-Z]+( é[A-Z]*)?$", "^(?:[A-Z]{2})+ ?$", "^[A-Z]* (?:ééé[A-Z]*)?$"]
+)
+def test_a_token_may_not_leave_a_string_too_short_to_stretch(pattern, low, high, any_cache):
+    rng = random.Random(f"{pattern} {low} {high}")
+    schema = {"type": "string", "pattern": pattern, "minLength": low, "maxLength": high}
+    texts = [f'"{text}"' for text in texts_of("A é", low, high) if re.search(pattern, text)]
+    tokens = [*random_tokens(rng, 'AB é"', 60), *LETTERS, b"A ", b"AA "]
+    walk_finite(lambda: Grammar.from_json_schema(schema), texts, tokens, rng)
+
+
+@pytest.mark.parametrize("seed", range(40 * SCALE))
+def test_a_length_in_a_lookahead(seed, any_cache):
+    rng = random.Random(seed)
+    high = rng.randint(2, 7)
+    low = rng.choice([0, 1, rng.randint(0, high)])
+    pattern = f"(?=.{{{low},{high}}}$){random_pattern(rng)}".replace('"', " ")
+    texts = [text for text in texts_of("A é", low, high) if re.fullmatch(pattern, text)]
+    tokens = random_tokens(rng, "AB é", 80, rng.randint(3, 6)) + LETTERS
+    print(pattern)
+    walk_finite(lambda: Grammar.from_regex(pattern), texts, tokens, rng)
+
+
+@pytest.mark.parametrize("seed", range(40 * SCALE))
+def test_counts_of_words_and_lines(seed, any_cache):
+    rng = random.Random(seed)
+
+    def count():
+        low = rng.choice([0, 0, 1, 3, 12])
+        return f"{{{low},{low + rng.choice([0, 1, 5, 9, 20])}}}"
+
+    pattern = rng.choice(
+        [
+            f"(?:[^ ]+ +){count()}[^ ]+",
+            f"[A-Z]+(?:[ ,][A-Z]+){count()}",
+            f"(?:[^,]{count()},){count()}",
+            f"(?:[A-Z]{count()} |,){count()},",
+            f"(?:[A-Z]{{1,9}} ){count()},|(?:[A-Z]{{1,9}} ){count()},",
+            f"[^,]*,[A-Z ]{count()}",
+            f"[A-Z ,]* [A-Z ]{count()},",
+        ]
+    )
+    walk_counts(pattern, rng)
+
+
+@pytest.mark.parametrize("count", ["{5}", "{4,5}", "{9}"])
+def test_counts_that_began_at_several_places(count, any_cache):
+    walk_counts(f"[A-Z ]* [A-Z ]{count},", random.Random(count), start="(?!!)")
+
+
+def walk_counts(pattern, rng, start=None):
+    """Folding may leave loops to the parser; a lookahead at the start keeps them together."""
+    tokens = random_tokens(rng, "AB ,", 80, rng.choice([3, 12])) + LETTERS
+    tokens += [item * count for item in (b"A ", b"A,", b",") for count in (5, 7, 10)]
+    judge = regex.compile(pattern.encode())
+    print(pattern)
+    walk(
+        Grammar.from_regex((start or rng.choice(["", "(?!!)"])) + pattern),
+        tokens,
+        rng,
+        lambda data: judge.fullmatch(data, partial=True),
+        lambda data: bool(judge.fullmatch(data)),
+        steps=30,
+    )
+
+
+@pytest.mark.parametrize("seed", range(40 * SCALE))
+def test_the_shortest_multiple(seed):
+    rng = random.Random(seed)
+    divisor = rng.choice([7, 60, 360, 1001, 86400, 999983, 1000000])
+    schema = {"type": "integer", "multipleOf": divisor, "minimum": 1, "maximum": 400 * divisor}
+    texts = [str(divisor * factor) for factor in range(1, 401)]
+    tokens = [digit.encode() for digit in string.digits]
+    matcher = Grammar.from_json_schema(schema).compile(vocabulary_of(tokens, rng)).matcher()
+    text = rng.choice(texts)
+    for length in range(len(text)):
+        longer = [other for other in texts if other.startswith(text[:length])]
+        rest = "".join(map(str, matcher.shortest_completion()))
+        assert text[:length] + rest in longer
+        assert length + len(rest) == len(longer[0])
+        digits = {int(other[length]) for other in longer if len(other) > length}
+        assert set(allowed(matcher)) - {10} == digits
+        matcher.advance(int(text[length]))
