@@ -74,9 +74,10 @@ def tokenizer(load_tokenizer):
 
 @pytest.fixture(scope="session")
 def model():
-    from cfgdecode.hosts.transformers.models import load_model
+    """In float32, where the shape of a pass does not change the text."""
+    import transformers
 
-    return load_model(SMOLLM)
+    return transformers.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype="float32")
 
 
 @pytest.fixture(scope="session")

@@ -35,14 +35,20 @@ class Search:
 class Masker:
     """`on_limit` says what happens to a text that outruns its budget.
 
-    "close" steers it to an end, "warn" and "raise" report it, and "cut" just ends the row.
+    "close" steers it to an end, "warn" and "raise" report it, and "cut" just ends the row. If
+    the prompts are a part of a larger batch, errors name them by their `numbers` in it.
     """
 
     def __init__(
-        self, starts: list[Sequence], vocabulary: Vocabulary, search: Search, on_limit: str
+        self,
+        starts: list[Sequence],
+        vocabulary: Vocabulary,
+        search: Search,
+        on_limit: str,
+        numbers: list[int] | None = None,
     ) -> None:
         self.rows, self.vocabulary = Rows(starts), vocabulary
-        self._search, self._on_limit = search, on_limit
+        self._search, self._on_limit, self._numbers = search, on_limit, numbers
         self._mask = allocate_mask(0, vocabulary)
         self._width: int | None = None
         self._steered: list[set[tuple[int, ...]]] = [set() for _ in starts]
@@ -96,7 +102,7 @@ class Masker:
         is_padding = token == self._search.pad_token_id or token in self.vocabulary.eos_token_ids
         if not self._search.explores and (len(self._mask) == 1 or not is_padding):
             raise DeadEnd(
-                f"row {row} was given token {token}, which its grammar forbids, at the end of "
+                f"{self._name(row)} was given token {token}, which its grammar forbids, at the end of "
                 f"{self._text(row)[-60:]!r}; put cfgdecode's processor after any other that "
                 "forces or bans tokens"
             )
@@ -155,18 +161,22 @@ class Masker:
             if is_overruled and not self.was_steered(prompt, tokens):
                 self._steered[prompt].add(tuple(tokens))
 
+    def _name(self, row: int) -> str:
+        numbers = self._numbers
+        return f"prompt {numbers[self.rows.prompt_of(row)]}" if numbers else f"row {row}"
+
     def _text(self, row: int) -> str:
         return self.vocabulary.decode(self.rows.generated[row].tolist())
 
     def _no_score_left(self, row: int, which: str) -> DeadEnd:
         return DeadEnd(
-            f"every token {which} in row {row} after {self._text(row)[-60:]!r} has no score left; "
+            f"every token {which} in {self._name(row)} after {self._text(row)[-60:]!r} has no score left; "
             "look for another logits processor, or an option such as min_new_tokens, "
             "no_repeat_ngram_size, bad_words_ids or forced_eos_token_id"
         )
 
     def _cut_off_message(self, row: int) -> str:
         return (
-            f"row {row} is at the last of its {self.rows.sequences[row].budget} tokens with its "
+            f"{self._name(row)} is at the last of its {self.rows.sequences[row].budget} tokens with its "
             'text unfinished; raise max_new_tokens, or pass on_limit="close"'
         )

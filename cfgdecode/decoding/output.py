@@ -17,7 +17,7 @@ class Output:
 
     `finish_reason` is "stop" if the model ended it, "closed" if it was steered to an end within
     the budget, and "length" if the budget ran out. `is_complete` says that it is in the grammar.
-    `token_ids` includes the end token, if there was one.
+    `token_ids` includes the end token, if there was one. `passes` is how often the model ran for it.
     """
 
     text: str
@@ -26,6 +26,7 @@ class Output:
     token_ids: list[int] = field(repr=False)
     prompt_tokens: int = field(repr=False)
     to_value: InitVar[Callable[[str], Any]]
+    passes: int = field(default=0, repr=False, compare=False)
 
     def __post_init__(self, to_value: Callable[[str], Any]) -> None:
         self._to_value = to_value

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal, get_args
+from copy import copy
+from typing import Literal, Self, get_args
 
 from cfgdecode.cache import cached_constraint
 from cfgdecode.decoding.masker import Masker, Search
@@ -60,10 +61,10 @@ class Request:
         search: Search,
         asked_for: int = 0,  # The user's budget, if the model's context may have cut it down.
     ) -> None:
+        self.vocabulary, self.search = vocabulary, search
+        self._budget, self._on_limit = budget, on_limit
+        starts = []
         self._is_context_full = budget < asked_for
-        self.prompts, self.vocabulary = prompts, vocabulary
-        self._grammars, self._budget, self._on_limit = grammars, budget, on_limit
-        self._starts: list[Sequence] = []
         shared: dict[object, Sequence] = {}  # Planning is slow, and most prompts plan alike.
         for prompt, grammar in zip(prompts, grammars, strict=True):
             constraint = cached_constraint(grammar, vocabulary)
@@ -71,17 +72,38 @@ class Request:
             key = constraint, seam and seam.token
             if key not in shared:
                 shared[key] = Sequence(constraint, budget, on_limit == "close", seam)
-            self._starts.append(shared[key])
+            starts.append(shared[key])
+        self._take(prompts, grammars, starts, None)
+
+    def part(self, indices: list[int]) -> Self:
+        """A request for some of the prompts, with a masker of its own."""
+        part = copy(self)
+        part._take(
+            [self.prompts[i] for i in indices],
+            [self._grammars[i] for i in indices],
+            [self._starts[i] for i in indices],
+            indices if len(self.prompts) > 1 else None,
+        )
+        return part
+
+    def _take(
+        self,
+        prompts: list[Prompt],
+        grammars: list[Grammar | None],
+        starts: list[Sequence],
+        numbers: list[int] | None,
+    ) -> None:
+        self.prompts, self._grammars, self._starts = prompts, grammars, starts
         pairs = zip(prompts, self._starts, strict=True)
         self.prompt_ids = [prompt.ids[:-1] if start.seam else prompt.ids for prompt, start in pairs]
-        self.max_steps = budget + any(start.seam for start in self._starts)
-        mode = "close" if on_limit == "close" else "cut"
-        self.masker = Masker(self._starts, vocabulary, search, mode)
+        self.max_steps = self._budget + any(start.seam for start in self._starts)
+        mode = "close" if self._on_limit == "close" else "cut"
+        self.masker = Masker(starts, self.vocabulary, self.search, mode, numbers)
 
     def transcript(self, index: int, keeps_space: bool = False) -> Transcript:
         return Transcript(self._starts[index], self.vocabulary, keeps_space)
 
-    def output(self, index: int, row: list[int]) -> Output:
+    def output(self, index: int, row: list[int], passes: int) -> Output:
         """Checks `row`, which was generated for prompt `index`, against its grammar afresh."""
         transcript, grammar = self.transcript(index), self._grammars[index]
         text = "".join(filter(None, map(transcript.add, row)))
@@ -98,7 +120,9 @@ class Request:
                 reason = "closed"
         to_value = str if grammar is None else grammar.value_of
         prompt_tokens = len(self.prompts[index].ids)
-        return Output(text, reason, is_complete, transcript.token_ids, prompt_tokens, to_value)
+        return Output(
+            text, reason, is_complete, transcript.token_ids, prompt_tokens, to_value, passes
+        )
 
     def check_complete(self, outputs: list[Output]) -> None:
         """`outputs` has equally many for each prompt."""

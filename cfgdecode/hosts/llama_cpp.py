@@ -79,7 +79,7 @@ def generate(
             if transcript.is_over:
                 break
     step.raise_failure()
-    output = request.output(0, row)
+    output = request.output(0, row, len(row))
     request.check_complete([output])
     return output
 

@@ -3,29 +3,44 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, cycle, islice
+from operator import itemgetter
 from typing import Any
 
 import torch
 import transformers
+from tqdm.auto import tqdm
 
 from cfgdecode.cache import cached_token_list, cached_vocabulary
+from cfgdecode.decoding.batches import BATCH_SIZE, by_length, check_batch_size
 from cfgdecode.decoding.budget import check_budget
+from cfgdecode.decoding.drafts import Habits, PassCosts
 from cfgdecode.decoding.output import Output
 from cfgdecode.decoding.prompts import Prompt, encode_prompt, split_prompts
 from cfgdecode.decoding.request import ON_LIMIT, OnLimit, Request, Transcript
 from cfgdecode.decoding.rows import TokenRows
 from cfgdecode.errors import LimitExceeded, VocabularyError
-from cfgdecode.hosts.transformers.inputs import Encoder, model_inputs
+from cfgdecode.hosts.transformers.abilities import Abilities, abilities_for
+from cfgdecode.hosts.transformers.inputs import Encoder
+from cfgdecode.hosts.transformers.loop import Loop
 from cfgdecode.hosts.transformers.models import load_model, load_tokenizer
-from cfgdecode.hosts.transformers.options import effective_config, search_of, settle_options
-from cfgdecode.hosts.transformers.processor import grammars_by_prompt
+from cfgdecode.hosts.transformers.options import (
+    effective_config,
+    knows_rows,
+    search_of,
+    settle_options,
+    suits_own_loop,
+)
+from cfgdecode.hosts.transformers.processor import LogitsProcessor, grammars_by_prompt
 from cfgdecode.hosts.transformers.randomness import SeededDraws
+from cfgdecode.hosts.transformers.row import Row
+from cfgdecode.hosts.transformers.their_loop import call_generate
 from cfgdecode.tokenizers.vocabulary import Vocabulary, as_token_ids, check_width
 
 # These would take a token that only repeats the prompt's end for a new one, and ban it or stop.
 _TOKEN_RULES = ("stopping_criteria", "prefix_allowed_tokens_fn", "bad_words_ids", "suppress_tokens")
+_SEED_STEP = 0x9E3779B97F4A7C15  # Between the rows of a batch, so that near seeds share no row.
 
 
 def generate(
@@ -45,7 +60,8 @@ def generate(
     If the budget ends before the text, `on_limit` decides: "raise" raises `IncompleteOutput`,
     "close" steers to a valid end in time, and "truncate" returns what there is.
 
-    `chat`, `template_options` and `seed` are as in `Generation`; other options go to transformers.
+    `chat`, `template_options`, `seed`, `drafts`, `batch_size` and `progress` are as in
+    `Generation`; other options go to transformers.
     """
     generation = Generation(model, prompt, grammar, tokenizer, max_new_tokens, on_limit, **options)
     outputs = generation.run()
@@ -58,6 +74,9 @@ class Generation:
     `chat` says whether a string prompt goes through the chat template as a user's message; by
     default it does if there is a template. `template_options` go to that template. `seed` makes
     sampling repeatable. `adjust` is a logits processor that is shown only the generated tokens.
+
+    With `drafts`, one pass of the model verifies many guessed tokens. At most `batch_size` texts
+    are written at once. `progress` shows a bar; by default a batch has one on a terminal.
     """
 
     def __init__(
@@ -72,10 +91,14 @@ class Generation:
         chat: bool | None = None,
         template_options: Mapping[str, Any] | None = None,
         seed: int | None = None,
+        drafts: bool = True,
+        batch_size: int | None = None,
+        progress: bool | None = None,
         adjust: Callable[[TokenRows, torch.Tensor], torch.Tensor] | None = None,
         **options: Any,
     ) -> None:
         check_budget(max_new_tokens, on_limit, ON_LIMIT)
+        check_batch_size(batch_size)
         prompts, is_batch = split_prompts(prompt)
         if isinstance(grammar, list | tuple) and len(grammar) not in (1, len(prompts)):
             raise ValueError(
@@ -84,8 +107,8 @@ class Generation:
             )
         grammars = grammars_by_prompt(grammar)
         self._model, tokenizer = _load(model, tokenizer)
-        self._draws = None if seed is None else SeededDraws(int(seed) % 2**64)
-        self._adjust = adjust
+        self._seed, self._adjust = None if seed is None else int(seed) % 2**64, adjust
+        self._drafts, self._batch_size, self._progress = drafts, batch_size, progress
         self._options = settle_options(self._model, options)
         self.vocabulary = self._vocabulary_of(tokenizer)
         ends = self.vocabulary.eos_token_ids
@@ -112,6 +135,13 @@ class Generation:
             search_of(config, self._options.get("assistant_model")),
             asked_for=max_new_tokens,
         )
+        self._keeps_batch = len(prompts) * self._wanted > 1 and knows_rows(self._options)
+        processors = self._options.get("logits_processor") or ()
+        self._suits_own_loop = suits_own_loop(config, self._options) and not (
+            self._request.search.explores
+            or self._keeps_batch
+            or any(isinstance(each, LogitsProcessor) for each in processors)  # It needs its call.
+        )
 
     def run(
         self, on_text: Callable[[str], None] | None = None, keeps_space: bool = False
@@ -121,55 +151,100 @@ class Generation:
         For a single text, `on_text` gets the characters that each token completes, which may be
         none. `keeps_space` is as in `Transcript`.
         """
-        request, options = self._request, dict(self._options)
-        if not request.prompts:
+        request, count = self._request, len(self._request.prompts)
+        if not count:
             return []
-        # Ours comes last, so that no other processor can bring a forbidden token back.
-        processors = [*(options.get("logits_processor") or ()), self._mask]
-        options["logits_processor"] = transformers.LogitsProcessorList(processors)
-        if self._draws is not None:
-            options["stopping_criteria"] = [*(options.get("stopping_criteria") or ()), self._drawn]
-        if (on_text or options.get("streamer")) and not self.gives_list:
-            transcript = request.transcript(0, keeps_space)
-            streamer = options.get("streamer")
-            options["streamer"] = _Streamer(request.prompts[0], transcript, on_text, streamer)
-        inputs = model_inputs(self._model, request.prompt_ids, options["pad_token_id"])
-        try:
-            sequences = self._model.generate(**inputs, **options, max_new_tokens=request.max_steps)
-        finally:
-            if self._draws is not None:
-                self._draws.turn_off()
-        return self._outputs(
-            request.masker.rows.after_prompts(sequences.numpy(force=True)).tolist()
-        )
-
-    def _mask(self, input_ids: torch.Tensor, scores: torch.Tensor) -> Any:
-        masker, ids = self._request.masker, input_ids.numpy(force=True)
-        if self._adjust is not None:
-            scores = self._adjust(masker.rows.after_prompts(ids), scores)
-        masked = masker(ids, scores)
-        if self._draws is not None:
-            self._draws.turn_on()
-        return masked
-
-    def _drawn(self, input_ids: torch.Tensor, scores: Any, **_: Any) -> torch.Tensor:
-        """A stopping criterion that stops nothing: it is called once the tokens are drawn."""
-        if self._draws is not None:
-            self._draws.turn_off()
-        return input_ids.new_zeros(len(input_ids), dtype=torch.bool)
-
-    def _outputs(self, rows: list[list[int]]) -> list[Output]:
-        request, outputs = self._request, []
-        copies = len(rows) // len(request.prompts)
-        for index in range(len(request.prompts)):
-            found = [request.output(index, row) for row in rows[index * copies :][:copies]]
-            if self.beams > 1:
-                # Short of finished beams, transformers makes up the number with any that it has.
-                complete = [output for output in found if output.is_complete]
-                found = list(islice(cycle(complete or found), self._wanted))
-            outputs += found
+        length = max(map(len, request.prompt_ids)) + request.max_steps
+        abilities = abilities_for(self._model, length) if self._suits_own_loop else None
+        if abilities is None:
+            finished = self._run_in_transformers(on_text, keeps_space)
+        else:
+            finished = self._run_in_own_loop(abilities, on_text, keeps_space)
+        if self._progress or (self._progress is None and count > 1):
+            hidden = False if self._progress else None  # With None, it shows only on a terminal.
+            finished = tqdm(finished, total=count * self._wanted, unit="text", disable=hidden)
+        outputs = [output for _, output in sorted(finished, key=itemgetter(0))]
         request.check_complete(outputs)
         return outputs
+
+    def _run_in_own_loop(
+        self, abilities: Abilities, on_text: Callable[[str], None] | None, keeps_space: bool
+    ) -> Iterator[tuple[int, Output]]:
+        """Each output with its place among all, as it is finished."""
+        model, request, size = self._model, self._request, self._batch_size or BATCH_SIZE
+        costs, habits = abilities.costs, abilities.habits.setdefault(self.vocabulary, Habits())
+        # In 16 bits, a tree's shape changes the rounding. A seed must not depend on earlier calls.
+        is_fixed = self._seed is not None and request.search.samples and model.dtype.itemsize < 4
+        if is_fixed:
+            costs, habits = PassCosts(), Habits()
+        loop = Loop(model, abilities.calling_now(model), costs, times_passes=not is_fixed)
+
+        def new_row(place: int) -> Row:
+            part, generator = request.part([place // self._wanted]), None
+            options = self._options_for(part, on_text, keeps_space) | {"num_return_sequences": 1}
+            if self._seed is not None:
+                seed = (self._seed + place * _SEED_STEP) % 2**64
+                generator = torch.Generator(model.device).manual_seed(seed)
+            is_watched = self._adjust is not None
+            return Row(
+                model, part, options, habits if self._drafts else None, generator, is_watched
+            )
+
+        for batch in by_length(
+            range(len(request.prompts) * self._wanted),
+            lambda place: len(request.prompt_ids[place // self._wanted]),
+            # Padding is never read here, but it is in the cache and costs attention.
+            lambda lengths, length: len(lengths) < size and length <= 1.5 * lengths[0] + 64,
+        ):
+            places = {new_row(place): place for place in batch}
+            for row in loop.run([*places]):
+                yield places[row], row.request.output(0, row.written, row.passes)
+
+    def _run_in_transformers(
+        self, on_text: Callable[[str], None] | None, keeps_space: bool
+    ) -> Iterator[tuple[int, Output]]:
+        request, count = self._request, len(self._request.prompts)
+        if self._keeps_batch:
+            size = self._batch_size or count
+            batches = [[*range(count)][start : start + size] for start in range(0, count, size)]
+        else:
+            size = (self._batch_size or BATCH_SIZE) // max(self.beams, self._wanted)
+            batches = by_length(
+                range(count),
+                lambda index: len(request.prompt_ids[index]),
+                lambda lengths, length: len(lengths) < size and length <= 1.1 * lengths[0] + 16,
+            )
+        draws = None if self._seed is None else SeededDraws(self._seed)
+        for batch in batches:
+            part = request.part(batch)
+            options = self._options_for(part, on_text, keeps_space)
+            rows, passes = call_generate(self._model, part, options, draws)
+            copies = len(rows) // len(batch)
+            for i, index in enumerate(batch):
+                found = [part.output(i, row, passes) for row in rows[i * copies :][:copies]]
+                if self.beams > 1:
+                    # Short of finished beams, transformers makes up the number with any that it has.
+                    complete = [output for output in found if output.is_complete]
+                    found = list(islice(cycle(complete or found), self._wanted))
+                yield from enumerate(found, index * self._wanted)
+
+    def _options_for(
+        self, part: Request, on_text: Callable[[str], None] | None, keeps_space: bool
+    ) -> dict[str, Any]:
+        def mask(input_ids: torch.Tensor, scores: torch.Tensor) -> Any:
+            ids = input_ids.numpy(force=True)
+            if self._adjust is not None:
+                scores = self._adjust(part.masker.rows.after_prompts(ids), scores)
+            return part.masker(ids, scores)
+
+        options = dict(self._options)
+        # Ours comes last, so that no other processor can bring a forbidden token back.
+        processors = [*(options.get("logits_processor") or ()), mask]
+        options["logits_processor"] = transformers.LogitsProcessorList(processors)
+        if (on_text or options.get("streamer")) and not self.gives_list:
+            transcript, streamer = part.transcript(0, keeps_space), options.get("streamer")
+            options["streamer"] = _Streamer(part.prompts[0], transcript, on_text, streamer)
+        return options
 
     def _vocabulary_of(self, tokenizer: Any) -> Vocabulary:
         tokens = cached_token_list(tokenizer)

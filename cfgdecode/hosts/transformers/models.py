@@ -11,7 +11,7 @@ import transformers
 
 @lru_cache(maxsize=1)
 def load_model(name: str) -> Any:
-    """A hub name or a folder, on the accelerator if there is one."""
+    """A hub name or a folder, on the accelerator if there is one, in 16 bits where they do well."""
     config = transformers.AutoConfig.from_pretrained(name)
     loader: Any = transformers.AutoModelForCausalLM
     if config.is_encoder_decoder:
@@ -19,9 +19,17 @@ def load_model(name: str) -> Any:
     if torch.cuda.is_available() or torch.backends.mps.is_available():
         device = "cuda" if torch.cuda.is_available() else "mps"
         return loader.from_pretrained(name, dtype="auto").to(device)
-    return loader.from_pretrained(name, dtype=torch.float32)  # Most CPUs only emulate 16 bits.
+    # A model saved in 32 bits may need them: in bfloat16, GPT-2's logits come in steps of 0.5.
+    is_halved = config.dtype in (torch.bfloat16, torch.float16) and _cpu_has_bfloat16()
+    return loader.from_pretrained(name, dtype=torch.bfloat16 if is_halved else torch.float32)
 
 
 @lru_cache(maxsize=1)
 def load_tokenizer(name: str) -> Any:
     return transformers.AutoTokenizer.from_pretrained(name)
+
+
+def _cpu_has_bfloat16() -> bool:
+    """Other CPUs emulate it, more slowly than they run float32. An older torch cannot tell."""
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))

@@ -5,6 +5,9 @@ from __future__ import annotations
 import copy
 from typing import Any
 
+import torch
+import transformers
+
 from cfgdecode.decoding.masker import Search
 
 _REFUSED = {
@@ -27,6 +30,8 @@ _IGNORED_IN_MODEL = (
     "forced_eos_token_id",
     *_REFUSED,
 )
+
+_CALLBACKS = ("logits_processor", "stopping_criteria", "streamer", "prefix_allowed_tokens_fn")
 
 
 def settle_options(model: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -68,6 +73,26 @@ def effective_config(model: Any, options: dict[str, Any]) -> Any:
     config = copy.copy(model.generation_config)
     vars(config).update({name: value for name, value in options.items() if hasattr(config, name)})
     return config
+
+
+def suits_own_loop(config: Any, options: dict[str, Any]) -> bool:
+    """Whether the options only say how to choose tokens, and not how to run the model."""
+    given = {name for name, value in options.items() if value is not None}
+    return (
+        all(hasattr(config, name) or name in _CALLBACKS for name in given)
+        and config.cache_implementation in (None, "dynamic", "hybrid")
+        and config.use_cache is not False
+        and config.prefill_chunk_size is None
+    )
+
+
+def knows_rows(options: dict[str, Any]) -> bool:
+    """Whether the caller's own code or tensors may count on each row's place in the batch."""
+    per_row = torch.Tensor | transformers.Cache | transformers.utils.ModelOutput
+    return any(
+        isinstance(value, per_row) or (name in _CALLBACKS and value)
+        for name, value in options.items()
+    )
 
 
 def search_of(config: Any, assistant_model: Any) -> Search:

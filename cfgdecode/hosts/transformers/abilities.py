@@ -1,0 +1,152 @@
+"""Finds out whether a model can take trees, by trying one, and keeps what is learned of the model.
+
+Too many architectures exist to list those that honour a mask and position ids. So a small tree is
+run once, behind thousands of masked columns, and must give the logits of the same tokens in a row.
+That fails for ALiBi, for recurrent layers, and for anything else that counts columns.
+"""
+
+from __future__ import annotations
+
+import inspect
+import logging
+from dataclasses import dataclass, field, replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+import transformers
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+
+from cfgdecode.decoding.drafts import Habits, PassCosts, Tree
+from cfgdecode.hosts.transformers.tree_cache import Calling, TreeCache
+from cfgdecode.tokenizers.vocabulary import Vocabulary
+
+_MASKED_COLUMNS = 2100  # More than a table of 2,048 positions holds.
+_MAX_UNSLID_LENGTH = 4096  # Our cache never slides, which costs too much memory beyond this.
+_logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Abilities:
+    """It must not refer to its model, which would then never be freed."""
+
+    calling: Calling | None  # None if the model cannot take trees.
+    has_plain_head: bool = False
+    costs: PassCosts = field(default_factory=PassCosts)
+    habits: WeakKeyDictionary[Vocabulary, Habits] = field(default_factory=WeakKeyDictionary)
+
+    def calling_now(self, model: Any) -> Calling:
+        """The head is run apart only where that is quicker, and no hook could tell."""
+        assert self.calling is not None
+        head = model.get_output_embeddings()
+        is_apart = (
+            self.has_plain_head
+            and type(head) is torch.nn.Linear
+            and not any(
+                module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
+                for module in (model, head)
+            )
+        )
+        return replace(self.calling, body=model.base_model) if is_apart else self.calling
+
+
+_known: WeakKeyDictionary[Any, dict[Any, Abilities]] = WeakKeyDictionary()
+
+
+def abilities_for(model: Any, length: int) -> Abilities | None:
+    """None unless the model can take trees in texts of up to `length` tokens, with their prompts."""
+    if (
+        inspect.getattr_static(model, "generate", None) is not transformers.GenerationMixin.generate
+        or model.config.is_encoder_decoder
+        or model.training
+        # Each process would time its passes, and so draft another tree.
+        or (torch.distributed.is_available() and torch.distributed.is_initialized())
+    ):
+        return None
+    config = model.config.get_text_config(decoder=True)
+    if config._attn_implementation not in ("sdpa", "eager") or length > _steady_length(config):
+        return None
+    known, state = (
+        _known.setdefault(model, {}),
+        (model.dtype, model.device, config._attn_implementation),
+    )
+    if state not in known:
+        try:
+            known[state] = _try_a_tree(model, config)
+        except Exception as error:  # Whatever it is, transformers' own loop needs none of this.
+            _logger.info("%s cannot take drafts: %r", type(model).__name__, error)
+            known[state] = Abilities(None)
+    calling = known[state].calling
+    if calling is None:
+        return None
+    window = min(filter(None, calling.windows.values()), default=length)
+    return known[state] if length <= max(window, _MAX_UNSLID_LENGTH) else None
+
+
+def _steady_length(config: Any) -> float:
+    """Past this length, some rotary embeddings change with the highest position in a pass."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    lengths = [
+        each.get("original_max_position_embeddings", config.max_position_embeddings)
+        for each in (rope, *rope.values())
+        if isinstance(each, dict) and each.get("rope_type") in ("dynamic", "longrope")
+    ]
+    return float(min(lengths, default=float("inf")))
+
+
+def _windows(model: Any, config: Any) -> dict[str, int | None]:
+    layers = transformers.DynamicCache(config=model.config).layers
+    kinds = getattr(config, "layer_types", None) or ["full_attention"] * len(layers)
+    if not {*map(type, layers)} <= {DynamicLayer, DynamicSlidingWindowLayer}:
+        raise TypeError("its cache holds more than keys and values")
+    if not {*kinds} <= {"full_attention", "sliding_attention"} or getattr(
+        config, "attention_chunk_size", None
+    ):
+        raise TypeError("its attention is neither full nor sliding")
+    pairs = {
+        (kind, getattr(layer, "sliding_window", None))
+        for kind, layer in zip(kinds, layers, strict=False)
+    }
+    if len(dict(pairs)) != len(pairs):
+        raise TypeError("layers of one type have different windows")
+    return dict(pairs)
+
+
+@torch.inference_mode()
+def _try_a_tree(model: Any, config: Any) -> Abilities:
+    names = inspect.signature(model.forward).parameters
+    calling = Calling("cache" if "cache" in names else "past_key_values", _windows(model, config))
+    count = model.get_input_embeddings().num_embeddings
+    text = [count * i // 29 for i in range(3, 14)]
+    ids = torch.tensor([text], device=model.device)
+    wanted = model(input_ids=ids, use_cache=False).logits
+
+    cache, tree, path = TreeCache(model, calling), Tree([text[5]]), [0]
+    for token in text[6:]:
+        tree.add(token // 2, path[-1], 1.0)  # A sibling, which the path must not see.
+        tree.add(token, path[-1], 1.0)
+        path.append(len(tree) - 1)
+    cache.read(text[:3])
+    cache.join([], _MASKED_COLUMNS)
+    found = cache.run([text[3:5]], [tree])[0, path].float()
+    cache.keep({0: path})
+    reference = wanted[0, 5:].float()
+    error = ((found - reference).std() / reference.std()).item()
+    if not error < (1e-3 if model.dtype.itemsize > 2 else 0.1):
+        raise ValueError(f"a tree changes its logits by {error:.1%}")
+
+    head, has_plain_head = model.get_output_embeddings(), False
+    if (
+        type(head) is torch.nn.Linear
+        and model.base_model is not model
+        and model.device.type == "cpu"
+    ):
+        hidden = getattr(
+            model.base_model(input_ids=ids, use_cache=False), "last_hidden_state", None
+        )
+        fits = hidden is not None and (hidden.shape[-1], hidden.dtype) == (
+            head.in_features,
+            head.weight.dtype,
+        )
+        has_plain_head = fits and torch.equal(head(hidden).float(), wanted.float())
+    return Abilities(calling, has_plain_head)
