@@ -1,7 +1,8 @@
-"""How large a tree should be, from the measured time of passes on this model and device.
+"""What a drafted token costs, from the measured time of passes on this model and device.
 
-A pass takes a fixed time plus a time for each token. A node costs the second, and by its chance
-saves a part of the first. Rows share the fixed time, so a large batch drafts only what is certain.
+A pass takes a fixed time, plus a time for each token. The ratio of the two is the *token cost*:
+some 0.04 on one core, and far less on a GPU. The rows of a batch share the fixed time, so for each
+of them the cost is that many times higher.
 """
 
 from __future__ import annotations
@@ -10,16 +11,32 @@ from statistics import linear_regression
 
 from cfgdecode.decoding.drafts.tree import Tree
 
+TOKEN_COST = 0.04  # Until it has been measured.
+MAX_TOKEN_COST = 0.5  # Beyond this, drafts save less than guessing and padding cost.
+_MIN_TOKEN_COST = 0.005  # Guessing a token takes time too.
 _MAX_TIMED_TOKENS = 1024  # Beyond this, attention bends the line.
-# A right draft does not save a whole pass: the next tree would have held most such tokens anyway.
-_SAVED = 0.25
+_SAVED = 0.4  # About how much of a pass a right draft saves.
+
+
+def least_chance(token_cost: float) -> float:
+    """The chance from which a typical node pays for itself."""
+    return max(token_cost / (token_cost + _SAVED), 0.02)
+
+
+def trim(trees: list[Tree], token_cost: float) -> None:
+    """The rows of a batch are padded to the largest tree, so cut them to what pays on average."""
+    least, size = least_chance(token_cost) * len(trees), 1
+    while sum(tree.chances[size] for tree in trees if size < len(tree)) >= least:
+        size += 1
+    for tree in trees:
+        tree.cut(size)
 
 
 class PassCosts:
-    """`token_cost` is the time of one more token in a pass, over the fixed time of a pass."""
+    """Keep one for each model. `token_cost` follows the passes that it is told of."""
 
-    def __init__(self, token_cost: float = 0.04) -> None:
-        self.token_cost = token_cost
+    def __init__(self) -> None:
+        self.token_cost = TOKEN_COST
         self._timed: dict[int, list[tuple[float, int]]] = {}  # The last few of each rough size.
 
     def record(self, tokens: int, seconds: float) -> None:
@@ -27,28 +44,11 @@ class PassCosts:
         if tokens > _MAX_TIMED_TOKENS:
             return
         size = tokens.bit_length()
-        self._timed = self._timed | {size: [*self._timed.get(size, ())[-4:], (seconds, tokens)]}
+        recent = [*self._timed.get(size, ())[-4:], (seconds, tokens)]
+        timed = self._timed = self._timed | {size: recent}  # A new dict, since threads share it.
         # Noise only ever adds time, so the quickest pass of each size is the truest.
-        times, sizes = zip(*map(min, self._timed.values()), strict=True)
+        times, sizes = zip(*map(min, timed.values()), strict=True)
         if len(sizes) > 2 and max(sizes) >= 8 * min(sizes):
-            slope, _ = linear_regression(sizes, times)
-            fixed = min(
-                time - slope * size
-                for time, size in zip(times, sizes, strict=True)
-                if size <= 4 * min(sizes)
-            )
-            self.token_cost = min(max(slope / fixed, 0.002), 1.0) if fixed > 0 else 1.0
-
-    def min_chance(self, rows: int = 1) -> float:
-        """The chance from which a node pays for itself."""
-        cost = self.token_cost * rows
-        return max(cost / (cost + _SAVED), 0.03)
-
-    def trim(self, trees: list[Tree]) -> None:
-        """The rows of a batch are padded to the largest tree, so cut it to what pays on average."""
-        least = self.min_chance(len(trees)) * len(trees)
-        size = 1
-        while sum(tree.chances[size] for tree in trees if size < len(tree)) >= least:
-            size += 1
-        for tree in trees:
-            tree.cut(size)
+            slope = max(linear_regression(sizes, times).slope, 0.0)
+            fixed = min(times) - slope * min(sizes)
+            self.token_cost = max(slope / fixed, _MIN_TOKEN_COST) if fixed > slope else 1.0

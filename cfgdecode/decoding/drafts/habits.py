@@ -20,7 +20,7 @@ from cfgdecode.decoding.drafts.priors import PRIORS
 NOTHING = -1  # In place of a token: any that was not guessed, or that is not layout.
 _MAX_ENTRIES = 50_000
 _RECALLED = 8
-_RATE, _CONTEXT_RATE = 0.05, 0.3  # A context's own weight starts at 0, so it must move faster.
+_RATE, _CONTEXT_RATE = 0.1, 0.5  # A context's own weight starts at 0, so it must move faster.
 
 
 class Recall(dict[Hashable, tuple[int, ...]]):
@@ -37,7 +37,7 @@ class Habits:
 
     def __init__(self) -> None:
         self.layout = Recall()
-        self.weights: dict[Hashable, float] = {name: weight for name, weight in PRIORS.items()}
+        self.weights: dict[Hashable, float] = dict(PRIORS)
 
     def chances(self, guesses: list[Guess]) -> list[float]:
         weight, zeros = self.weights.get, repeat(0.0)
@@ -50,13 +50,16 @@ class Habits:
     def learn(self, guesses: list[Guess], chances: list[float], token: int) -> None:
         if len(self.weights) > _MAX_ENTRIES:
             self.weights = {name: self.weights.get(name, 0.0) for name in PRIORS}
-        weights, pairs = self.weights, list(zip(guesses, chances, strict=True))
+        pairs = list(zip(guesses, chances, strict=True))
         if all(guess.token != token for guess in guesses):
             token = NOTHING
         right = sum(chance for guess, chance in pairs if guess.token == token) + 1e-30
         for guess, chance in pairs:
-            error = (guess.token == token) * chance / right - chance
-            if abs(error) > 0.003:
+            gradient = (guess.token == token) * chance / right - chance
+            if abs(gradient) > 0.003:
                 for feature in guess.features:
-                    rate = _RATE if type(feature) is str else _CONTEXT_RATE
-                    weights[feature] = weights.get(feature, 0.0) + rate * error
+                    self.move(feature, gradient)
+
+    def move(self, feature: Hashable, gradient: float) -> None:
+        rate = _RATE if type(feature) is str else _CONTEXT_RATE
+        self.weights[feature] = self.weights.get(feature, 0.0) + rate * gradient

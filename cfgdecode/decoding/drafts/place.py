@@ -18,9 +18,12 @@ class Guess(NamedTuple):
     word: int = NO_WORD  # The word that it copies.
 
 
-def shape(word: bytes) -> str:
-    """What may be remembered of a word."""
-    return "0" if word.isdigit() else "A" if word.isupper() else "a" if word.islower() else "Aa"
+class Contexts(NamedTuple):
+    """The keys under which layout is remembered. They outlive a request, so they hold no words."""
+
+    grammar: Hashable  # The last token, and the layout that the grammar allows after it.
+    style: Hashable  # The last token and the last line break, whatever the grammar.
+    close: Hashable  # All of that, and the last few layout tokens.
 
 
 class Place:
@@ -31,7 +34,7 @@ class Place:
         self.gap_before = b""
         self.before: tuple[bytes, ...] = ()  # The few words before it, without case.
         self.ended: list[tuple[bytes, bytes]] = []  # Words that the last token ended, with gaps.
-        self.last: Hashable = None  # The last token if it is layout, or else its shape.
+        self.last: Hashable = None  # The last token if it is layout, or else "0" or "a".
         self.marks: tuple[int, ...] = ()  # The last few layout tokens.
         self.line_break = b""  # The last token with one, which tells the style and the indent.
         self.copied = NO_WORD  # The word that the last token copied.
@@ -40,9 +43,12 @@ class Place:
         self.completion: bytes | None = None  # The shortest way to the end, if it is known.
         # The rest is set once the sources have been asked.
         self.mask = b""
-        self.contexts: tuple[Hashable, ...] = ()  # Keys of habits, so they hold no words.
+        self.contexts: Contexts | None = None
         self.guesses: list[Guess] = []
         self.chances: list[float] = []
+
+    def allows(self, token: int) -> int:
+        return self.mask[token >> 3] >> (token & 7) & 1
 
     def after(self, token: int, text: bytes, is_layout: bool, message: range) -> Place | None:
         """None if the grammar forbids the token."""
@@ -50,9 +56,9 @@ class Place:
         if not matcher.advance(token):
             return None
         place = copy(self)
-        place.matcher, place.guesses, place.chances, place.contexts = matcher, [], [], ()
+        place.matcher, place.guesses, place.chances, place.contexts = matcher, [], [], None
         place._write(text)
-        place.last = token if is_layout else shape(text.strip())
+        place.last = token if is_layout else "0" if text[-1:].isdigit() else "a"
         if is_layout:
             place.marks = (*self.marks[-2:], token)
             place.line_break = text if b"\n" in text else self.line_break

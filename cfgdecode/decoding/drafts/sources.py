@@ -1,31 +1,33 @@
 """The sources of drafts, for one text. Each guesses the next token, and says on what evidence.
 
 The grammar knows forced bytes, the choices of an enum and the next required key. Habits know the
-whitespace and punctuation that this model wrote at such a place before. The prompt and the text so
-far have words to copy: the rest of a word, the word after it, or, where a value opens, any word of
-the last message. No source judges its own guesses: their features get weights in `habits`.
+whitespace and punctuation that this model wrote at such a place before. `copies` has the words.
+No source judges its own guesses: their features get weights in `habits`.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterator
-from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
+from cfgdecode._core import limits
+from cfgdecode.decoding.drafts.copies import Copies
 from cfgdecode.decoding.drafts.habits import NOTHING, Habits, Recall
-from cfgdecode.decoding.drafts.place import Guess, Place, shape
+from cfgdecode.decoding.drafts.place import Contexts, Guess, Place
 from cfgdecode.decoding.drafts.spelling import PIECE, speller_of
-from cfgdecode.decoding.drafts.words import Words
+from cfgdecode.decoding.drafts.words import WORD, Words
 from cfgdecode.engine.masks import allocate_mask, allowed_ids
 from cfgdecode.errors import DeadEnd, LimitExceeded
 from cfgdecode.tokenizers.vocabulary import Vocabulary
 
-_MAX_CHOICES = 48  # A mask with no more tokens than this is searched for whole words.
-_MAX_OPENINGS = 48  # How many words of the last message may open a value.
-_SEPARATOR = re.compile(rb"[,:]")
-_DISTANCES = {1: "next", 2: "second", 3: "near", 4: "near"}
+_MAX_CHOICES = 48  # A mask with no more words than this is *narrow*, and each one is tried.
+_MAX_MASKS = 256
+_MAX_COMPLETION_WORK = 200_000
+_SEPARATOR, _CLOSER = re.compile(rb"[,:]"), re.compile(rb"[]}]")
+_EMPTY_VALUE = re.compile(rb'(?<=")(?=")|(?<=\[)(?=])|(?<={)(?=})')  # Short, but seldom meant.
 
 
 class Sources:
@@ -35,18 +37,27 @@ class Sources:
         self.recent = Recall()  # The layout of this text alone.
         self._habits, self._end = habits, vocabulary.eos_token_ids[:1]
         self._mask = allocate_mask(1, vocabulary)[0]
-        self._spelled: dict[bytes, list[int]] = {}
         self._masks: dict[bytes, tuple[int, str, list[int]]] = {}
-        self._openings: dict[tuple[int, bool], list[tuple[list[int], Guess]]] = {}
+        self._failed_completions = 0
+        spell_piece = cache(speller.spell)  # It holds words, so it must go with this text.
+
+        def spell(text: bytes) -> list[int]:
+            """The tokens of the first piece of `text`."""
+            return spell_piece(found[0]) if (found := PIECE.match(text)) else []
+
+        self._spell, self._copies = spell, Copies(self.words, speller, spell)
 
     def ask(self, place: Place) -> None:
         """Give `place` its guesses, all of which the grammar allows, and their chances."""
         forced = place.matcher.forced_bytes()[:64]
         tokens = self._spell(forced)
-        if tokens and len(self.speller.texts[tokens[0]]) < len(forced):
-            place.mask, place.contexts = b"", (None,)
-            guesses = [Guess(NOTHING, ()), Guess(tokens[0], ("forced",))]
-        else:
+        if tokens and forced[:-1].startswith(self.speller.texts[tokens[0]]):
+            # A model that is forced to a word which it did not expect spells it oddly.
+            word = WORD.match(place.word * (not place.gap) + forced)
+            kind = "mark" if word is None else "known" if self.words.has(word[0]) else "new"
+            place.mask = b""
+            guesses = [Guess(NOTHING, ()), Guess(tokens[0], ("forced", f"forced {kind}"))]
+        else:  # The last forced byte may merge with what follows.
             guesses = self._open_guesses(place, forced)
         place.guesses, place.chances = guesses, self._habits.chances(guesses)
 
@@ -57,186 +68,104 @@ class Sources:
             place.completion = None
         place.mask = mask
         layout, breadth, choices = self._masks.get(mask) or self._survey(mask)
-        here = layout, breadth, place.last
-        place.contexts = here, (here, place.line_break, place.marks)
+        here, style = (
+            (layout, breadth, place.last),
+            (place.last, place.line_break, breadth == "wide"),
+        )
+        place.contexts = Contexts(here, style, (here, place.line_break, place.marks))
+        state = self._copies.state(place)
         guesses = [
-            *self._from_grammar(place, forced, breadth, choices),
-            *self._from_habits(place),
-            *self._copies(place, breadth),
+            *self._completions(place, forced, breadth, state),
+            *self._choices(place, choices),
+            *self._layout(place, place.contexts, state),
+            *self._copies.continuations(place),
         ]
         if (place.gap or not place.word) and not forced:
-            guesses += self._opening_words(place, breadth)
-        state = "in a gap" if place.gap else "in a copy" if place.copied >= 0 else "in a word"
+            guesses += self._copies.openings(place, breadth, here)
+        # Each source also has a weight for this context alone.
         return [Guess(NOTHING, (f"nothing {breadth}", f"nothing {state}", here))] + [
             Guess(token, (*features, (features[0], here)), word)
             for token, features, word in guesses
-            if mask[token >> 3] >> (token & 7) & 1
+            if place.allows(token)
         ]
 
     def _survey(self, mask: bytes) -> tuple[int, str, list[int]]:
-        """A hash of the layout that the mask allows, which other grammars share, and its size."""
-        if len(self._masks) == 256:
+        """A hash of the layout in a mask, which other grammars share; its breadth; its choices."""
+        if len(self._masks) == _MAX_MASKS:
             self._masks.clear()
         speller = self.speller
         layout = hash((self._mask[speller.layout_words] & speller.layout_bits).tobytes())
         count = np.count_nonzero(np.unpackbits(self._mask.view(np.uint8)))
-        breadth = "wide" if 4 * count > len(speller.texts) else "medium"
-        choices: list[int] = []
+        breadth, choices = "wide" if 4 * count > len(speller.texts) else "medium", []
         if count <= 16 * _MAX_CHOICES:
-            choices = [t for t in allowed_ids(self._mask).tolist() if t not in speller.layout]
-            breadth, choices = (
-                ("narrow", choices) if len(choices) <= _MAX_CHOICES else (breadth, [])
-            )
+            words = [t for t in allowed_ids(self._mask).tolist() if t not in speller.layout]
+            if len(words) <= _MAX_CHOICES:
+                breadth = "narrow"
+                choices = [t for t in words if not (speller.texts[t].strip() or b"0").isdigit()]
         return self._masks.setdefault(mask, (layout, breadth, choices))
 
-    def _spell(self, text: bytes) -> list[int]:
-        """The tokens of the first piece of `text`."""
-        found = PIECE.match(text)
-        piece = found[0] if found else b""
-        if piece not in self._spelled:
-            self._spelled[piece] = self.speller.spell(piece)
-        return self._spelled[piece]
-
-    def _from_grammar(
-        self, place: Place, forced: bytes, breadth: str, choices: list[int]
+    def _completions(
+        self, place: Place, forced: bytes, breadth: str, state: str
     ) -> Iterator[Guess]:
-        matcher, texts = place.matcher, self.speller.texts
+        """The shortest way to the end, as it is and as people would space it."""
         if place.completion is None:
-            place.completion = forced
-            with suppress(LimitExceeded, DeadEnd):
-                place.completion = b"".join(texts[t] for t in matcher.shortest_completion())
-        tight = place.completion[:40]
-        spaced = b" " * place.gap.endswith((b",", b":")) + _SEPARATOR.sub(rb"\g<0> ", tight)
+            place.completion = self._shortest_completion(place) or forced
+        tight = _EMPTY_VALUE.split(place.completion[:40])[0]
+        spaced = b" " * place.gap.endswith((b",", b":", b" ")) + _SEPARATOR.sub(rb"\g<0> ", tight)
+        if place.line_break and b"\n" not in place.gap:  # A closing bracket gets its own line.
+            spaced = _CLOSER.sub(rb"\n\g<0>", spaced)
         kind = "forced" if forced else "word" if tight[:2].isalpha() else "other"
-        for style, text in (("tight", tight), ("spaced", spaced)):
+        for name, text in (("completion tight", tight), ("completion spaced", spaced)):
             for token in self._spell(text)[:1]:
-                yield Guess(token, (f"completion {style}", f"completion {kind} {breadth}"))
-        if matcher.can_end:
+                yield Guess(token, (name, f"{name} {state}", f"completion {kind} {breadth}"))
+        if place.matcher.can_end:
             yield from (Guess(token, ("end",)) for token in self._end)
+
+    def _shortest_completion(self, place: Place) -> bytes:
+        """Empty where the search would take longer than a draft is worth."""
+        if self._failed_completions < 3:
+            try:
+                with limits.shared("step_work", "the work of drafting"):
+                    limits.spend(max(limits.step_work - _MAX_COMPLETION_WORK, 0))
+                    tokens = place.matcher.shortest_completion()
+                return b"".join(self.speller.texts[token] for token in tokens)
+            except (LimitExceeded, DeadEnd):
+                self._failed_completions += 1
+        return b""
+
+    def _choices(self, place: Place, choices: list[int]) -> Iterator[Guess]:
+        """Each way on from a narrow mask, as far as it is forced."""
         options = []
         for token in choices:
-            if texts[token] and not texts[token].strip().isdigit():
-                after = matcher.fork()
-                after.advance(token)
-                options.append(texts[token] + after.forced_bytes()[:24])
+            after = place.matcher.fork()
+            after.advance(token)
+            options.append(self.speller.texts[token] + after.forced_bytes()[:24])
         options.sort()
         for option, following in zip(options, [*options[1:], b""], strict=False):
             if not following.startswith(option):
-                for token in self._spell(option)[:1]:
-                    yield Guess(
-                        token, ("choice", "choice spaced" if option[0] == 32 else "choice bare")
-                    )
+                name = "choice spaced" if option.startswith(b" ") else "choice"
+                yield from (Guess(token, (name,)) for token in self._spell(option)[:1])
 
-    def _from_habits(self, place: Place) -> Iterator[Guess]:
-        coarse, fine = place.contexts
+    def _layout(self, place: Place, contexts: Contexts, state: str) -> Iterator[Guess]:
+        layout, ids = self._habits.layout, self.speller.ids
         recalled = {
-            "habit": self._habits.layout.get(coarse, ()),
-            "close habit": self._habits.layout.get(fine, ()),
-            "own habit": self.recent.get(fine, ()),
+            name: [t for t in recall.get(context, ()) if t == NOTHING or place.allows(t)]
+            for name, recall, context in (
+                ("habit", layout, contexts.grammar),
+                ("style", layout, contexts.style),
+                ("close habit", layout, contexts.close),
+                ("own style", self.recent, contexts.style),
+            )
         }
         for token in sorted({t for tokens in recalled.values() for t in tokens} - {NOTHING}):
-            features: list[Hashable] = ["habit"]
+            features: list[Hashable] = ["habit", f"habit {state}"]
             for name, tokens in recalled.items():
                 if tokens:
                     hits = tokens.count(token)
-                    share = ("never", "seldom", "often", "always")[
-                        (hits > 0) + (3 * hits > len(tokens)) + (hits == len(tokens))
-                    ]
-                    features.append(f"{name} {share}")
+                    share = (hits > 0) + (3 * hits > len(tokens)) + (hits == len(tokens))
+                    features.append(f"{name} {('never', 'seldom', 'often', 'always')[share]}")
             yield Guess(token, tuple(features))
-
-    def _copies(self, place: Place, breadth: str) -> Iterator[Guess]:
-        """Go on as the prompt or the text does, wherever it has the last word."""
-        if not place.word:
-            return
-        words, gap = self.words, place.gap
-        for index, depth in words.matches(place.word.lower() + b" " * bool(gap), place.before):
-            region = (
-                "message"
-                if index in words.message
-                else "text"
-                if index >= words.prompt_end
-                else "prompt"
-            )
-            evidence: tuple[Hashable, ...] = (f"copy from {region}", f"copy after {depth} words")
-            if place.copied in (index, index + bool(gap)):
-                evidence += ("copy goes on",)
-            elif index in place.used and index != place.cursor:
-                evidence += ("copy again",)
-            if rest := words.words[index][len(place.word) :]:
-                rest = rest.upper() if place.word[1:].isupper() else rest
-                is_start = len(place.word) == 1
-                features = ("rest", "rest of one byte" if is_start else "rest of more", *evidence)
-                yield from (Guess(token, features, index) for token in self._spell(rest)[:1])
-            elif index + 1 < len(words.words):
-                between, word = words.gaps[index + 1], words.words[index + 1]
-                if between.startswith(gap):
-                    kind = "same gap" if gap else "next word" if between == b" " else "next mark"
-                    if kind == "next word":
-                        evidence += (f"{shape(place.word)} then {shape(word)}", self._rarity(word))
-                    text = between[len(gap) :] + word
-                    for token in self._spell(text)[:1]:
-                        yield Guess(token, (kind, *evidence), index + 1)
-                    if kind == "next word" and place.word.istitle() and word.islower():
-                        for token in self._spell(b" " + word.title())[:1]:
-                            yield Guess(token, ("next title", *evidence), index + 1)
-                elif gap:
-                    for text in (word, b" " + word)[: 1 + (gap[-1:] in b" \t\n,:=")]:
-                        kind = "other gap spaced" if text != word else "other gap"
-                        for token in self._spell(text)[:1]:
-                            yield Guess(token, (kind, *evidence), index + 1)
-
-    def _opening_words(self, place: Place, breadth: str) -> Iterator[Guess]:
-        """Any word of the last message, by how it stands to those that were copied before."""
-        words, mask, message = self.words, place.mask, self.words.message
-        first = max(min(place.cursor - 8, message.stop - _MAX_OPENINGS), message.start)
-        may_space = place.gap[-1:] in b" \t\n,:="
-        named = {place.word.lower(), *place.before[-1:]}
-        for index in range(first, min(first + _MAX_OPENINGS, message.stop)):
-            for tokens, (token, features, _) in self._spellings(index, may_space):
-                if mask[token >> 3] >> (token & 7) & 1:
-                    fitting = place.matcher.count_allowed(tokens)
-                    if fitting < len(tokens) - 1:
-                        continue
-                    distance = index - place.cursor
-                    features += (
-                        "word used"
-                        if index in place.used
-                        else f"word {_DISTANCES.get(distance, 'ahead' if distance > 0 else 'behind')}",
-                        f"word {'fits' if fitting == len(tokens) else 'stops'} {breadth}",
-                        (features[1], place.contexts[0]),
-                    )
-                    if words.folded[index] in named:
-                        features += ("word is the key",)
-                    elif not named.isdisjoint(words.folded[max(index - 3, 0) : index + 2]):
-                        features += ("word by the key",)
-                    yield Guess(token, features, index)
-
-    def _spellings(self, index: int, may_space: bool) -> list[tuple[list[int], Guess]]:
-        """The ways to open a value with a word, each with its tokens and the byte after it."""
-        if (index, may_space) not in self._openings:
-            words, word, gap = self.words, self.words.words[index], self.words.gaps[index]
-            position = "first" if index <= words.message.start + 1 else "joined"
-            if gap[-1:].isspace() and position != "first":
-                is_alike = shape(words.words[index - 1]) == shape(word) != "a"
-                position = "in a run" if is_alike and gap == b" " else "free"
-            elif gap[-1:] in (b'"', b"'") and len(gap) > 1:
-                position = "quoted"
-            features = (f"word {shape(word)}", f"word {position}", self._rarity(word))
-            forms = {"word": word}
-            if word.islower():
-                forms["word in title case"] = word.title()
-            if may_space and not word.isdigit():
-                forms["word spaced"] = b" " + word
-            following = self._spell(b"".join(words.gaps[index + 1 : index + 2])[:1])[:1]
-            self._openings[index, may_space] = [
-                (tokens + following, Guess(tokens[0], (name, *features), index))
-                for name, text in forms.items()
-                if (tokens := self._spell(text))
-            ]
-        return self._openings[index, may_space]
-
-    def _rarity(self, word: bytes) -> str:
-        """Low ids are the commonest tokens, and such words are seldom worth copying."""
-        token = self.speller.ids.get(b" " + word.lower(), len(self.speller.texts))
-        return "common" if token < 700 else "usual" if token < 5000 else "rare"
+        if place.line_break and place.gap.endswith((b",", b";")):
+            yield Guess(ids[place.line_break], ("same line break",))
+        if not place.gap and place.word.isdigit() and b"0" in ids:
+            yield Guess(ids[b"0"], ("more zeros" if place.word.endswith(b"00") else "zero",))

@@ -34,6 +34,18 @@ class Tree:
         """Keep the first `size` nodes."""
         del self.tokens[size:], self.parents[size:], self.depths[size:], self.chances[size:]
 
+    def pruned(self, gains: list[float]) -> Tree:
+        """The tree whose nodes have the greatest sum of `gains`."""
+        totals = list(gains)
+        for node in range(len(self) - 1, 0, -1):
+            totals[self.parents[node]] += max(totals[node], 0.0)
+        tree, kept = Tree(self.tokens[:1]), {0: 0}
+        for node in range(1, len(self)):
+            if totals[node] > 0 and self.parents[node] in kept:
+                kept[node] = len(tree)
+                tree.add(self.tokens[node], kept[self.parents[node]], self.chances[node])
+        return tree
+
     def child(self, node: int, token: int) -> int | None:
         """The node that drafts `token` after `node`, if there is one."""
         later = range(node + 1, len(self))

@@ -44,6 +44,12 @@ class Words:
         self.words.append(word)
         self.folded.append(folded)
 
+    def has(self, word: bytes) -> bool:
+        return word.lower() + b" " in self._by_start
+
+    def is_in_earlier_messages(self, index: int) -> bool:
+        return self._by_start[self.folded[index] + b" "][0] < self.message.start
+
     def matches(self, start: bytes, before: tuple[bytes, ...]) -> Iterator[tuple[int, int]]:
         """Words that begin with `start`, each with how many of the words `before` precede it.
 

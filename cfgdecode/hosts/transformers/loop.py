@@ -16,6 +16,7 @@ import torch
 
 from cfgdecode.decoding.batches import by_length, shared_length
 from cfgdecode.decoding.drafts import PassCosts
+from cfgdecode.decoding.drafts.costs import trim
 from cfgdecode.hosts.transformers.head import Head
 from cfgdecode.hosts.transformers.row import Row
 from cfgdecode.hosts.transformers.tree_cache import Calling, TreeCache
@@ -69,9 +70,9 @@ class Loop:
     @torch.no_grad()
     def _step(self, cache: TreeCache, rows: list[Row]) -> list[Row]:
         """One pass. Returns the rows that go on."""
-        min_chance = self._costs.min_chance(len(rows))
-        trees = [row.draft(min_chance) for row in rows]
-        self._costs.trim(trees)
+        token_cost = self._costs.token_cost * len(rows)
+        trees = [row.draft(token_cost) for row in rows]
+        trim(trees, token_cost)
         unread = [row.tokens[length:-1] for row, length in zip(rows, cache.lengths, strict=True)]
         began = perf_counter()
         states = cache.run(unread, trees)

@@ -30,6 +30,7 @@ class Row:
         is_watched: bool,
     ) -> None:
         self.request, self._generator = request, generator
+        self._ends = request.vocabulary.eos_token_ids
         self.tokens = list(request.prompt_ids[0])  # The prompt's, and then the text's.
         self.passes, self.is_over = 0, False
         self._ids = torch.tensor([self.tokens], device=model.device)
@@ -52,10 +53,10 @@ class Row:
     def written(self) -> list[int]:
         return self.tokens[len(self.request.prompt_ids[0]) :]
 
-    def draft(self, min_chance: float) -> Tree:
+    def draft(self, token_cost: float) -> Tree:
         if self._drafter is None:
             return Tree(self.tokens[-1:])
-        return self._drafter.draft(min_chance, (self._transcript.sequence.left or 0) - 1)
+        return self._drafter.draft(token_cost, (self._transcript.sequence.left or 0) - 1)
 
     def walk(
         self, tree: Tree, scores_at: Callable[[int, NDArray[np.intp] | None], torch.Tensor]
@@ -68,14 +69,11 @@ class Row:
             path.append(node)
             scores = scores_at(node, self._allowed())
             node = tree.child(node, self._choose(scores))
-        # Where one token alone is allowed, such as the end token, its score does not matter.
-        while (
-            self._drafter
-            and not self.is_over
-            and (allowed := self._allowed()) is not None
-            and len(allowed) == 1
-        ):
-            self._choose(torch.zeros_like(scores))
+        # If nothing but the end token may follow, no pass is needed to choose it.
+        if self._drafter is not None and not self.is_over:
+            allowed = self._allowed()
+            if allowed is not None and len(allowed) == 1 and allowed[0] in self._ends:
+                self._choose(torch.zeros_like(scores))
         return path
 
     def _take_rules(
