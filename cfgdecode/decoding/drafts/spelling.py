@@ -8,11 +8,10 @@ that is not so, only a draft is lost.
 from __future__ import annotations
 
 import re
-from functools import lru_cache
 
 import numpy as np
 
-from cfgdecode.cache import MAX_VOCABULARIES
+from cfgdecode.cache import cached
 from cfgdecode.engine.masks import allocate_mask, allow_only
 from cfgdecode.tokenizers.vocabulary import Vocabulary
 
@@ -37,6 +36,10 @@ class Speller:
         self.layout_words = np.flatnonzero(layout_mask)
         self.layout_bits = layout_mask[self.layout_words]
 
+    @property
+    def memory_bytes(self) -> int:
+        return 120 * len(self.texts)  # An object and an entry for each token.
+
     def spell(self, piece: bytes) -> list[int]:
         """The tokens of one piece, less any bytes that the vocabulary lacks."""
         ids = self.ids
@@ -57,6 +60,5 @@ class Speller:
         return [ids[part] for part in parts if part in ids]
 
 
-@lru_cache(MAX_VOCABULARIES)
 def speller_of(vocabulary: Vocabulary) -> Speller:
-    return Speller(vocabulary)
+    return cached(("speller", vocabulary), lambda: Speller(vocabulary))

@@ -33,11 +33,12 @@ def test_a_batch_equals_its_prompts_one_by_one(model):
 
 def test_what_the_model_is_shown(make_random_model, tokenizer):
     model, seen = make_random_model(), []
+    generate(model, "Hi", YES_OR_NO, tokenizer)  # The first call tries whether it takes trees.
     model.model.embed_tokens.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
 
     def shown(prompt, **options):
         seen.clear()
-        output = generate(model, prompt, YES_OR_NO, tokenizer, **options)
+        output = generate(model, prompt, YES_OR_NO, tokenizer, drafts=False, **options)
         assert output.prompt_tokens == seen[0].shape[1]
         return tokenizer.decode(seen[0][0])
 
