@@ -1,6 +1,7 @@
 """Translate Python assignments into a small Pascal-like language."""
 
 import argparse
+import sys
 
 import cfgdecode
 
@@ -33,7 +34,9 @@ def main(arguments: list[str] | None = None) -> None:
     messages.append({"role": "user", "content": options.python})
 
     grammar = cfgdecode.Grammar.builtin("pascal")
-    print(cfgdecode.generate(options.model, messages, grammar, on_limit="close").text)
+    output = cfgdecode.generate(options.model, messages, grammar, on_limit="close")
+    print(output.text)
+    print(f"{len(output.token_ids)} tokens in {output.passes} passes of the model", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -49,6 +49,11 @@ def add_grammar_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_drafts_argument(parser: argparse.ArgumentParser) -> None:
+    meaning = "run the model once per token, without verifying guessed tokens in the same pass"
+    parser.add_argument("--no-drafts", dest="drafts", action="store_false", help=meaning)
+
+
 def load_grammar(arguments: argparse.Namespace) -> Grammar:
     options = {name: value for name in _READER_OPTIONS if (value := getattr(arguments, name))}
     if "define" in options:

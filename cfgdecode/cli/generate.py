@@ -6,6 +6,7 @@ import sys
 import cfgdecode
 from cfgdecode.cli.arguments import (
     DEFAULT_MODEL,
+    add_drafts_argument,
     add_grammar_arguments,
     load_grammar,
     positive,
@@ -37,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--temperature", metavar="T", type=float, help="0 is greedy (default: the model's setting)")
     add("--seed", type=int, help="for the same sample every time")
+    add_drafts_argument(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -55,6 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
         "close" if arguments.on_limit == "close" else "truncate",
         chat=False if arguments.raw else None,
         seed=arguments.seed,
+        drafts=arguments.drafts,
         **options,
     ) as pieces:
         for piece in pieces:

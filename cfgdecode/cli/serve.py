@@ -7,7 +7,7 @@ import sys
 from dataclasses import fields
 from importlib.util import find_spec
 
-from cfgdecode.cli.arguments import DEFAULT_MODEL, positive
+from cfgdecode.cli.arguments import DEFAULT_MODEL, add_drafts_argument, positive
 from cfgdecode.errors import Error
 from cfgdecode.frontends.tools.formats import TOOL_FORMATS
 from cfgdecode.server.settings import Settings
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="require this bearer token (default: $CFGDECODE_API_KEY)",
     )
     add("--tool-format", choices=TOOL_FORMATS, help="the format of tool calls (default: detected)")
+    add_drafts_argument(parser)
     limits = {
         "max_context": "tokens of prompt and reply (default: the model's)",
         "default_max_tokens": "the budget if a request gives none (default %(default)s)",

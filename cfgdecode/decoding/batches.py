@@ -1,7 +1,5 @@
 """Splits prompts into batches, since every row of a batch costs as much as the longest."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 

@@ -102,8 +102,8 @@ class Masker:
         is_padding = token == self._search.pad_token_id or token in self.vocabulary.eos_token_ids
         if not self._search.explores and (len(self._mask) == 1 or not is_padding):
             raise DeadEnd(
-                f"{self._name(row)} was given token {token}, which its grammar forbids, at the end of "
-                f"{self._text(row)[-60:]!r}; put cfgdecode's processor after any other that "
+                f"{self._name(row)} was given token {token}, which its grammar forbids, at the end "
+                f"of {self._text(row)[-60:]!r}; put cfgdecode's processor after any other that "
                 "forces or bans tokens"
             )
         return True
@@ -170,13 +170,13 @@ class Masker:
 
     def _no_score_left(self, row: int, which: str) -> DeadEnd:
         return DeadEnd(
-            f"every token {which} in {self._name(row)} after {self._text(row)[-60:]!r} has no score left; "
-            "look for another logits processor, or an option such as min_new_tokens, "
+            f"every token {which} in {self._name(row)} after {self._text(row)[-60:]!r} has no "
+            "score left; look for another logits processor, or an option such as min_new_tokens, "
             "no_repeat_ngram_size, bad_words_ids or forced_eos_token_id"
         )
 
     def _cut_off_message(self, row: int) -> str:
         return (
-            f"{self._name(row)} is at the last of its {self.rows.sequences[row].budget} tokens with its "
-            'text unfinished; raise max_new_tokens, or pass on_limit="close"'
+            f"{self._name(row)} is at the last of its {self.rows.sequences[row].budget} tokens "
+            'with its text unfinished; raise max_new_tokens, or pass on_limit="close"'
         )

@@ -17,7 +17,7 @@ class Output:
 
     `finish_reason` is "stop" if the model ended it, "closed" if it was steered to an end within
     the budget, and "length" if the budget ran out. `is_complete` says that it is in the grammar.
-    `token_ids` includes the end token, if there was one. `passes` is how often the model ran for it.
+    `token_ids` includes the end token, if there was one. `passes` counts the model's runs.
     """
 
     text: str

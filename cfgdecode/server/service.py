@@ -65,7 +65,7 @@ class Service:
             budget = self._budget(limit, len(prompt.ids))
             arguments = self._model, prompt, grammar, self._tokenizer, budget, request.on_limit
             with blaming(field), blaming(request.limit_field, IncompleteOutput):
-                generation = Generation(*arguments, **options)
+                generation = Generation(*arguments, drafts=self._settings.drafts, **options)
             choices.append(Choice(index, generation, request.stops, tool_format, continues_prompt))
         return Job(choices, sum(len(prompt.ids) for prompt in prompts))
 

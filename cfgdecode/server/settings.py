@@ -12,3 +12,4 @@ class Settings:
     default_max_tokens: int = 1024
     max_requests: int = 32  # This counts running and waiting requests.
     max_request_bytes: int = 1 << 20
+    drafts: bool = True

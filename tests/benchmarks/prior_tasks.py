@@ -1,5 +1,7 @@
 """The model-written tasks that the drafter's first weights are fitted on. None of them is timed."""
 
+# ruff: noqa: E501
+
 from cfgdecode import Grammar
 
 TEXT, COUNT, NUMBER, FLAG = ({"type": t} for t in ("string", "integer", "number", "boolean"))

@@ -8,6 +8,7 @@ import sys
 import judges
 import pytest
 
+import cfgdecode
 from cfgdecode import cli
 
 
@@ -30,6 +31,20 @@ def test_generate_prints_only_the_text(command, model):
     status, out, _ = command("generate city.json - --system 'Be brief.'", "Describe Paris in JSON.")
     assert status == 0
     judges.City.model_validate_json(out)
+
+
+@pytest.mark.parametrize(("flag", "drafts"), [("", True), ("--no-drafts", False)])
+def test_generate_drafts_by_default(command, monkeypatch, flag, drafts):
+    streams, stream = [], cfgdecode.stream
+
+    def watched(*arguments, **options):
+        streams.append(stream(*arguments, **options))
+        return streams[-1]
+
+    monkeypatch.setattr(cfgdecode, "stream", watched, raising=False)
+    status, out, _ = command(f"generate --syntax regex 'one two three' 'Say one two three' {flag}")
+    assert (status, out) == (0, "one two three\n")
+    assert (streams[0].output.passes < len(streams[0].output.token_ids)) == drafts
 
 
 def test_generate_at_its_budget(command, model):

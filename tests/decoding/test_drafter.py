@@ -11,7 +11,7 @@ from draft_cases import GRAMMARS
 from cfgdecode import Grammar, Vocabulary, limits
 from cfgdecode.cache import cached_grammar
 from cfgdecode.decoding.drafts import Drafter, Habits, PassCosts, Tree
-from cfgdecode.decoding.drafts.costs import trim
+from cfgdecode.decoding.drafts.costs import MAX_TOKEN_COST, trim
 from cfgdecode.decoding.drafts.spelling import PIECE, Speller
 
 PERSON = GRAMMARS[0]
@@ -76,7 +76,11 @@ def test_the_next_required_key_is_drafted_where_other_keys_may_come(write, token
 
 def test_layout_carries_over_to_another_grammar(write):
     habits, other = Habits(), {"town": "Graz", "year": 1999, "sport": "Judo"}
-    properties = {"town": {"type": "string"}, "year": {"type": "integer"}, "sport": {"type": "string"}}
+    properties = {
+        "town": {"type": "string"},
+        "year": {"type": "integer"},
+        "sport": {"type": "string"},
+    }
     schema = PERSON | {"properties": properties, "required": [*other]}
     task = "It was in Graz in 1999, at Judo.", schema, json.dumps(other, indent="\t\t")
     for _ in range(2):
@@ -87,7 +91,11 @@ def test_layout_carries_over_to_another_grammar(write):
 def test_no_word_of_a_request_outlives_it(write, tokenizer):
     for key, name, town, age in [("name", "Bob", "Paris", 34), ("title", "Tom", "London", 71)]:
         habits, value = Habits(), {key: name, "town": town, "age": age}
-        properties = {key: {"type": "string"}, "town": {"type": "string"}, "age": {"type": "integer"}}
+        properties = {
+            key: {"type": "string"},
+            "town": {"type": "string"},
+            "age": {"type": "integer"},
+        }
         schema = PERSON | {"properties": properties, "required": [*value]}
         write(f"We saw {name} in {town} aged {age}", schema, json.dumps(value, indent=2), habits)
         kept = {t for tokens in habits.layout.values() for t in tokens if t >= 0}
@@ -128,6 +136,16 @@ def test_the_token_cost_follows_the_passes_through_noise():
         for tokens in (1, 6, 20, 200):
             costs.record(tokens, noise * (0.05 + 0.01 * tokens))
     assert costs.token_cost == pytest.approx(0.2)
+
+
+def test_drafts_that_were_turned_off_are_tried_again():
+    costs = PassCosts()
+    for tokens in (1, 6, 20):
+        costs.record(tokens, tokens)
+    assert costs.token_cost > MAX_TOKEN_COST
+    for _ in range(300):
+        costs.record(1, 1)
+    assert costs.token_cost < MAX_TOKEN_COST
 
 
 def test_one_rows_tree_does_not_pad_a_whole_batch():

@@ -41,12 +41,14 @@ def installed(host, modules):
                     if depth > 1:
                         setattr(made[".".join(parts[: depth - 1])], part, made[path])
             vars(made[name]).update(members)
-        patch.delitem(sys.modules, adapter, raising=False)
+        for name in [name for name in sys.modules if name.startswith(adapter)]:
+            patch.delitem(sys.modules, name)
         patch.delattr(cfgdecode.hosts, host, raising=False)
         try:
             yield made[host]
         finally:
-            sys.modules.pop(adapter, None)
+            for name in [name for name in sys.modules if name.startswith(adapter)]:
+                del sys.modules[name]
             vars(cfgdecode.hosts).pop(host, None)
 
 
@@ -206,6 +208,19 @@ def llama_cpp(model, tokenizer):
         ctypes.memmove(buffer, piece, len(piece))
         return len(piece)
 
+    def batch_init(size, embedding_size, sequences):
+        fields = {name: [0] * size for name in ("token", "pos", "n_seq_id", "logits")}
+        return SimpleNamespace(n_tokens=0, seq_id=[[0] for _ in range(size)], **fields)
+
+    def decode(llama, batch):
+        assert batch.pos[: batch.n_tokens] == [llama.n_tokens + i for i in range(batch.n_tokens)]
+        llama.decode(batch.token[: batch.n_tokens])
+        return 0
+
+    def remove(llama, sequence, start, end):
+        llama.cache.crop(start - llama.cache.get_seq_length())
+        return True
+
     class LogitsProcessorList(list):
         def __call__(self, input_ids, scores):
             for processor in self:
@@ -214,12 +229,14 @@ def llama_cpp(model, tokenizer):
 
     class Llama:
         model = draft_model = None
+        n_batch, _logits_all = 512, False
 
         def __init__(self, n_ctx):
             self.n_ctx, self.n_vocab = lambda: n_ctx, lambda: len(pieces)
             self.token_bos = lambda: tokenizer.bos_token_id
             self.token_eos = lambda: tokenizer.eos_token_id
             self.metadata = {"tokenizer.chat_template": tokenizer.chat_template}
+            self.ctx, self.input_ids = self, np.zeros(n_ctx, np.intc)
             self.set_seed(0)
 
         def set_seed(self, seed):
@@ -231,25 +248,40 @@ def llama_cpp(model, tokenizer):
         def detokenize(self, tokens):
             return b"".join(pieces[token] for token in tokens if token not in special)
 
-        def generate(self, tokens, temp=0.8, top_k=40, logits_processor=None):
-            ids, unread, cache = list(tokens), list(tokens), DynamicCache()
+        def reset(self):
+            self.n_tokens, self.cache = 0, DynamicCache()
+
+        def eval(self, tokens):
+            self.decode(tokens)
+            self.input_ids[self.n_tokens : self.n_tokens + len(tokens)] = tokens
+            self.n_tokens += len(tokens)
+
+        def decode(self, tokens):
+            assert self.cache.get_seq_length() == self.n_tokens
+            with torch.no_grad():
+                result = model(torch.tensor([tokens], device=model.device), cache=self.cache)
+            self._logits = result.logits[0].float().cpu()
+
+        def sample(self, idx=None):
+            temp, top_k, processors = self._sampler
             # The host shows one field of an array of these, so scores are 12 bytes apart.
-            candidates = np.zeros(len(pieces), [("id", "i4"), ("logit", "f4"), ("p", "f4")])
-            scores = candidates["logit"]
+            scores = np.zeros(len(pieces), [("id", "i4"), ("logit", "f4"), ("p", "f4")])["logit"]
+            scores[:] = self._logits[-1 if idx is None else idx - self.n_tokens]
+            try:
+                for processor in processors or ():
+                    scores[:] = processor(self.input_ids[: self.n_tokens], scores)
+            except BaseException:  # It happens in a callback from C.
+                traceback.print_exc()
+            best = np.argsort(-scores)[:top_k]
+            return int(best[np.argmax(scores[best] + temp * self._random.gumbel(size=top_k))])
+
+        def generate(self, tokens, temp=0.8, top_k=40, logits_processor=None):
+            self._sampler = temp, top_k, logits_processor
+            self.reset()
             while True:
-                with torch.no_grad():
-                    result = model(torch.tensor([unread], device=model.device), cache=cache)
-                scores[:] = result.logits[0, -1].float().cpu()
-                try:
-                    for processor in logits_processor or ():
-                        scores[:] = processor(np.array(ids, np.intc), scores)
-                except BaseException:  # It happens in a callback from C.
-                    traceback.print_exc()
-                best = np.argsort(-scores)[:top_k]
-                noise = temp * self._random.gumbel(size=top_k)
-                unread = [int(best[np.argmax(scores[best] + noise)])]
-                ids += unread
-                yield unread[0]
+                self.eval(tokens)
+                tokens = [self.sample()]
+                yield tokens[0]
 
         def __call__(self, prompt, logits_processor=None, logit_bias=None, max_tokens=16):
             if logit_bias is not None:  # The host's bug: `extend` returns None.
@@ -276,6 +308,12 @@ def llama_cpp(model, tokenizer):
         "LLAMA_TOKEN_ATTR_USER_DEFINED": user_defined,
         "Llama": Llama,
         "LogitsProcessorList": LogitsProcessorList,
+        "llama_batch_free": lambda _: None,
+        "llama_batch_init": batch_init,
+        "llama_decode": decode,
+        "llama_get_memory": lambda context: context,
+        "llama_memory_seq_rm": remove,
+        "llama_synchronize": lambda _: None,
         "llama_model_get_vocab": lambda _: None,
         "llama_token_to_piece": token_to_piece,
         "llama_vocab_get_attr": lambda _, token: control if token in special else normal,

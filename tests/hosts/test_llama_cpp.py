@@ -10,10 +10,12 @@ from importlib import import_module
 import numpy as np
 import pytest
 import served
+from draft_cases import GRAMMARS
 from hosts import stand_ins
 
 import cfgdecode
 from cfgdecode import Grammar
+from cfgdecode.decoding.drafts import PassCosts
 
 YEAR = Grammar.from_regex("[0-9]{4}")
 
@@ -117,3 +119,23 @@ def test_ctrl_c_in_a_step_is_not_swallowed(host, llama, monkeypatch):
     with pytest.raises(KeyboardInterrupt), host.LogitsProcessor(YEAR, llama) as processor:
         reply = llama("In", logits_processor=processor)
     assert reply["choices"][0]["text"] == ""
+
+
+@pytest.mark.parametrize("temperature", [0, 0.3])
+@pytest.mark.parametrize("can_forget", [True, False])
+def test_drafts_give_the_same_text(host, llama, monkeypatch, temperature, can_forget):
+    remove = host.llama_cpp.llama_memory_seq_rm
+    if not can_forget:  # As with a recurrent model, only everything can be removed.
+        refuse = lambda *arguments: remove(*arguments) and arguments[2] == 0  # noqa: E731
+        monkeypatch.setattr(host.llama_cpp, "llama_memory_seq_rm", refuse)
+    monkeypatch.setattr(host.chains, "_recurrent", set())
+    monkeypatch.setattr(host.chains, "_learned", {})
+    monkeypatch.setattr(PassCosts, "record", lambda *_: None)
+    arguments = llama, "Ann Lee, 34, lives in Leeds and is glad. Give that as JSON.", GRAMMARS[0]
+    drafted, plain = (
+        host.generate(*arguments, temperature=temperature, seed=1, drafts=drafts)
+        for drafts in (True, False)
+    )
+    assert drafted == plain
+    assert plain.passes == len(plain.token_ids)
+    assert (drafted.passes < 0.6 * plain.passes) == can_forget

@@ -320,3 +320,18 @@ def test_the_command_serves_until_it_is_interrupted():
 def test_a_port_in_use_is_reported_before_the_model_loads(client, capsys):
     assert main(["serve", "no/such-model", "--port", str(client.base_url.port)]) == 2
     assert "in use" in capsys.readouterr().err
+
+
+def test_drafts_save_passes_unless_they_are_turned_off(make_random_model, tokenizer):
+    model, passes, counts = make_random_model(), [], []
+    model.model.embed_tokens.register_forward_hook(lambda *_: passes.append(None))
+    choice = "Repeat this JSON exactly, " * 6
+    for drafts in (False, False, True):  # The first request also tries the model.
+        with served.serving(model, tokenizer, drafts=drafts) as client:
+            passes.clear()
+            reply = client.chat.completions.create(
+                model=served.MODEL, messages=served.QUESTION, extra_body={"guided_choice": [choice]}
+            )
+        assert reply.choices[0].message.content == choice
+        counts.append(len(passes))
+    assert counts[2] < counts[1] == reply.usage.completion_tokens

@@ -1,7 +1,5 @@
 """Guesses that copy a word: the rest of one, the one after it, or any where a value opens."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 

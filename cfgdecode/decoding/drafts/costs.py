@@ -5,8 +5,7 @@ some 0.04 on one core, and far less on a GPU. The rows of a batch share the fixe
 of them the cost is that many times higher.
 """
 
-from __future__ import annotations
-
+from collections import deque
 from statistics import linear_regression
 
 from cfgdecode.decoding.drafts.tree import Tree
@@ -15,6 +14,7 @@ TOKEN_COST = 0.04  # Until it has been measured.
 MAX_TOKEN_COST = 0.5  # Beyond this, drafts save less than guessing and padding cost.
 _MIN_TOKEN_COST = 0.005  # Guessing a token takes time too.
 _MAX_TIMED_TOKENS = 1024  # Beyond this, attention bends the line.
+_KEPT_PASSES = 256
 _SAVED = 0.4  # About how much of a pass a right draft saves.
 
 
@@ -37,18 +37,19 @@ class PassCosts:
 
     def __init__(self) -> None:
         self.token_cost = TOKEN_COST
-        self._timed: dict[int, list[tuple[float, int]]] = {}  # The last few of each rough size.
+        self._timed: deque[tuple[float, int]] = deque(maxlen=_KEPT_PASSES)
 
     def record(self, tokens: int, seconds: float) -> None:
         """Note that a pass over `tokens` tokens, in all its rows, took `seconds`."""
         if tokens > _MAX_TIMED_TOKENS:
             return
-        size = tokens.bit_length()
-        recent = [*self._timed.get(size, ())[-4:], (seconds, tokens)]
-        timed = self._timed = self._timed | {size: recent}  # A new dict, since threads share it.
-        # Noise only ever adds time, so the quickest pass of each size is the truest.
-        times, sizes = zip(*map(min, timed.values()), strict=True)
+        self._timed.append((seconds, tokens))
+        # Noise only ever adds time, so the quickest pass of each rough size is the truest.
+        best = {size.bit_length(): (time, size) for time, size in sorted(self._timed)[::-1]}
+        times, sizes = zip(*best.values(), strict=True)
         if len(sizes) > 2 and max(sizes) >= 8 * min(sizes):
             slope = max(linear_regression(sizes, times).slope, 0.0)
             fixed = min(times) - slope * min(sizes)
             self.token_cost = max(slope / fixed, _MIN_TOKEN_COST) if fixed > slope else 1.0
+        elif self.token_cost > MAX_TOKEN_COST:  # Without drafts, nothing would ever correct it.
+            self.token_cost = 2 * TOKEN_COST

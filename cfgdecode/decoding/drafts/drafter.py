@@ -6,8 +6,6 @@ the next tree would have run through a certain token just as well. So a branch i
 doubtful places that it reaches, and an unlikely one that ends in certain tokens is cut.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from contextlib import suppress
 from heapq import heappop, heappush

@@ -8,8 +8,6 @@ Nothing here holds a word of any request: a server's clients must not learn of e
 name kinds of evidence, and the only tokens kept are whitespace and punctuation.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from itertools import repeat
 from math import exp
@@ -37,7 +35,7 @@ class Habits:
 
     def __init__(self) -> None:
         self.layout = Recall()
-        self.weights: dict[Hashable, float] = dict(PRIORS)
+        self.weights: dict[Hashable, float] = dict(PRIORS.items())
 
     def chances(self, guesses: list[Guess]) -> list[float]:
         weight, zeros = self.weights.get, repeat(0.0)

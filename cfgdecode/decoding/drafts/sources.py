@@ -5,8 +5,6 @@ whitespace and punctuation that this model wrote at such a place before. `copies
 No source judges its own guesses: their features get weights in `habits`.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Iterator
 from functools import cache

@@ -5,8 +5,6 @@ first, and tokenizers number their tokens in that order, so the vocabulary alone
 that is not so, only a draft is lost.
 """
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -4,12 +4,10 @@ Models copy words, not tokens: ` Paris` comes back as `"Paris` or `PARIS`, betwe
 punctuation. So words are matched on their bytes, without case, whatever stands between them.
 """
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 
 from cfgdecode.decoding.drafts.spelling import LETTER
 
@@ -33,7 +31,7 @@ class Words:
         self.prompt_end = len(self.words)
         # Special tokens part the messages. Those around the reply's role enclose hardly any words.
         cuts = [0, *(i for i, gap in enumerate(self.gaps) if b"\0" in gap), self.prompt_end]
-        spans = [range(start, end) for start, end in zip(cuts, cuts[1:], strict=False)]
+        spans = [range(start, end) for start, end in pairwise(cuts)]
         self.message = next((span for span in reversed(spans) if len(span) > 2), spans[-1])
 
     def add(self, gap: bytes, word: bytes) -> None:

@@ -5,8 +5,6 @@ run once, behind thousands of masked columns, and must give the logits of the sa
 That fails for ALiBi, for recurrent layers, and for anything else that counts columns.
 """
 
-from __future__ import annotations
-
 import inspect
 import logging
 from dataclasses import dataclass, field, replace
@@ -54,7 +52,7 @@ _known: WeakKeyDictionary[Any, dict[Any, Abilities]] = WeakKeyDictionary()
 
 
 def abilities_for(model: Any, length: int) -> Abilities | None:
-    """None unless the model can take trees in texts of up to `length` tokens, with their prompts."""
+    """None unless the model can take trees in a prompt and text of up to `length` tokens."""
     if (
         inspect.getattr_static(model, "generate", None) is not transformers.GenerationMixin.generate
         or model.config.is_encoder_decoder

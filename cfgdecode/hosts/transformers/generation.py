@@ -223,7 +223,7 @@ class Generation:
             for i, index in enumerate(batch):
                 found = [part.output(i, row, passes) for row in rows[i * copies :][:copies]]
                 if self.beams > 1:
-                    # Short of finished beams, transformers makes up the number with any that it has.
+                    # Short of finished beams, transformers makes up the number with any others.
                     complete = [output for output in found if output.is_complete]
                     found = list(islice(cycle(complete or found), self._wanted))
                 yield from enumerate(found, index * self._wanted)

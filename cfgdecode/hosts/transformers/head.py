@@ -4,40 +4,37 @@ The output head is a fifth of a small model. Most nodes of a tree are never walk
 the others the grammar allows so few tokens that their rows of the head are quicker to pick out.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from cfgdecode.decoding.drafts import Tree
+from cfgdecode.hosts.transformers.row import Allowed
 
 _MAX_PICKED_SHARE = 0.15  # Picking out a row costs about what reading it does, and more in a batch.
 
 
 class Head:
-    """`states` is what `TreeCache.run` gave for `trees`. Without a `linear`, those are the logits."""
+    """`states` is what `TreeCache.run` gave for `trees`. Without `linear`, it is the logits."""
 
     def __init__(self, states: torch.Tensor, trees: list[Tree], linear: Any) -> None:
         self._states, self._trees, self._linear = states, trees, linear
         self._logits: dict[tuple[int, int], torch.Tensor] = {}
 
-    def scores(self, row: int, node: int, allowed: NDArray[np.intp] | None) -> torch.Tensor:
-        """A new float32 tensor of one row. With `allowed`, only those tokens need be right."""
+    def scores(self, row: int, node: int, allowed: Allowed) -> torch.Tensor:
+        """A new float32 tensor of one row, in which only the `allowed` scores need be right."""
         linear, state = self._linear, self._states[row, node, None]
         if linear is None:
             return state.to(torch.float32, copy=True)
         if (row, node) not in self._logits:
             most = _MAX_PICKED_SHARE * linear.out_features / min(len(self._trees), 8)
-            if allowed is not None and len(allowed) <= most:
-                tokens = torch.from_numpy(allowed[allowed < linear.out_features])
+            if allowed is not None and np.count_nonzero(allowed) <= most:
+                tokens = torch.from_numpy(np.flatnonzero(allowed[: linear.out_features]))
+                weight = linear.weight.index_select(0, tokens)
                 bias = None if linear.bias is None else linear.bias[tokens]
-                picked = torch.nn.functional.linear(
-                    state, linear.weight.index_select(0, tokens), bias
-                )
-                return torch.zeros(1, linear.out_features).index_copy_(1, tokens, picked.float())
+                picked = torch.nn.functional.linear(state, weight, bias).float()
+                return picked.new_zeros(1, linear.out_features).index_copy_(1, tokens, picked)
             self._compute_from(row, node)
         return self._logits[row, node].to(torch.float32, copy=True)
 

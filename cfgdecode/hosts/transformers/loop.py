@@ -5,8 +5,6 @@ once, and the rest in groups of like length, whose caches are then joined. The f
 those passes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from time import perf_counter

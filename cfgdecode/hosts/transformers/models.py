@@ -31,5 +31,5 @@ def load_tokenizer(name: str) -> Any:
 
 def _cpu_has_bfloat16() -> bool:
     """Other CPUs emulate it, more slowly than they run float32. An older torch cannot tell."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))

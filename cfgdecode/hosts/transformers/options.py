@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 import transformers
+from transformers.utils.generic import ModelOutput
 
 from cfgdecode.decoding.masker import Search
 
@@ -88,7 +89,7 @@ def suits_own_loop(config: Any, options: dict[str, Any]) -> bool:
 
 def knows_rows(options: dict[str, Any]) -> bool:
     """Whether the caller's own code or tensors may count on each row's place in the batch."""
-    per_row = torch.Tensor | transformers.Cache | transformers.utils.ModelOutput
+    per_row = torch.Tensor | transformers.Cache | ModelOutput
     return any(
         isinstance(value, per_row) or (name in _CALLBACKS and value)
         for name, value in options.items()

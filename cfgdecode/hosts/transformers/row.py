@@ -1,7 +1,5 @@
 """One text in our own loop. It chooses each token just as transformers' loop would."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -11,13 +9,16 @@ from numpy.typing import NDArray
 
 from cfgdecode.decoding.drafts import Drafter, Habits, Tree
 from cfgdecode.decoding.request import Request
-from cfgdecode.engine.masks import next_tokens
+from cfgdecode.engine.masks import allocate_mask
+
+Allowed = NDArray[np.bool_] | None  # For each token, whether its score can matter. None: all can.
 
 
 class Row:
-    """`request` has one prompt. The last of the `logits_processor` in `options` is its mask.
+    """`request` has one prompt, and the last `logits_processor` in `options` is its mask.
 
-    With `habits` it drafts. `generator` gives one draw per token, so drafts do not change the draws.
+    With `habits` it drafts. There is one draw per token, so drafts do not change the draws.
+    `is_watched` says that the mask itself shows the scores to other code.
     """
 
     def __init__(
@@ -30,12 +31,11 @@ class Row:
         is_watched: bool,
     ) -> None:
         self.request, self._generator = request, generator
-        self._ends = request.vocabulary.eos_token_ids
         self.tokens = list(request.prompt_ids[0])  # The prompt's, and then the text's.
         self.passes, self.is_over = 0, False
         self._ids = torch.tensor([self.tokens], device=model.device)
-        self._transcript = request.transcript(0)
-        self._streamer = options.get("streamer")
+        self._transcript, self._streamer = request.transcript(0), options.get("streamer")
+        self._mask = allocate_mask(1, request.vocabulary)
         # This settles the options and gives the streamer the prompt, but runs no pass.
         model.generate(
             self._ids,
@@ -47,7 +47,7 @@ class Row:
         # Unless something comes before the mask, nothing can see the scores of forbidden tokens.
         self._is_watched = is_watched or self._processors[0] is not options["logits_processor"][-1]
         matcher = self._transcript.sequence.matcher
-        self._drafter = habits and matcher and Drafter(matcher, self.tokens, habits)
+        self._drafter = Drafter(matcher, self.tokens, habits) if matcher and habits else None
 
     @property
     def written(self) -> list[int]:
@@ -58,9 +58,7 @@ class Row:
             return Tree(self.tokens[-1:])
         return self._drafter.draft(token_cost, (self._transcript.sequence.left or 0) - 1)
 
-    def walk(
-        self, tree: Tree, scores_at: Callable[[int, NDArray[np.intp] | None], torch.Tensor]
-    ) -> list[int]:
+    def walk(self, tree: Tree, scores_at: Callable[[int, Allowed], torch.Tensor]) -> list[int]:
         """Choose tokens for as long as they are in the tree. Returns the nodes on the way."""
         self.passes += 1
         path: list[int] = []
@@ -69,10 +67,11 @@ class Row:
             path.append(node)
             scores = scores_at(node, self._allowed())
             node = tree.child(node, self._choose(scores))
-        # If nothing but the end token may follow, no pass is needed to choose it.
-        if self._drafter is not None and not self.is_over:
+        # If nothing but one end token may follow, no pass is needed to choose it.
+        matcher = self._transcript.sequence.matcher
+        if self._drafter and matcher and matcher.can_end and not self.is_over:
             allowed = self._allowed()
-            if allowed is not None and len(allowed) == 1 and allowed[0] in self._ends:
+            if allowed is not None and np.count_nonzero(allowed) == 1:
                 self._choose(torch.zeros_like(scores))
         return path
 
@@ -85,17 +84,21 @@ class Row:
         generation_config: Any,
         **_: Any,
     ) -> torch.Tensor:
-        self._processors, self._samples = logits_processor, generation_config.do_sample
-        self._criteria = stopping_criteria
+        self._processors, self._criteria = logits_processor, stopping_criteria
+        self._samples = generation_config.do_sample
         return input_ids
 
-    def _allowed(self) -> NDArray[np.intp] | None:
-        """The only tokens whose scores can matter; None if any may."""
+    def _allowed(self) -> Allowed:
         matcher = self._transcript.sequence.matcher
-        return None if matcher is None or self._is_watched else next_tokens(matcher)
+        if matcher is None or self._is_watched:
+            return None
+        matcher.fill_mask(self._mask)
+        return np.unpackbits(self._mask.view(np.uint8), bitorder="little").view(np.bool_)
 
     def _choose(self, scores: torch.Tensor) -> int:
-        scores = self._processors(self._ids, scores.to(self._ids.device))
+        scores = scores.to(self._ids.device)
+        for processor in self._processors:  # The list's own call inspects each one, every time.
+            scores = processor(self._ids, scores)
         if self._samples:
             chosen = torch.multinomial(scores.softmax(dim=-1), 1, generator=self._generator)
         else:
@@ -110,8 +113,8 @@ class Row:
             self._drafter.advance(token)
         if self._streamer is not None:
             self._streamer.put(torch.tensor([token]))
-        is_stopped = bool(self._criteria(self._ids, None))
-        self.is_over = is_stopped or self._transcript.is_over
+        stops = [bool(criterion(self._ids, None)) for criterion in self._criteria]
+        self.is_over = any(stops) or self._transcript.is_over
         if self.is_over and self._streamer is not None:
             self._streamer.end()
         return token

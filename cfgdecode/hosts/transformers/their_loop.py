@@ -1,7 +1,5 @@
 """One batch through transformers' own loop, for the models and options that ours cannot serve."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

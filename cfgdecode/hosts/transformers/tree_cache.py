@@ -6,11 +6,9 @@ tree, whose root is in the same column for all rows. Once the host has walked th
 on their paths move down to their positions, and the rest are cut off.
 """
 
-from __future__ import annotations
-
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -152,9 +150,8 @@ class TreeCache:
             "use_cache": True,
             self._calling.cache_name: self._cache,
         }
-        states: torch.Tensor
         if body is None:
             states = self._model(**inputs, logits_to_keep=last).logits
         else:
             states = body(**inputs).last_hidden_state
-        return states[:, -last:]
+        return cast(torch.Tensor, states[:, -last:])

@@ -26,7 +26,9 @@ def test_mixed_prompts_come_back_in_order(random_model, tokenizer, batch_size, o
     prompts = ["word " * (i * 37 % 150) + prompt for i, (prompt, _, _) in enumerate(cases(12))]
     grammars = [grammar for _, grammar, _ in cases(12)]
     options = {"tokenizer": tokenizer, "max_new_tokens": 30, "on_limit": "truncate"} | options
-    alone = [generate(random_model, *pair, **options) for pair in zip(prompts, grammars, strict=True)]
+    alone = [
+        generate(random_model, *pair, **options) for pair in zip(prompts, grammars, strict=True)
+    ]
     assert generate(random_model, prompts, grammars, batch_size=batch_size, **options) == alone
 
 

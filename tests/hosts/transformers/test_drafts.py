@@ -22,6 +22,7 @@ SMALL = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "he
 SMALL |= {"num_attention_heads": 2, "num_key_value_heads": 1}
 BOTH = {"layer_types": ["sliding_attention", "full_attention"], "sliding_window": 5}
 OLD = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+LOCAL = {"attention_types": [[["global", "local"], 1]], "window_size": 20}
 STRETCHED = {"rope_type": "longrope", "rope_theta": 100.0, "original_max_position_embeddings": 24}
 STRETCHED |= {"short_factor": [1.0] * 4, "long_factor": [8.0] * 4}
 
@@ -39,7 +40,7 @@ TAKE_TREES = {
 TAKE_NONE = {
     "alibi": ("bloom", OLD),
     "alibi beside position ids": ("falcon", OLD | {"alibi": True}),
-    "window by columns": ("gpt_neo", OLD | {"attention_types": [[["global", "local"], 1]], "window_size": 20}),
+    "window by columns": ("gpt_neo", OLD | LOCAL),
     "convolutions": ("lfm2", SMALL | {"layer_types": ["conv", "full_attention"]}),
     "recurrent": ("mamba", {"hidden_size": 16, "num_hidden_layers": 1}),
     "rope that stretches": ("llama", SMALL | {"rope_parameters": STRETCHED}),
@@ -78,7 +79,9 @@ def test_every_architecture_gives_the_text_of_transformers_own_loop(name, tokeni
     model, saved = tiny(*(TAKE_TREES | TAKE_NONE)[name]), 0
     prompts = [tokenizer.encode(prompt) for prompt, _, _ in cases(CASES)]
     grammars = [grammar for _, grammar, _ in cases(CASES)]
-    wanted = [reference(model, *pair, tokenizer, 24) for pair in zip(prompts, grammars, strict=True)]
+    wanted = [
+        reference(model, *pair, tokenizer, 24) for pair in zip(prompts, grammars, strict=True)
+    ]
     for prompt, grammar, tokens in zip(prompts, grammars, wanted, strict=True):
         output = generate(model, prompt, grammar, tokenizer, 24, "truncate")
         assert output.token_ids == tokens
@@ -161,7 +164,13 @@ def test_a_callers_code_sees_each_real_step_once_with_all_its_scores(model):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"drafts": False}, {"num_beams": 2}, {"prompt_lookup_num_tokens": 4}, {"use_cache": False}],
+    [
+        {},
+        {"drafts": False},
+        {"num_beams": 2},
+        {"prompt_lookup_num_tokens": 4},
+        {"use_cache": False},
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("hooked", ["", "model.embed_tokens"])
@@ -181,7 +190,11 @@ def test_a_stream_drafts(model):
 
 def test_a_long_prompt_is_read_without_a_mask(tokenizer):
     model = tiny(*TAKE_TREES["some sliding"])
-    prompts = [list(range(100, 1300)), [*range(100, 200), *range(3000, 4200)], list(range(100, 1150))]
+    prompts = [
+        list(range(100, 1300)),
+        [*range(100, 200), *range(3000, 4200)],
+        list(range(100, 1150)),
+    ]
     wanted = [reference(model, prompt, PERSON, tokenizer, 20) for prompt in prompts]
     outputs = generate(model, prompts, PERSON, tokenizer, 20, "truncate")
     assert [output.token_ids for output in outputs] == wanted

@@ -19,6 +19,7 @@ from cfgdecode.decoding.prompts import encode_prompt, split_prompts
 from cfgdecode.decoding.request import ON_LIMIT, OnLimit, Request
 from cfgdecode.decoding.sequence import Sequence
 from cfgdecode.errors import Error, LimitExceeded, VocabularyError
+from cfgdecode.hosts.llama_cpp.chains import Chains
 from cfgdecode.tokenizers.vocabulary import Vocabulary
 
 _NEVER_TEXT = (
@@ -49,6 +50,7 @@ def generate(
     template_options: Mapping[str, Any] | None = None,
     seed: int | None = None,
     temperature: float = 0.8,
+    drafts: bool = True,
     **sampling: Any,
 ) -> Output:
     """`cfgdecode.generate` for one prompt. `sampling` goes to `Llama.generate`, as `top_k` does."""
@@ -71,15 +73,21 @@ def generate(
     if seed is not None:
         llama.set_seed(seed)
     row, transcript = [], request.transcript(0)
-    with closing(llama.generate(request.prompt_ids[0], temp=temperature, **sampling)) as tokens:
-        for token in tokens:
+    tokens = llama.generate(request.prompt_ids[0], temp=temperature, **sampling)
+    chains = None
+    # Only `Llama.generate` calls a stopping criterion, and keeps every token's logits.
+    if drafts and not sampling.get("stopping_criteria") and not llama._logits_all:
+        # The shape of a pass changes the rounding. A seed must not depend on earlier calls.
+        chains = Chains(llama, request, learns=seed is None or temperature == 0)
+    with closing(tokens), closing(chains.after_first(tokens) if chains else tokens) as chosen:
+        for token in chosen:
             step.raise_failure()
             row.append(token)
             transcript.add(token)
             if transcript.is_over:
                 break
     step.raise_failure()
-    output = request.output(0, row, len(row))
+    output = request.output(0, row, chains.passes if chains else len(row))
     request.check_complete([output])
     return output
 
