@@ -27,10 +27,13 @@ def run(capsys):
     return run
 
 
-def test_pascal(run):
+def test_pascal(capsys):
     name = "[A-Z][A-Z0-9]*"
     assignment = rf"""({name}):=(-?[0-9]+|{name}|"[^"]*");\s+"""
-    program = run("pascal")
+    runpy.run_path(str(EXAMPLES / "pascal.py"))["main"]([])
+    program, notes = capsys.readouterr()
+    tokens, passes = map(int, re.search(r"(\d+) tokens in (\d+) passes", notes).groups())
+    assert passes < tokens
     assert re.fullmatch(rf"PROGRAM\s+{name}\s+BEGIN\s+(?:{assignment})+END\.\n", program)
     wanted = {"WIDTH": "80", "OFFSET": "-12", "TITLE": '"Quarterly report"', "COLUMNS": "WIDTH"}
     assert len(wanted.items() & set(re.findall(assignment, program))) >= 3
