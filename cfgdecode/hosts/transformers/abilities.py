@@ -37,14 +37,11 @@ class Abilities:
         """The head is run apart only where that is quicker, and no hook could tell."""
         assert self.calling is not None
         head = model.get_output_embeddings()
-        is_apart = (
-            self.has_plain_head
-            and type(head) is torch.nn.Linear
-            and not any(
-                module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
-                for module in (model, head)
-            )
+        is_hooked = any(
+            module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
+            for module in filter(None, (model, head))
         )
+        is_apart = self.has_plain_head and type(head) is torch.nn.Linear and not is_hooked
         return replace(self.calling, body=model.base_model) if is_apart else self.calling
 
 
@@ -64,10 +61,9 @@ def abilities_for(model: Any, length: int) -> Abilities | None:
     config = model.config.get_text_config(decoder=True)
     if config._attn_implementation not in ("sdpa", "eager") or length > _steady_length(config):
         return None
-    known, state = (
-        _known.setdefault(model, {}),
-        (model.dtype, model.device, config._attn_implementation),
-    )
+    known = _known.setdefault(model, {})
+    is_cast = torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")
+    state = model.dtype, model.device, config._attn_implementation, is_cast
     if state not in known:
         try:
             known[state] = _try_a_tree(model, config)
@@ -97,14 +93,11 @@ def _windows(model: Any, config: Any) -> dict[str, int | None]:
     kinds = getattr(config, "layer_types", None) or ["full_attention"] * len(layers)
     if not {*map(type, layers)} <= {DynamicLayer, DynamicSlidingWindowLayer}:
         raise TypeError("its cache holds more than keys and values")
-    if not {*kinds} <= {"full_attention", "sliding_attention"} or getattr(
-        config, "attention_chunk_size", None
-    ):
+    is_chunked = getattr(config, "attention_chunk_size", None)
+    if is_chunked or not {*kinds} <= {"full_attention", "sliding_attention"}:
         raise TypeError("its attention is neither full nor sliding")
-    pairs = {
-        (kind, getattr(layer, "sliding_window", None))
-        for kind, layer in zip(kinds, layers, strict=False)
-    }
+    windows = [getattr(layer, "sliding_window", None) for layer in layers]
+    pairs = {*zip(kinds, windows, strict=False)}
     if len(dict(pairs)) != len(pairs):
         raise TypeError("layers of one type have different windows")
     return dict(pairs)
@@ -132,19 +125,16 @@ def _try_a_tree(model: Any, config: Any) -> Abilities:
     error = ((found - reference).std() / reference.std()).item()
     if not error < (1e-3 if model.dtype.itemsize > 2 else 0.1):
         raise ValueError(f"a tree changes its logits by {error:.1%}")
+    return Abilities(calling, model.device.type == "cpu" and _has_plain_head(model, ids, wanted))
 
-    head, has_plain_head = model.get_output_embeddings(), False
-    if (
-        type(head) is torch.nn.Linear
-        and model.base_model is not model
-        and model.device.type == "cpu"
-    ):
-        hidden = getattr(
-            model.base_model(input_ids=ids, use_cache=False), "last_hidden_state", None
-        )
-        fits = hidden is not None and (hidden.shape[-1], hidden.dtype) == (
-            head.in_features,
-            head.weight.dtype,
-        )
-        has_plain_head = fits and torch.equal(head(hidden).float(), wanted.float())
-    return Abilities(calling, has_plain_head)
+
+def _has_plain_head(model: Any, ids: torch.Tensor, logits: torch.Tensor) -> bool:
+    """Whether the logits are one linear map of the body's output, neither scaled nor capped."""
+    head = model.get_output_embeddings()
+    if type(head) is not torch.nn.Linear:
+        return False
+    try:
+        hidden = model.base_model(input_ids=ids, use_cache=False).last_hidden_state
+        return torch.equal(head(hidden).float(), logits.float())
+    except (AttributeError, RuntimeError):  # Something else lies between them.
+        return False

@@ -140,6 +140,7 @@ class Generation:
         self._suits_own_loop = suits_own_loop(config, self._options) and not (
             self._request.search.explores
             or self._keeps_batch
+            or (self._wanted > 1 and not config.do_sample)  # transformers refuses that.
             or any(isinstance(each, LogitsProcessor) for each in processors)  # It needs its call.
         )
 

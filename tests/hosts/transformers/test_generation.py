@@ -155,6 +155,7 @@ def test_a_models_own_bans_are_set_aside(make_random_model, tokenizer):
         ({"custom_generate": print}, "custom_generate"),
         ({"assistant_tokenizer": "another"}, "another tokenizer"),
         ({"token_healing": True}, "token_healing"),
+        ({"num_return_sequences": 2}, "num_return_sequences"),
         ({"max_length": 5}, "max_new_tokens"),
         ({"max_new_tokens": 0}, "positive integer"),
         ({"on_limit": "ignore"}, "on_limit"),
