@@ -112,4 +112,8 @@ def make_random_model():
 @pytest.fixture(scope="session")
 def random_model(make_random_model):
     """An untrained model for the `tokenizer` fixture."""
-    return make_random_model()
+    from cfgdecode.hosts.transformers.abilities import abilities_for
+
+    model = make_random_model()
+    abilities_for(model, 1)  # Its trial passes would reach the hooks of whichever test came first.
+    return model

@@ -44,12 +44,16 @@ def hooked(model, hook):
 @contextmanager
 def scripted(model, tokenizer, text):
     """Makes the model want to write `text` and end."""
-    script = iter([*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id])
+    script = [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id]
+    starts = []
 
-    def favour_next(logits):
-        logits[0, -1, next(script)] += 1000
+    def favour_next(_, __, inputs, output):
+        positions = inputs["position_ids"][0, -output.logits.shape[1] :].tolist()
+        starts.append(positions[0])
+        for logits, position in zip(output.logits[0], positions, strict=True):
+            logits[script[min(position - starts[0], len(script) - 1)]] += 1000
 
-    with hooked(model, favour_next):
+    with model.register_forward_hook(favour_next, with_kwargs=True):
         yield
 
 

@@ -65,10 +65,16 @@ def abilities_for(model: Any, length: int) -> Abilities | None:
     is_cast = torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")
     state = model.dtype, model.device, config._attn_implementation, is_cast
     if state not in known:
+        count, wanted = model.get_input_embeddings().num_embeddings, None
+        ids = torch.tensor([[count * i // 29 for i in range(3, 14)]], device=model.device)
         try:
-            known[state] = _try_a_tree(model, config)
+            with torch.inference_mode():
+                wanted = model(input_ids=ids, use_cache=False).logits
+                known[state] = _try_a_tree(model, config, ids, wanted)
         except Exception as error:  # Whatever it is, transformers' own loop needs none of this.
             _logger.info("%s cannot take drafts: %r", type(model).__name__, error)
+            if wanted is None or isinstance(error, MemoryError | torch.cuda.OutOfMemoryError):
+                return None  # That says nothing of trees, so the next call tries again.
             known[state] = Abilities(None)
     calling = known[state].calling
     if calling is None:
@@ -103,15 +109,10 @@ def _windows(model: Any, config: Any) -> dict[str, int | None]:
     return dict(pairs)
 
 
-@torch.inference_mode()
-def _try_a_tree(model: Any, config: Any) -> Abilities:
+def _try_a_tree(model: Any, config: Any, ids: torch.Tensor, wanted: torch.Tensor) -> Abilities:
     names = inspect.signature(model.forward).parameters
     calling = Calling("cache" if "cache" in names else "past_key_values", _windows(model, config))
-    count = model.get_input_embeddings().num_embeddings
-    text = [count * i // 29 for i in range(3, 14)]
-    ids = torch.tensor([text], device=model.device)
-    wanted = model(input_ids=ids, use_cache=False).logits
-
+    text = ids[0].tolist()
     cache, tree, path = TreeCache(model, calling), Tree([text[5]]), [0]
     for token in text[6:]:
         tree.add(token // 2, path[-1], 1.0)  # A sibling, which the path must not see.

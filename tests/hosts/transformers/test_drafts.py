@@ -182,6 +182,15 @@ def test_passes_are_the_calls_of_the_model(make_random_model, tokenizer, options
     assert generate(*arguments, **options).passes == len(calls)
 
 
+def test_a_passing_failure_does_not_turn_drafts_off(make_random_model, tokenizer):
+    model, text = make_random_model(), "one, two, " * 5
+    arguments = model, text, Grammar.literal(text), tokenizer
+    with model.register_forward_hook(lambda *_: 1 / 0), pytest.raises(ZeroDivisionError):
+        generate(*arguments)
+    output = generate(*arguments)
+    assert output.passes < len(output.token_ids)
+
+
 def test_a_stream_drafts(model):
     pieces = stream(model, ABOUT_ANN, PERSON)
     assert "".join(pieces) == generate(model, ABOUT_ANN, PERSON, drafts=False).text
