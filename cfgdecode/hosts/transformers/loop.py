@@ -34,14 +34,14 @@ class Loop:
         """Gives each row as it finishes."""
         caches, going = [], []
         for cache, group in self._begin(rows):
-            if unfinished := self._step(cache, group):
+            if unfinished := self._step(cache, group, len(rows)):
                 caches.append(cache)
                 going += unfinished
             yield from (row for row in group if row.is_over)
         if caches[1:]:
             caches[0].join(caches[1:])
         while going:
-            rows, going = going, self._step(caches[0], going)
+            rows, going = going, self._step(caches[0], going, len(going))
             yield from (row for row in rows if row.is_over)
 
     def _begin(self, rows: list[Row]) -> Iterator[tuple[TreeCache, list[Row]]]:
@@ -66,9 +66,9 @@ class Loop:
             row.passes += 1
 
     @torch.no_grad()
-    def _step(self, cache: TreeCache, rows: list[Row]) -> list[Row]:
-        """One pass. Returns the rows that go on."""
-        token_cost = self._costs.token_cost * len(rows)
+    def _step(self, cache: TreeCache, rows: list[Row], batch_size: int) -> list[Row]:
+        """One pass for some or all rows of a batch. Returns those that go on."""
+        token_cost = self._costs.token_cost * batch_size
         trees = [row.draft(token_cost) for row in rows]
         trim(trees, token_cost)
         unread = [row.tokens[length:-1] for row, length in zip(rows, cache.lengths, strict=True)]
