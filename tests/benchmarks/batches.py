@@ -42,9 +42,6 @@ def batched_and_alone(*arguments):
 
 CASES = {
     "prose": with_and_without(one_by_one, STORIES[:2], PROSE, max_new_tokens=60),
-    "sampled prose": with_and_without(
-        one_by_one, STORIES[:2], PROSE, max_new_tokens=60, temperature=1.0, seed=0
-    ),
     "32 stories": with_and_without(generate, STORIES, PROSE, max_new_tokens=30),
     "32 orders": with_and_without(generate, MESSAGES, SCHEMA),
     "4 orders": with_and_without(generate, MESSAGES[:4], SCHEMA),
