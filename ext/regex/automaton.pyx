@@ -200,13 +200,17 @@ cdef int32_t count_texts(Regexes rx, RegexId id) except -1:
     cdef int64_t total = 0, unfinished, entry, paths
     cdef RegexId state, target
     cdef int byte, width
+    cdef Memo seen = new_scratch()
+    cdef size_t depth = 0
     level.push_back(pack(id, 1))
     while not level.empty():
+        depth += 1
         unfinished = 0
         later.clear()
         for entry in level:
             state = high_of(entry)
-            if is_surely_infinite(rx, state):
+            seen.add(state, 0)
+            if depth > seen.used or is_surely_infinite(rx, state):  # So long a path has a loop.
                 return INFINITE
             total += low_of(entry) if rx.matches_at_end(state) else 0
             byte = next_class(rx, state, -1)

@@ -120,3 +120,11 @@ def test_any_name_but_these(seed):
     tokens = random_tokens(rng, "abé,", count=70) + [bytes([b]) for b in range(0x63, 0x7F)]
     grammar = Grammar._from_ir(ir.Repeat(ir.Terminal(others)))
     assert check_against_judge(grammar, is_valid, "abé,", rng, tokens=tokens)
+
+
+def test_a_class_of_keys_with_one_text_of_each_length():
+    schema = {"patternProperties": {"[^_]": {"type": "string"}}, "dependentRequired": {"a": ["b"]}}
+    grammar = Grammar.from_json_schema({"type": "object", **schema})
+    assert grammar.accepts('{"__": 1, "_": 2, "c": "x"}')
+    assert not grammar.accepts('{"c": 1}')
+    assert not grammar.accepts('{"a": "x"}')

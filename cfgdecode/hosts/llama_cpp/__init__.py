@@ -78,7 +78,7 @@ def generate(
     # Only `Llama.generate` calls a stopping criterion, and keeps every token's logits.
     if drafts and not sampling.get("stopping_criteria") and not llama._logits_all:
         # The shape of a pass changes the rounding. A seed must not depend on earlier calls.
-        chains = Chains(llama, request, learns=seed is None or temperature == 0)
+        chains = Chains(llama, request, learns=seed is None)
     with closing(tokens), closing(chains.after_first(tokens) if chains else tokens) as chosen:
         for token in chosen:
             step.raise_failure()

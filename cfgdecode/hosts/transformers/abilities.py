@@ -63,8 +63,13 @@ def abilities_for(model: Any, length: int) -> Abilities | None:
         return None
     known = _known.setdefault(model, {})
     is_cast = torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")
-    state = model.dtype, model.device, config._attn_implementation, is_cast
+    # A hook may take the last position for the last token, so each new one needs a new check.
+    hooks = [
+        i for part in model.modules() for i in (*part._forward_hooks, *part._forward_pre_hooks)
+    ]
+    state = model.dtype, model.device, config._attn_implementation, is_cast, *hooks
     if state not in known:
+        known = _known[model] = {}
         count, wanted = model.get_input_embeddings().num_embeddings, None
         ids = torch.tensor([[count * i // 29 for i in range(3, 14)]], device=model.device)
         try:
@@ -80,7 +85,9 @@ def abilities_for(model: Any, length: int) -> Abilities | None:
     if calling is None:
         return None
     window = min(filter(None, calling.windows.values()), default=length)
-    return known[state] if length <= max(window, _MAX_UNSLID_LENGTH) else None
+    # Some models have a window in their config, but read the whole prompt without it.
+    slides = hasattr(inspect.getmodule(model.base_model), "create_sliding_window_causal_mask")
+    return known[state] if length <= max(window, _MAX_UNSLID_LENGTH * slides) else None
 
 
 def _steady_length(config: Any) -> float:

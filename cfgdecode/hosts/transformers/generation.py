@@ -28,6 +28,7 @@ from cfgdecode.hosts.transformers.models import load_model, load_tokenizer
 from cfgdecode.hosts.transformers.options import (
     effective_config,
     knows_rows,
+    names_rows,
     search_of,
     settle_options,
     suits_own_loop,
@@ -174,17 +175,21 @@ class Generation:
         """Each output with its place among all, as it is finished."""
         model, request, size = self._model, self._request, self._batch_size or BATCH_SIZE
         costs, habits = abilities.costs, abilities.habits.setdefault(self.vocabulary, Habits())
-        # In 16 bits, a tree's shape changes the rounding. A seed must not depend on earlier calls.
-        is_fixed = self._seed is not None and request.search.samples and model.dtype.itemsize < 4
+        # In 16 bits, a tree's shape changes the rounding. A text must not depend on earlier calls.
+        is_fixed = model.dtype.itemsize < 4
         if is_fixed:
             costs, habits = PassCosts(), Habits()
         loop = Loop(model, abilities.calling_now(model), costs, times_passes=not is_fixed)
+        first_seed = self._seed
+        if first_seed is None and request.search.samples and self.gives_list:
+            # Rows draw in an order that depends on their drafts, so they cannot share a generator.
+            first_seed = int(torch.randint(2**62, ()))
 
         def new_row(place: int) -> Row:
             part, generator = request.part([place // self._wanted]), None
             options = self._options_for(part, on_text, keeps_space) | {"num_return_sequences": 1}
-            if self._seed is not None:
-                seed = (self._seed + place * _SEED_STEP) % 2**64
+            if first_seed is not None:
+                seed = (first_seed + place * _SEED_STEP) % 2**64
                 generator = torch.Generator(model.device).manual_seed(seed)
             is_watched = self._adjust is not None
             return Row(
@@ -207,6 +212,8 @@ class Generation:
         request, count = self._request, len(self._request.prompts)
         if self._keeps_batch:
             size = self._batch_size or count
+            if size < count and (name := names_rows(self._options)):
+                raise ValueError(f"{name} goes by each row's place, so leave out batch_size")
             batches = [[*range(count)][start : start + size] for start in range(0, count, size)]
         else:
             size = (self._batch_size or BATCH_SIZE) // max(self.beams, self._wanted)

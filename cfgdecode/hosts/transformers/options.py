@@ -88,12 +88,19 @@ def suits_own_loop(config: Any, options: dict[str, Any]) -> bool:
 
 
 def knows_rows(options: dict[str, Any]) -> bool:
-    """Whether the caller's own code or tensors may count on each row's place in the batch."""
+    """Whether the caller's own code or tensors may count on the batch being run as one."""
     per_row = torch.Tensor | transformers.Cache | ModelOutput
-    return any(
-        isinstance(value, per_row) or (name in _CALLBACKS and value)
+    return bool(names_rows(options)) or any(
+        isinstance(value, per_row) or (name in (*_CALLBACKS, "max_time") and value)
         for name, value in options.items()
     )
+
+
+def names_rows(options: dict[str, Any]) -> str | None:
+    """An option that refers to rows by their numbers, if there is one."""
+    if isinstance(options.get("decoder_start_token_id"), list | tuple):
+        return "decoder_start_token_id"
+    return "prefix_allowed_tokens_fn" if options.get("prefix_allowed_tokens_fn") else None
 
 
 def search_of(config: Any, assistant_model: Any) -> Search:

@@ -13,8 +13,9 @@ DIGITS = [Grammar.from_regex(f"[0-9]{{{count}}}") for count in range(1, 10)]
 def watched(make_random_model, tokenizer):
     """A model, and the shape of each of its passes from now on."""
     model, shapes = make_random_model(), []
-    generate(model, "Hi", DIGITS[0], tokenizer)
     model.model.embed_tokens.register_forward_hook(lambda _, ids, __: shapes.append(ids[0].shape))
+    generate(model, "Hi", DIGITS[0], tokenizer)
+    shapes.clear()
     return model, shapes
 
 
@@ -102,3 +103,45 @@ def test_progress(random_model, tokenizer, monkeypatch, progress, is_terminal, s
 def test_a_bad_batch_size_is_named(random_model, tokenizer, batch_size):
     with pytest.raises(ValueError, match="batch_size"):
         generate(random_model, "Hi", DIGITS[0], tokenizer, batch_size=batch_size)
+
+
+RECORDS = Grammar.from_regex("(name: [a-z]{3}, town: [a-z]{3}; ){3}")
+
+
+def test_torchs_own_seed_repeats_a_batch(make_random_model, tokenizer):
+    model, results = make_random_model(), set()
+    for _ in range(4):
+        torch.manual_seed(0)
+        outputs = generate(model, ["a", "b c", "d"], RECORDS, tokenizer, 100, temperature=5.0)
+        results.add(tuple(output.text for output in outputs))
+    assert len(results) == 1
+
+
+def test_in_16_bits_equal_calls_run_equal_passes(watched, tokenizer):
+    model, shapes = watched
+    generate(model.bfloat16(), "Hi", DIGITS[0], tokenizer)
+    runs = set()
+    for _ in range(3):
+        shapes.clear()
+        generate(model, "Hi", RECORDS, tokenizer, 100)
+        runs.add(tuple(shapes))
+    assert len(runs) == 1
+
+
+def test_options_by_row_are_not_split(random_model, tokenizer):
+    options = {"prefix_allowed_tokens_fn": lambda row, _: [row], "batch_size": 1}
+    with pytest.raises(ValueError, match="leave out batch_size"):
+        generate(random_model, ["a", "b"], DIGITS[0], tokenizer, **options)
+
+
+def test_a_hook_that_comes_after_the_first_call(make_random_model, tokenizer):
+    def steer(_, __, output):
+        output[:, -1] += 5 * torch.linspace(-1, 1, output.shape[-1])
+
+    early, late = make_random_model(), make_random_model()
+    late.load_state_dict(early.state_dict())
+    generate(late, "Hi", DIGITS[0], tokenizer)
+    for model in early, late:
+        model.model.norm.register_forward_hook(steer)
+    texts = [generate(model, "Hi", RECORDS, tokenizer, 100).text for model in (early, late)]
+    assert texts[0] == texts[1]
