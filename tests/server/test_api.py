@@ -20,6 +20,7 @@ from served import MODEL, QUESTION
 
 import cfgdecode
 from cfgdecode.cli import main
+from cfgdecode.hosts.transformers.abilities import abilities_for
 from cfgdecode.server.service import Service
 
 
@@ -37,7 +38,10 @@ def texts(client, prompt="Once", **options):
 
 @contextmanager
 def hooked(model, hook):
-    with model.register_forward_hook(lambda _, __, output: hook(output.logits)):
+    hooks = []
+    with model.register_forward_hook(lambda _, __, out: hooks[0](out.logits) if hooks else None):
+        abilities_for(model, 1)  # A new hook brings trial passes, which are no request's.
+        hooks.append(hook)
         yield
 
 

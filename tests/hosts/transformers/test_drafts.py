@@ -177,8 +177,9 @@ def test_a_callers_code_sees_each_real_step_once_with_all_its_scores(model):
 def test_passes_are_the_calls_of_the_model(make_random_model, tokenizer, options, hooked):
     model, calls = make_random_model(), []
     arguments = model, "one, two, one, two", Grammar.literal("one, two, " * 3), tokenizer
-    generate(*arguments)  # The first call also tries whether the model takes trees.
     model.get_submodule(hooked).register_forward_hook(lambda *_: calls.append(None))
+    generate(*arguments)  # The first call also tries whether the model takes trees.
+    calls.clear()
     assert generate(*arguments, **options).passes == len(calls)
 
 

@@ -33,8 +33,8 @@ def test_a_batch_equals_its_prompts_one_by_one(model):
 
 def test_what_the_model_is_shown(make_random_model, tokenizer):
     model, seen = make_random_model(), []
-    generate(model, "Hi", YES_OR_NO, tokenizer)  # The first call tries whether it takes trees.
     model.model.embed_tokens.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    generate(model, "Hi", YES_OR_NO, tokenizer)  # The first call tries whether it takes trees.
 
     def shown(prompt, **options):
         seen.clear()
