@@ -175,8 +175,8 @@ class Generation:
         """Each output with its place among all, as it is finished."""
         model, request, size = self._model, self._request, self._batch_size or BATCH_SIZE
         costs, habits = abilities.costs, abilities.habits.setdefault(self.vocabulary, Habits())
-        # In 16 bits, a tree's shape changes the rounding. A text must not depend on earlier calls.
-        is_fixed = model.dtype.itemsize < 4
+        # In 16 bits, a tree's shape changes the rounding. A seed must not depend on earlier calls.
+        is_fixed = self._seed is not None and model.dtype.itemsize < 4
         if is_fixed:
             costs, habits = PassCosts(), Habits()
         loop = Loop(model, abilities.calling_now(model), costs, times_passes=not is_fixed)

@@ -117,13 +117,13 @@ def test_torchs_own_seed_repeats_a_batch(make_random_model, tokenizer):
     assert len(results) == 1
 
 
-def test_in_16_bits_equal_calls_run_equal_passes(watched, tokenizer):
+def test_in_16_bits_a_seed_repeats_the_passes_of_a_greedy_call(watched, tokenizer):
     model, shapes = watched
     generate(model.bfloat16(), "Hi", DIGITS[0], tokenizer)
     runs = set()
     for _ in range(3):
         shapes.clear()
-        generate(model, "Hi", RECORDS, tokenizer, 100)
+        generate(model, "Hi", RECORDS, tokenizer, 100, seed=1)
         runs.add(tuple(shapes))
     assert len(runs) == 1
 
