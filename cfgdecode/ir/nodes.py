@@ -144,13 +144,15 @@ class Rule(Node):
 
 @dataclass(slots=True, eq=False)
 class Tokens(Node):
-    """One token that is not read as text, by id or by its name in the vocabulary.
+    """One token that is not read as text, by id, `range` of ids, or name in the vocabulary.
 
     With `or_text`, a name that is not a special token of the vocabulary is read as text.
+    With `negated`, it is any token but these, text or special, and never an end token.
     """
 
-    tokens: tuple[int | str, ...]
+    tokens: tuple[int | range | str, ...]
     or_text: bool = False
+    negated: bool = False
 
 
 @dataclass(slots=True, eq=False)

@@ -66,7 +66,8 @@ class _Printer:
             case ir.Terminal():
                 return f"/{parts[0]}/"
             case ir.Tokens():
-                return f"token({', '.join(map(repr, node.tokens[:_MAX_RANGES]))})"
+                listed = ", ".join(map(repr, node.tokens[:_MAX_RANGES]))
+                return f"token{'_except' * node.negated}({listed})"
             case ir.MultipleOf():
                 return f"multiple_of({node.divisor}e-{node.decimals})"
             case ir.Members():

@@ -91,7 +91,7 @@ cdef class RuleLoader:
         if kind is MEMBERS_NODE:  # The parser keeps the seen keys for each rule.
             return ps.node(CALL, self.add_rule(node))
         if kind is TOKENS_NODE:
-            return self.load_tokens(node.tokens, node.or_text)
+            return self.load_tokens(node)
         id = self.patterns.load(node, False, depth)
         if kind is TERMINAL_NODE and self.walker.rx.at(id).flags & LOOKS_AHEAD:
             self.names[id] = node.name
@@ -113,10 +113,43 @@ cdef class RuleLoader:
         self.has_open_end |= rx.at(regex).flags & OPEN_ENDED
         return self.ps.node(kind, regex) if is_alive(rx, regex, CAN_END) else FAIL
 
-    cdef PositionId load_tokens(self, tuple tokens, bint or_text) except -1:
+    cdef list listed_tokens(self, tuple tokens):
+        """The ids and names in `tokens`, with each range written out."""
+        cdef list listed = []
+        for token in tokens:
+            if type(token) is not range:
+                listed.append(token)
+            elif self.vocabulary.reads_names_as_text:
+                listed += token[:1]
+            elif token:
+                self.vocabulary.checked_id(token[0])
+                self.vocabulary.checked_id(token[len(token[:self.vocabulary.size + 1]) - 1])
+                spend(len(token) // 16)
+                listed += token
+        return listed
+
+    cdef list other_tokens(self, list tokens):
+        """Every token but these and the end tokens. An id that only pads the mask is no token."""
+        cdef TokenTable vocabulary = self.vocabulary
+        cdef Trie trie = vocabulary.shared_tables().trie
+        cdef TokenId id
+        if vocabulary.reads_names_as_text:
+            raise GrammarError("'any other token' has no text; compile for a vocabulary instead")
+        spend(vocabulary.size // 16)
+        cdef set others = {id for id in range(vocabulary.text_size) if trie.length(id)}
+        others.update(vocabulary.special_tokens.values())
+        for token in tokens:
+            if isinstance(token, str) and token not in vocabulary.special_tokens:
+                raise VocabularyError(f"the vocabulary has no special token {token!r}")
+            others.discard(vocabulary.checked_id(vocabulary.special_tokens.get(token, token)))
+        return list(others.difference(vocabulary.eos_token_ids))
+
+    cdef PositionId load_tokens(self, node) except -1:
         cdef TokenTable vocabulary = self.vocabulary
         cdef Ids ids, ways
-        for token in tokens:
+        cdef bint or_text = node.or_text
+        cdef list tokens = self.listed_tokens(node.tokens)
+        for token in self.other_tokens(tokens) if node.negated else tokens:
             is_name = isinstance(token, str)
             id = vocabulary.special_tokens.get(token) if is_name else token
             if is_name and (

@@ -1,7 +1,6 @@
 """The parts of a regex that match no text: anchors, word boundaries and lookbehind."""
 
 import re
-import sys
 from functools import cache
 
 from cfgdecode import ir
@@ -37,7 +36,7 @@ def escaped_anchor(letter: str, flags: int) -> ir.Node | None:
     if letter == "A":
         return ir.TEXT_START
     # ECMA-262 has no \A, \Z or \z, but schemas that use them mean anchors, not letters.
-    if letter == "Z" or (letter == "z" and (flags & ECMA or sys.version_info >= (3, 14))):
+    if letter in ("Z", "z"):
         return ir.TEXT_END
     if letter in ("b", "B"):
         return _word_boundary(letter == "B", flags & (ASCII | ECMA))

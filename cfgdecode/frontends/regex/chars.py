@@ -11,19 +11,39 @@ from cfgdecode.frontends.regex import unicode
 
 # The flags are plain ints, because arithmetic on `re.RegexFlag` takes a microsecond.
 IGNORECASE, LOCALE, MULTILINE, DOTALL, UNICODE, VERBOSE, ASCII = 2, 4, 8, 16, 32, 64, 256
-ECMA = 1 << 30
+ECMA, NO_POSIX = 1 << 30, 1 << 29
 
 _CONTROLS = {"f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v", "b": "\b"}
 _ECMA_SPACES = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"
 HEX = "[0-9a-fA-F]"
-_PYTHON_CODE = re.compile(rf"x({HEX}{{2}})|u({HEX}{{4}})|U({HEX}{{8}})")
-_ECMA_CODE = re.compile(rf"x({HEX}{{2}})|u({HEX}{{4}})|u\{{({HEX}+)\}}")
+_ECMA_CODE = re.compile(rf"x({HEX}{{2}})|u({HEX}{{4}})|[xu]\{{({HEX}+)\}}")
+_PYTHON_CODE = re.compile(rf"{_ECMA_CODE.pattern}|U({HEX}{{8}})")
 _SURROGATE_PAIR = re.compile(rf"u([dD][89abAB]{HEX}{{2}})\\u([dD][c-fC-F]{HEX}{{2}})")
 _OCTAL = re.compile(r"0[0-7]{0,2}|[0-7]{3}")
 _OCTAL_IN_CLASS = re.compile(r"[0-7]{1,3}")
 _ARGUMENT = re.compile(r"\{([^}]*)\}|([A-Z])")
-_PYTHON_CLASS = re.compile(r"\[\^?+\]?+(?:[^\]\\]++|\\.)*\]", re.DOTALL)
-_ECMA_CLASS = re.compile(r"\[(?:[^\]\\]++|\\.)*\]", re.DOTALL)
+POSIX_CLASS = re.compile(r"\[:(\^?)([a-z]{4,6}):\]")
+_MEMBERS = rf"(?>(?:[^\[\]\\]++|\\.|{POSIX_CLASS.pattern}|\[)*)\]"
+_PYTHON_CLASS = re.compile(rf"\[\^?+\]?+{_MEMBERS}", re.DOTALL)
+_PLAIN_CLASS = re.compile(r"\[\^?+\]?+(?:[^\]\\]++|\\.)*\]", re.DOTALL)
+_ECMA_CLASS = re.compile(rf"\[{_MEMBERS}", re.DOTALL)
+# As in RE2, PCRE and Rust, these hold only ASCII. Each pair of characters is a range.
+_POSIX_RANGES = {
+    "alnum": "09AZaz",
+    "alpha": "AZaz",
+    "ascii": "\0\x7f",
+    "blank": "\t\t  ",
+    "cntrl": "\0\x1f\x7f\x7f",
+    "digit": "09",
+    "graph": "!~",
+    "lower": "az",
+    "print": " ~",
+    "punct": "!/:@[`{~",
+    "space": "\t\r  ",
+    "upper": "AZ",
+    "word": "09AZ__az",
+    "xdigit": "09AFaf",
+}
 
 
 def read_escape(
@@ -48,6 +68,8 @@ def read_escape(
         if members := unicode.property_class(name, letter == "P", bool(flags & IGNORECASE)):
             return members, argument.end()
         raise Problem(f"unknown Unicode property {name[:80]!r}", start, argument.end() - start)
+    if letter == "k" and pattern.startswith("<", end):
+        raise back_reference(start)
     if flags & ECMA and (pair := _SURROGATE_PAIR.match(pattern, start + 1)):
         return bytes.fromhex(pair[1] + pair[2]).decode("utf-16-be"), pair.end()
     if code := (_ECMA_CODE if flags & ECMA else _PYTHON_CODE).match(pattern, start + 1):
@@ -64,7 +86,8 @@ def code_point(hex_digits: str, offset: int, width: int) -> str:
 
 def read_class(pattern: str, start: int, flags: int) -> tuple[ir.Chars, int]:
     """The class whose `[` is at `start`, and where it ends."""
-    source = (_ECMA_CLASS if flags & ECMA else _PYTHON_CLASS).match(pattern, start)
+    syntax = _ECMA_CLASS if flags & ECMA else _PLAIN_CLASS if flags & NO_POSIX else _PYTHON_CLASS
+    source = syntax.match(pattern, start)
     if not source:
         raise Problem("this character class has no closing ']'", start)
     try:
@@ -83,6 +106,8 @@ def _class_of(source: str, flags: int) -> ir.Chars:
     def member(at: int) -> tuple[str | ir.Chars, int]:
         if source[at] == "\\":
             return read_escape(source, at, flags, in_class=True)
+        if not flags & NO_POSIX and (posix := POSIX_CLASS.match(source, at)):
+            return posix_class(posix, flags), posix.end()
         return source[at], at + 1
 
     while position < end:
@@ -111,6 +136,18 @@ def _class_of(source: str, flags: int) -> ir.Chars:
         listed += members.ranges
     limits.count_ranges(len(listed))
     return ir.chars(listed, negated)
+
+
+def posix_class(source: re.Match[str], flags: int = 0) -> ir.Chars:
+    """The class for a match of `POSIX_CLASS`, such as `[:alpha:]` or `[:^digit:]`."""
+    if source[2] not in _POSIX_RANGES:
+        message = f"unknown POSIX class; there are {', '.join(_POSIX_RANGES)}"
+        raise Problem(message, source.start(), len(source[0]))
+    codes = _POSIX_RANGES[source[2]].encode()
+    ranges = list(zip(codes[::2], codes[1::2], strict=True))
+    if flags & IGNORECASE:
+        ranges = unicode.with_other_cases(ranges, bool(flags & ASCII))
+    return ir.chars(ranges, negated=bool(source[1]))
 
 
 def _read_octal(pattern: str, start: int, in_class: bool) -> tuple[str, int]:
@@ -149,8 +186,6 @@ def _read_ecma_letter(pattern: str, start: int) -> tuple[str, int]:
         return chr(ord(following) % 32), start + 3
     if letter == "c":
         return "\\", start + 1
-    if letter == "k" and following == "<":
-        raise back_reference(start)
     return letter, start + 2
 
 

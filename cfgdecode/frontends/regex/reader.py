@@ -24,7 +24,7 @@ _ECMA_COUNT = re.compile(r"\{([0-9]++)(?:,([0-9]*+))?\}")
 _EXTENSION = re.compile(
     r"""\(\?(?:
         (?P<kind>[:=!>]|<[=!])
-      | (?P<python>P)?<(?P<name>[^>]*+)>
+      | P?<(?P<name>[^>]*+)>
       | (?P<comment>\#(?:[^)\\]++|\\.)*\))
       | (?P<on>[a-zA-Z]*+)(?:-(?P<off>[a-zA-Z]++))?(?P<scope>[:)])
     )""",
@@ -39,8 +39,8 @@ def read_regex(pattern: str | re.Pattern[str], flags: int = 0, ecma: bool = Fals
     """The pattern of a regex. The caller wraps it in `ir.FullMatch` or `ir.FirstMatch`."""
     if not isinstance(flags, int):
         raise GrammarError(f"regex flags must be like re.IGNORECASE | re.DOTALL, not {flags!r}")
-    if isinstance(pattern, re.Pattern):
-        flags, pattern = flags | pattern.flags, pattern.pattern
+    if isinstance(pattern, re.Pattern):  # `re` has given it its meaning already.
+        flags, pattern = flags | pattern.flags | chars.NO_POSIX, pattern.pattern
     limits.check_text(pattern, "regex")
     try:
         with limits.counting_classes():
@@ -180,8 +180,6 @@ def _read_extension(pattern: str, start: int, flags: int, names: set[str]) -> tu
         flags = _change_flags(flags, head["on"], head["off"] or "", scoped, start)
         return ":" if scoped else "flags", flags, head.end()
     name = head["name"]
-    if not (head["python"] or flags & ECMA):
-        raise Problem("a named group is written (?P<name>...)", start, width)
     if not (name.replace("$", "_") if flags & ECMA else name).isidentifier():
         raise Problem("a group's name must be an identifier", start, width)
     if name in names and not flags & ECMA:

@@ -74,7 +74,7 @@ def test_exactly_what_re_rejects_is_an_error():
             continue
         with warnings.catch_warnings(action="ignore"):
             try:
-                re.compile(pattern)
+                re.compile(pattern.replace("(?<n>", "(?P<n>"))
             except (re.error, ValueError):
                 with pytest.raises(GrammarError):
                     read_regex(pattern)
@@ -105,6 +105,40 @@ def test_syntax_agrees_with_re(pattern, texts):
     expected = [bool(re.fullmatch(pattern, text)) for text in texts]
     assert [accepts(pattern, text) for text in texts] == expected
     assert len(set(expected)) == 2
+
+
+POSIX_NAMES = "alnum alpha ascii blank cntrl digit graph lower print punct space upper word xdigit"
+
+
+@pytest.mark.parametrize("name", POSIX_NAMES.split())
+@pytest.mark.parametrize("form", ["[[:{}:]]", "[^[:{}:]]", "[é[:^{}:]_]"])
+@pytest.mark.parametrize("ecma", [False, True])
+def test_posix_classes_equal_those_of_regex_in_ascii(name, form, ecma):
+    pattern = form.format(name)
+    ranges = read_regex(pattern, ecma=ecma).ranges
+    ours = [chr(c) for c in [*range(128), ord("ñ")] if any(a <= c <= b for a, b in ranges)]
+    assert ours == regex.findall(pattern, EVERY_CHARACTER[:128]) + ["ñ"] * ("^" in form)
+
+
+def test_a_compiled_pattern_has_no_posix_classes():
+    grammar = Grammar.from_regex(re.compile("[_[:digit:]]"))
+    assert grammar.accepts("d]") and not grammar.accepts("1")
+
+
+@pytest.mark.parametrize("ecma", [False, True])
+@pytest.mark.parametrize(
+    ("pattern", "good", "bad"),
+    [
+        (r"\x{41}[\x{1F600}-\u{1F64F}]", "A😁", "x😁"),
+        (r"(?<hour>[01][0-9])h", "09h", "hour09h"),
+        (r"a\z\n?", "a", "a\n"),
+        (r"(?i)[[:upper:]][[:digit:]-]", "a-", "a]"),
+        (r"[[:]+[a[]", ":[[", "a["),
+    ],
+)
+def test_spellings_of_other_engines(pattern, good, bad, ecma):
+    assert accepts(pattern, good, ecma=ecma)
+    assert not accepts(pattern, bad, ecma=ecma)
 
 
 def test_a_compiled_pattern_brings_its_flags():
@@ -165,6 +199,9 @@ def test_ecma(pattern, good, bad):
         (r"(a)\1", 4, "back-reference"),
         (r"(?P<x>a)(?P=x)", 9, "back-reference"),
         (r"(a)?(?(1)b|c)", 5, "conditional"),
+        (r"(?<x>a)\k<x>", 8, "back-reference"),
+        (r"a[[:vowel:]]", 3, "unknown POSIX class"),
+        (r"\x{110000}", 1, "last code point"),
         (r"ab[x-a]", 4, "backwards"),
         (r"a(b", 2, "never closed"),
         (r"a\p{Klingon}", 2, "unknown Unicode property"),
