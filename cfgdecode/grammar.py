@@ -18,35 +18,49 @@ from cfgdecode.errors import GrammarError
 from cfgdecode.frontends import composition
 from cfgdecode.frontends.detect import detect_syntax
 from cfgdecode.frontends.schema import read_schema
-from cfgdecode.frontends.syntaxes import lower_ebnf, lower_gbnf, lower_lark, lower_regex
+from cfgdecode.frontends.schema_files import YAML_SUFFIXES, load_schema_file, read_utf8
+from cfgdecode.frontends.syntaxes import lower_abnf, lower_ebnf, lower_gbnf, lower_lark, lower_regex
 from cfgdecode.frontends.tools.formats import read_tools
 
 Definitions = Mapping[str, Any]  # Each value is a regex, a Grammar, a schema dict or a type.
+_SYNTAX_OF_SUFFIX = {".abnf": "abnf", ".gbnf": "gbnf", ".lark": "lark", ".json": "json_schema"}
+_SYNTAX_OF_SUFFIX |= dict.fromkeys(YAML_SUFFIXES, "json_schema")
 
 
 class Grammar:
-    """A language of texts. `Grammar(text)` reads EBNF, GBNF or Lark, whichever `text` is."""
+    """A language of texts. `Grammar(text)` reads EBNF, ABNF, GBNF or Lark, whichever `text` is."""
 
     _root: ir.Node
     _to_value: Callable[[str], Any]
+    _settled: Mapping[str, str] = {}  # How the text was read, for `cfgdecode check`.
     _compiled_on_bytes: Constraint | None = None
     _ir_bytes = 0  # Not estimated yet.
 
     def __init__(self, text: str, **options: Any) -> None:
-        vars(self).update(vars(Grammar._from_syntax(detect_syntax(text), text, options)))
+        syntax = detect_syntax(text, options.get("define") or ())
+        vars(self).update(vars(Grammar._from_syntax(syntax, text, options)))
 
     @classmethod
-    def _from_syntax(cls, syntax: str, text: str, options: Mapping[str, Any]) -> Self:
+    def _from_syntax(cls, syntax: str, text: Any, options: Mapping[str, Any]) -> Self:
         read = getattr(cls, f"from_{syntax}")
         for name in options:
             if name not in inspect.signature(read).parameters:
                 raise GrammarError(f"{name} is not an option of a grammar read by from_{syntax}")
-        return cast(Self, read(text, **options))
+        grammar = cast(Self, read(text, **options))
+        grammar._settled = grammar._settled or {"syntax": syntax.replace("_", "-")}
+        return grammar
 
     @classmethod
     def _from_ir(cls, root: ir.Node, to_value: Callable[[str], Any] = str) -> Self:
         grammar = cls.__new__(cls)
         grammar._root, grammar._to_value = root, to_value
+        return grammar
+
+    @classmethod
+    def _from_rules(cls, lower: Callable[..., ir.Node], *arguments: Any) -> Self:
+        settled: dict[str, str] = {}
+        grammar = cls._from_ir(lower(*arguments, settled=settled))
+        grammar._settled = settled
         return grammar
 
     @classmethod
@@ -58,14 +72,21 @@ class Grammar:
         skip: str | None = None,
     ) -> Self:
         """ISO, W3C or Wirth EBNF, or classic BNF. `skip` is a regex allowed between tokens."""
-        return cls._from_ir(lower_ebnf(text, start, _lower(define), skip))
+        return cls._from_rules(lower_ebnf, text, start, _lower(define), skip)
 
     @classmethod
     def from_gbnf(
         cls, text: str, start: str | None = None, define: Definitions | None = None
     ) -> Self:
-        """GBNF, as llama.cpp reads it."""
-        return cls._from_ir(lower_gbnf(text, start, _lower(define)))
+        """GBNF, as llama.cpp reads it, with what XGrammar adds."""
+        return cls._from_rules(lower_gbnf, text, start, _lower(define))
+
+    @classmethod
+    def from_abnf(
+        cls, text: str, start: str | None = None, define: Definitions | None = None
+    ) -> Self:
+        """ABNF, as in RFC 5234 and RFC 7405, with the core rules. Strings ignore case."""
+        return cls._from_rules(lower_abnf, text, start, _lower(define))
 
     @classmethod
     def from_lark(
@@ -111,15 +132,18 @@ class Grammar:
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
         """A UTF-8 grammar file. Without a known suffix, its syntax is detected from its content."""
-        file = Path(path)
-        try:
-            text = file.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise GrammarError(f"{file} is not UTF-8 ({error}); save it as UTF-8") from None
-        known = {".json": "json_schema", ".lark": "lark", ".gbnf": "gbnf"}
-        syntax = known.get(file.suffix.lower()) or detect_syntax(text)
+        return cls._from_file(Path(path), None, options)
+
+    @classmethod
+    def _from_file(cls, file: Path, syntax: str | None, options: Mapping[str, Any]) -> Self:
+        suffix = file.suffix.lower()
+        syntax = syntax or _SYNTAX_OF_SUFFIX.get(suffix)
+        if syntax == "json_schema":
+            return cls._from_syntax(syntax, load_schema_file(file), options)
+        text = read_utf8(file)
+        syntax = syntax or detect_syntax(text, options.get("define") or (), suffix != ".ebnf")
         if syntax == "lark":
-            options.setdefault("source_path", file)
+            options = {"source_path": file, **options}
         return cls._from_syntax(syntax, text, options)
 
     @classmethod

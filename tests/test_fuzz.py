@@ -17,6 +17,7 @@ from importlib import resources
 from pathlib import Path
 
 import pytest
+import yaml
 from oracles.walks import allowed, random_tokens
 
 import cfgdecode
@@ -33,8 +34,19 @@ MORE = {
         "[1] s ::= a+ - 'aa' | [^#x20-#x7E] EOF\n@terminals\na ::= [a-c] /* note */",
         '<s> ::= <n> | <n> "," <s>\n<n> ::= 0 | 1 | ε',
         's = 3 * "a", { t - "b" }, ? white space characters ? . t = "a" … "z" | "\\n" .',
+        "<s> ::= [-] <d> { , <d> } | hot tea  ; a remark\n<d> ::= a..z | [0-9]+\n<d> ::= 0-9",
+        "s = { w | ~'x' }-, '!' ; a remark\nw = [ l, { l } ] ; l = 'a' | 'b' ;",
     ],
-    "gbnf": ['root ::= (<[256]> | . "\\x41"){1,3} root?'],
+    "gbnf": [
+        'root ::= (<[256]> | . "\\x41"){1,3} root?',
+        'root ::= TagDispatch(("ab", a.b), excludes=("x",))\na.b[lazy] ::= [\\w]{1, -1} (=("a"))',
+        'root ::= Regex("a+", json_string=true) s\ns[max_chars=2] ::= Substring("a", "b") [^]',
+        "root ::= TokenTagDispatch((256, a)) !<[1,5-9]>\na ::= Token(97) | ExcludeToken(98)",
+    ],
+    "abnf": [
+        'a = 1*b [ %s"x" / %x30-39 ] ; a remark\nb = "ab" / 2( DIGIT a )\nb =/ %d97.98',
+        'list = "(" 1#3item ")" 0<prose>\nitem = *2ALPHA / list / <any character except newline>',
+    ],
 }
 SPICE = [*"()[]{}<>|&*+?-,;.:=^$#\\/'\"\n 019é\0\ud800", "::=", "(?", "{2,", "99999999999", "EOF"]
 VALUES = [None, True, 0, -1, 2.5, 10**30, 1e-9, "", "#", "a", "(", "object", [], [{}], {}, ["a"]]
@@ -106,7 +118,9 @@ def mutant(rng, syntax, sources):
     except cfgdecode.GrammarError:
         return source, None, None
     except cfgdecode.VocabularyError:
-        assert syntax == "gbnf" and "<" in source  # It names a token that does not exist.
+        assert syntax == "gbnf" and re.search(
+            "<|Token", source
+        )  # It names a token that does not exist.
         return source, None, None
     except cfgdecode.LimitExceeded as error:
         if asks_for_a_huge_count(source):
@@ -131,7 +145,7 @@ def told(*notes, may_reach_limit=False):
         raise
 
 
-SYNTAXES = ["ebnf", "gbnf", "regex", "json_schema", "lark"]
+SYNTAXES = ["ebnf", "abnf", "gbnf", "regex", "json_schema", "lark"]
 
 
 @pytest.mark.parametrize("syntax", SYNTAXES)
@@ -151,14 +165,33 @@ def test_front_end(syntax):
                 assert matcher.advance(ids[-1])
             ids += matcher.shortest_completion()
             assert constraint.matcher().count_allowed([*ids, 257]) == len(ids) + 1
-            if syntax == "gbnf" and "<[" in source:  # A token given by its id need not be text.
+            # A token given by its id need not be text.
+            if syntax == "gbnf" and re.search(r"<\[|Token", source):
                 continue
             text = b"".join(TOKENS[i] for i in ids).decode()
             if syntax == "json_schema":
                 json.loads(text)
-            elif syntax == "regex" and not re.search(r"\\[pP]", source):
+            elif syntax == "regex" and not re.search(r"\\[pPz]|\\[xu]\{|\[:|\(\?<\w", source):
                 assert re.fullmatch(source, text)
     assert compiled > 10
+
+
+def test_yaml_files(tmp_path):
+    sources = [yaml.safe_dump(schema) for schema in corpus("json_schema")]
+    sources.append("$defs: {a: &a {$ref: 'b.yaml#/items'}}\nitems: {<<: *a, enum: [!!int 1, ~]}")
+    (tmp_path / "b.yaml").write_text("items: {type: [integer, null], not: {$ref: a.yaml}}")
+    read = 0
+    for seed in seeds(300):
+        source = mutated_text(random.Random(seed), sources)
+        (tmp_path / "a.yaml").write_bytes(source.encode(errors="surrogatepass"))
+        is_huge = asks_for_a_huge_count(source)
+        with (
+            told(seed, source, may_reach_limit=is_huge),
+            contextlib.suppress(cfgdecode.GrammarError),
+        ):
+            json.loads(Grammar.from_file(tmp_path / "a.yaml").sample(seed))
+            read += 1
+    assert read > 10
 
 
 def test_matcher_calls(monkeypatch):

@@ -13,7 +13,7 @@ from cfgdecode.grammar import Grammar
 EXIT_NO, EXIT_MISTAKE = 1, 2
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-_SYNTAXES = ("ebnf", "gbnf", "lark", "regex", "json-schema")
+_SYNTAXES = ("ebnf", "abnf", "gbnf", "lark", "regex", "json-schema")
 _READER_OPTIONS = ("start", "define", "skip", "parser", "lexer", "whitespace", "key_order")
 
 
@@ -89,18 +89,14 @@ def _definition(text: str) -> tuple[str, str]:
 def _read_grammar(source: str, syntax: str | None, options: dict[str, Any]) -> Grammar:
     # A regex such as `.` or `tests` may happen to name a folder, which cannot be a grammar.
     if os.path.exists(source) and not os.path.isdir(source):
-        if syntax is None:
-            return Grammar.from_file(source, **options)
-        if syntax == "lark":
-            options = {**options, "source_path": source}
-        source = read_text(source)
-    elif syntax != "regex" and not re.search(r"[=:{]", source):  # It holds no rule.
+        return Grammar._from_file(Path(source), syntax and syntax.replace("-", "_"), options)
+    if syntax != "regex" and not re.search(r"[=:{]", source):  # It holds no rule.
         if not re.fullmatch(r"\w+", source):
             raise GrammarError(f"there is no file {source!r}; for a regex, add --syntax regex")
         if options:
             raise GrammarError(f"{next(iter(options))} is not an option of a built-in grammar")
         return Grammar.builtin(source)
-    elif syntax is None and source.lstrip().startswith("{"):
+    if syntax is None and source.lstrip().startswith("{"):
         syntax = "json-schema"
     if syntax is None:
         return Grammar(source, **options)

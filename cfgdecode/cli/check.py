@@ -1,14 +1,18 @@
-"""Report a grammar's problems, or where a text leaves it."""
+"""Report a grammar's problems and how it was read, or where a text leaves it."""
 
 from __future__ import annotations
 
 import argparse
+import json
 from itertools import takewhile
 
 from cfgdecode._core import byte_vocabulary
 from cfgdecode.cli.arguments import EXIT_NO, add_grammar_arguments, load_grammar, read_text
+from cfgdecode.errors import LimitExceeded
+from cfgdecode.grammar import Grammar
 from cfgdecode.ir.printer import show
 
+_SAMPLES, _SHOWN_CHARACTERS = 3, 200
 EXAMPLES = (
     "cfgdecode check query.lark query.sql",
     "cfgdecode check query.lark",
@@ -25,6 +29,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _print_reading(grammar: Grammar) -> None:
+    for topic, reading in grammar._settled.items():
+        print(f"  {topic}: {reading}")
+    try:
+        for sample in dict.fromkeys(map(grammar.sample, range(_SAMPLES))):
+            shown = json.dumps(sample[:_SHOWN_CHARACTERS], ensure_ascii=False)
+            print(f"  sample: {shown}{'...' * (len(sample) > _SHOWN_CHARACTERS)}")
+    except LimitExceeded as error:
+        print(f"  no samples: {error}")
+
+
 def run(arguments: argparse.Namespace) -> int:
     if arguments.file is not None and arguments.text is not None:
         raise ValueError("give the text as FILE or as --text, not both")
@@ -38,6 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"State after {len(taken)} bytes:\n{matcher.describe()}\n")
     if text is None:
         print("ok: the grammar can be enforced")
+        _print_reading(grammar)
         return 0
     problem = grammar.explain(text)
     # Editors and shells end a file with a newline whether or not its text has one.

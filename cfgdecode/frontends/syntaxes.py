@@ -1,11 +1,14 @@
 """One entry point per syntax of grammar text. Each returns IR that is ready for the engine."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from cfgdecode import ir
+from cfgdecode.frontends.abnf import read_abnf
 from cfgdecode.frontends.common.limits import check_names, counting_classes
+from cfgdecode.frontends.common.rules import Settled
 from cfgdecode.frontends.ebnf.reader import read_ebnf
-from cfgdecode.frontends.gbnf import read_gbnf
+from cfgdecode.frontends.gbnf.reader import read_gbnf
 from cfgdecode.frontends.lark.reader import lower_lark as lower_lark
 from cfgdecode.frontends.regex.reader import read_regex
 from cfgdecode.ir.fold import fold_regex, fold_terminals
@@ -14,16 +17,45 @@ Definitions = Mapping[str, ir.Node]
 
 
 def lower_ebnf(
-    text: str, start: str | None = None, define: Definitions | None = None, skip: str | None = None
+    text: str,
+    start: str | None = None,
+    define: Definitions | None = None,
+    skip: str | None = None,
+    settled: Settled | None = None,
+) -> ir.Node:
+    """Here and below, `settled` is filled with how the text was read."""
+    return _lower(partial(read_ebnf, skip=skip), text, start, define, settled)
+
+
+def lower_gbnf(
+    text: str,
+    start: str | None = None,
+    define: Definitions | None = None,
+    settled: Settled | None = None,
+) -> ir.Node:
+    return _lower(read_gbnf, text, start, define, settled)
+
+
+def lower_abnf(
+    text: str,
+    start: str | None = None,
+    define: Definitions | None = None,
+    settled: Settled | None = None,
+) -> ir.Node:
+    return _lower(read_abnf, text, start, define, settled)
+
+
+def _lower(
+    read: Callable[..., ir.Node],
+    text: str,
+    start: str | None,
+    define: Definitions | None,
+    settled: Settled | None,
 ) -> ir.Node:
     check_names(start, define or {})
     with counting_classes():
-        return fold_terminals(read_ebnf(text, start, define or {}, skip))
-
-
-def lower_gbnf(text: str, start: str | None = None, define: Definitions | None = None) -> ir.Node:
-    check_names(start, define or {})
-    return fold_terminals(read_gbnf(text, start, define or {}))
+        root = read(text, start, define or {}, settled={} if settled is None else settled)
+    return fold_terminals(root)
 
 
 def lower_regex(pattern: str, flags: int = 0) -> ir.Node:
@@ -32,4 +64,4 @@ def lower_regex(pattern: str, flags: int = 0) -> ir.Node:
 
 # The keys are the names that `detect_syntax` returns.
 LOWERINGS: dict[str, Callable[[str], ir.Node]]
-LOWERINGS = {"ebnf": lower_ebnf, "gbnf": lower_gbnf, "lark": lower_lark}
+LOWERINGS = {"abnf": lower_abnf, "ebnf": lower_ebnf, "gbnf": lower_gbnf, "lark": lower_lark}

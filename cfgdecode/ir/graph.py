@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 
 from cfgdecode import ir
 
@@ -60,6 +60,31 @@ def unfinishable(rules: Collection[ir.Rule]) -> set[ir.Rule]:
                 if not needs[node]:
                     finished += users.get(node, ())
     return {rule for rule in rules if needs[rule]}
+
+
+def nullable(roots: Iterable[ir.Node], is_nullable: Callable[[ir.Node], bool]) -> set[ir.Node]:
+    """The nodes under `roots` that match the empty text. `is_nullable` answers for the leaves."""
+    users: dict[ir.Node, list[ir.Node]] = {root: [] for root in roots}
+    needs: dict[ir.Node, int] = {}  # How many more of its children must be nullable.
+    order = list(users)
+    for node in order:
+        if not isinstance(node, ir.Sequence | ir.Choice | ir.Repeat | ir.Rule):
+            needs[node] = int(not is_nullable(node))
+            continue
+        parts = ir.children(node)
+        is_optional = isinstance(node, ir.Repeat) and not node.low
+        needs[node] = len(parts) if isinstance(node, ir.Sequence) else int(not is_optional)
+        for part in parts:
+            if part not in users:
+                order.append(part)
+            users.setdefault(part, []).append(node)
+    found = [node for node in order if not needs[node]]
+    for node in found:
+        for user in users[node]:
+            needs[user] -= 1
+            if not needs[user]:
+                found.append(user)
+    return set(found)
 
 
 def first_irregular(root: ir.Node, known: dict[ir.Node, ir.Node | None]) -> ir.Node | None:

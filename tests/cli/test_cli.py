@@ -76,6 +76,19 @@ def test_check(command, line, stdin, status, message):
     assert re.search(message, result[1])
 
 
+def test_check_says_how_the_grammar_was_read(command):
+    status, out, _ = command("check '<fruit> ::= fig\n<dish> ::= <fruit> | hot pie'")
+    assert status == 0
+    assert "syntax: classic BNF" in out and "start rule: dish" in out
+    assert {"fig", "hot pie"} >= set(re.findall('sample: "(.*)"', out)) != set()
+    _, out, _ = command("""check 's = n, "+", n; n = [0-9]+;' --skip ' '""")
+    assert "but not inside n\n" in out
+
+
+def test_check_passes_a_grammar_whose_texts_are_too_long_to_sample(command):
+    assert command("check --syntax regex '(a{60000}){60000}'")[0] == 0
+
+
 def test_samples_are_valid_varied_and_repeatable(command):
     _, out, _ = command("sample sum.lark -n 20 --seed 3 --json")
     texts, judged = list(map(json.loads, out.splitlines())), judges.lark_grammar(judges.SHORT_SUM)

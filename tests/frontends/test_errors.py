@@ -33,7 +33,8 @@ pass define={'? an emoji ?': <a regex or a Grammar>}
         line 2, column 23: 'white spcae' is not defined; did you mean 'white space'?
             item = ? an emoji ? | white spcae ;
                                   ^^^^^^^^^^^
-        line 4, column 1: 'item' is defined differently on line 2; keep one, or join them with '|'
+        line 4, column 1: this either replaces the rule 'item' of line 2 or adds to it; \
+delete that one for the first, or join them with '|' for the second
             item = "x" ;
             ^^^^""")
 
@@ -80,15 +81,14 @@ def test_ebnf_problem(text, message):
     [
         ('Root ::= "a"', "no rule 'root' to start from; did you mean 'Root'"),
         ('root ::= "a"\nunused ::= missing', "line 2, column 12: 'missing' is not defined"),
-        (r'root ::= "a" [\d]', r"column 15: unknown escape \\d"),
+        (r'root ::= "a" "\d"', r"column 15: unknown escape \\d"),
         ('root ::= "a"{3,2}', "column 13: .*minimum is above"),
-        ("root ::= * [^]", "(?s)nothing before it.*class is empty"),
+        (r"root ::= * [\q]", "(?s)nothing before it.*unknown escape"),
         ('root ::= "a b\nb ::= "c"', "^line 1, column 10: this string has no closing quote"),
         ("root ::= 'a'", "double quotes"),
         ('root = "a"', "expected a rule"),
         ('root ::= "a" root', "'root' can never finish"),
-        ("root ::= !<[5]>", "only as free text"),
-        ("root ::= !<[5]>*", "a token that the grammar also uses"),
+        ("root ::= !<[x]>", "token ids are written"),
     ],
 )
 def test_gbnf_problem(text, message):
@@ -109,7 +109,9 @@ def test_a_rule_that_cannot_finish_but_can_be_avoided_is_a_warning():
     assert grammar.accepts("x")
 
 
-@pytest.mark.parametrize("text", ["root ::= (", "a = (", "a = [", "a = {", "<a> ::= x ("])
+@pytest.mark.parametrize(
+    "text", ["root ::= (", "a = (", "a = [", "a = {", "<a> ::= x (", "a = %x30 *("]
+)
 def test_nesting_has_a_limit(text):
     with pytest.raises(LimitExceeded, match=r"limits\.nesting"):
         Grammar(text + text[-1] * 200_000)
@@ -150,6 +152,6 @@ def test_a_damaged_grammar_raises_only_our_errors(text):
         start = rng.randrange(len(text))
         end = rng.choice([start, start + 1, start + 3, len(text)])
         damaged = text[:start] + rng.choice(["", *text]) + text[end:]
-        for read in (Grammar, Grammar.from_ebnf, Grammar.from_gbnf):
+        for read in (Grammar, Grammar.from_ebnf, Grammar.from_gbnf, Grammar.from_abnf):
             with contextlib.suppress(Error):
                 read(damaged)

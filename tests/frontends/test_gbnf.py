@@ -54,5 +54,6 @@ def test_tokens(text):
     vocabulary = Vocabulary(tokens, eos_token_ids=[2], special_tokens={"<s>": 3, "</s>": 4})
     matcher = Grammar.from_gbnf(text).compile(vocabulary).matcher()
     assert matcher.count_allowed([3, 0, 1, 4, 1, 2]) == 6
-    assert matcher.count_allowed([3, 0, 3]) == 2
+    assert matcher.count_allowed([3, 0, 2]) == 2
+    assert matcher.count_allowed([3, 0, 4, 4]) == 3
     assert matcher.count_allowed([0]) == 0

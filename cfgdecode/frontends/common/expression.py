@@ -1,4 +1,4 @@
-"""Builds the right-hand side of an EBNF or GBNF rule from its parts, without recursion."""
+"""Builds the right-hand side of a rule from its parts, without recursion."""
 
 from dataclasses import dataclass
 
@@ -24,10 +24,15 @@ class Expression:
 
     def __init__(self, table: RuleTable) -> None:
         self.items: list[ir.Node] = []
+        self.non_empty: list[ir.Repeat] = []  # Each `{ a }-`, whose item must not be empty.
         self._table = table
         self._branches: list[ir.Node] = []
         self._groups: list[tuple[str, int, list[ir.Node], list[ir.Node]]] = []
         self._has_operators = False
+
+    @property
+    def depth(self) -> int:
+        return len(self._groups)
 
     def follows_operand(self) -> bool:
         return bool(self.items) and type(self.items[-1]) is not _Operator
@@ -125,7 +130,8 @@ class Expression:
             drop = reversed_factors.pop() if reversed_factors else ir.EMPTY
             keep = terms.pop()
             if drop is ir.EMPTY and type(keep) is ir.Repeat and (keep.low, keep.high) == (0, None):
-                terms.append(ir.Repeat(keep.item, 1))  # In ISO 14977, `{ a }-` is one or more.
+                self.non_empty.append(ir.Repeat(keep.item, 1))  # ISO 14977's one or more
+                terms.append(self.non_empty[-1])
             else:
                 terms.append(ir.Difference(keep, drop))
                 self._table.require_pattern(terms[-1], "-", factor.offset)

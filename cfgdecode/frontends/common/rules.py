@@ -1,4 +1,4 @@
-"""What the EBNF and GBNF readers share: the table of rules, and the checks on it."""
+"""What the EBNF, ABNF and GBNF readers share: the table of rules, and the checks on it."""
 
 from collections.abc import Mapping
 
@@ -12,6 +12,8 @@ from cfgdecode.frontends.common.problems import (
     warn,
 )
 from cfgdecode.ir import graph
+
+Settled = dict[str, str]  # How a text was read, by topic. `cfgdecode check` prints it.
 
 _MAX_PROBLEMS = 5 * MAX_SHOWN  # A text with more is hardly a grammar, so reading stops there.
 
@@ -107,8 +109,7 @@ class RuleTable:
             # A misspelt name makes rules look unused, so after any error check those rules too.
             if check_unused or self.problems or not used.isdisjoint(undefined):
                 self._report_undefined(undefined, names)
-        if self.problems:
-            raise grammar_error(self.text, self.problems)
+        self.raise_problems()
         for name in self.given:
             if name not in self.rules and self.takes_cautions:
                 hint = did_you_mean(name, self.rules)
@@ -116,6 +117,10 @@ class RuleTable:
         for problem in self._warnings:
             warn(self.text, problem)
         return root
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise grammar_error(self.text, self.problems)
 
     def _report_undefined(self, undefined: list[ir.Rule], names: list[str]) -> None:
         for count, rule in enumerate(undefined):

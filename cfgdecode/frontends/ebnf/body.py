@@ -11,10 +11,12 @@ from cfgdecode.frontends.ebnf.specials import known_special
 from cfgdecode.frontends.ebnf.tokens import OPERANDS, Token
 from cfgdecode.frontends.regex.chars import code_point
 from cfgdecode.frontends.regex.reader import parse_regex
+from cfgdecode.ir.graph import reachable
 
 # These names have a meaning even if no rule defines them.
 _BUILT_IN = dict.fromkeys(["ε", "ϵ", "λ", "epsilon", "empty"], ir.EMPTY) | {"EOF": ir.TEXT_END}
 _MAX_NAME_WORDS = 16
+_NEGATABLE = ("string", "class", "code", "word", "name", "(")
 _END = Token("", "", -1)
 
 
@@ -25,7 +27,10 @@ class BodyReader:
         """`names` holds every defined name, and `tokens` holds the tokens of the whole grammar."""
         self._table, self._names = table, names
         self._expression = Expression(table)
+        self.non_empty = self._expression.non_empty
+        self._negations: list[tuple[ir.Node, int]] = []
         self._has_commas = any(token.kind == "," for token in tokens)
+        self._is_iso = any(token.kind in (";", ".") or token.source == "|" for token in tokens)
         self._has_lookahead = is_rex
         # In ISO 14977, spaces inside a name do not count.
         self._by_letters: dict[str, list[str]] = {}
@@ -33,7 +38,7 @@ class BodyReader:
             self._by_letters.setdefault(name.replace(" ", ""), []).append(name)
         most_words = max([name.count(" ") + 1 for name in names], default=1)
         self._longest_name = min(most_words, _MAX_NAME_WORDS)
-        self._verbatim = "\\" in table.text and is_verbatim(
+        self.verbatim = "\\" in table.text and is_verbatim(
             [token.source for token in tokens if token.kind == "string"],
             [token.source for token in tokens if token.kind == "class"],
         )
@@ -41,6 +46,7 @@ class BodyReader:
     def read(self, body: list[Token]) -> ir.Node:
         tokens = [*body, _END, _END, _END, _END]
         expression, index = self._expression, 0
+        tildes: list[tuple[int, int, int]] = []  # The depth, item index and offset of each `~`.
         while index < len(body):
             kind, source, offset = token = tokens[index]
             before, following = tokens[index - 1], tokens[index + 1]
@@ -49,6 +55,11 @@ class BodyReader:
                 self._refuse_abnf(token, tokens[index + 1])
                 expression.operator("*", offset, source)
                 index += 1
+            elif kind == "~" and self._is_negation(token, following):
+                tildes.append((expression.depth, len(expression.items), offset))
+            elif kind == "word" and self._is_bare_range(tokens, index - 1):
+                expression.items.append(ir.Chars(((ord(source), ord(tokens[index + 1].source)),)))
+                index += 2
             elif kind == "word":
                 index = self._read_words(tokens, index - 1)
             elif kind in OPERANDS:
@@ -64,7 +75,6 @@ class BodyReader:
             elif kind in ("*", "+", "?", "-") and before.kind == ",":
                 self._report_stray(token)
             elif kind in ("*", "+", "?", "count"):
-                self._check_infix(before, token, following)
                 expression.repeat(source, offset)
             elif kind == "-" or (kind == "&" and self._has_lookahead):
                 self._check_exception(before, token, following)
@@ -77,7 +87,47 @@ class BodyReader:
                 self._report_stray(token)
             elif expression.items and not expression.follows_operand():
                 expression.items.append(ir.EMPTY)  # In `{ a }-, b`, the exception is empty.
+            while tildes and tildes[-1][0] == expression.depth:
+                _, position, tilde = tildes[-1]
+                if position >= len(expression.items):
+                    break
+                expression.items[position] = self._negated(expression.items[position], tilde)
+                tildes.pop()
         return expression.take()
+
+    def check_negations(self) -> None:
+        """Once the rules are complete, check that each `~x` leaves out single characters."""
+        for operand, offset in self._negations:
+            parts = reachable(operand)
+            self._table.work.spend(4 * len(parts), "checking what '~' applies to")
+            if not all(map(_is_in_character_set, parts)):
+                message = (
+                    "before more than one character, '~' means either any other text or text that "
+                    "does not hold it; write .* - x for the first, or .* - (.* x .*) for the second"
+                )
+                self._table.report(message, offset)
+
+    def _is_negation(self, tilde: Token, after: Token) -> bool:
+        """In some notations, `a ~ b` is a sequence or a count."""
+        is_prefix = tilde.end == after.offset or not self._expression.follows_operand()
+        return is_prefix and after.kind in _NEGATABLE
+
+    def _negated(self, operand: ir.Node, offset: int) -> ir.Node:
+        if isinstance(operand, ir.Text) and len(operand.text) == 1:
+            operand = ir.Chars(((ord(operand.text), ord(operand.text)),))
+        if isinstance(operand, ir.Chars):
+            self._table.work.spend(len(operand.ranges), "reading classes")
+            return ir.chars(operand.ranges, negated=True)
+        self._negations.append((operand, offset))
+        negation = ir.Difference(ir.ANY_CHAR, operand)
+        self._table.require_pattern(negation, "~", offset)
+        return negation
+
+    def _is_bare_range(self, tokens: list[Token], start: int) -> bool:
+        """Whether this is `a..z`, between two letters that name no rule."""
+        low, link, high = (token.source for token in tokens[start : start + 3])
+        is_range = link in ("..", "...", "…") and len(low) == len(high) == 1 and low < high
+        return is_range and high.isalpha() and self._names.isdisjoint((low, high))
 
     def _repeat_at_least_once(self, last: Token, offset: int) -> None:
         items = self._expression.items
@@ -87,15 +137,13 @@ class BodyReader:
 
     def _refuse_abnf(self, count: Token, operand: Token) -> None:
         is_tight = operand.offset == count.end + 1
-        if is_tight and not self._has_commas and (count.source == "1" or operand.kind == "number"):
-            message = "this looks like ABNF; in EBNF, n * x is exactly n times, and x+ one or more"
+        is_like_abnf = count.source in ("0", "1") or operand.kind == "number" or not self._is_iso
+        if is_tight and not self._has_commas and is_like_abnf:
+            message = (
+                "this is either ABNF's 'at least' or ISO's 'exactly'; "
+                "call Grammar.from_abnf for the first, or write n * x with spaces for the second"
+            )
             self._table.report(message, count.offset, len(count.source) + 1)
-
-    def _check_infix(self, before: Token, suffix: Token, after: Token) -> None:
-        is_apart = before.end < suffix.offset and suffix.end < after.offset
-        if before.kind == after.kind == "name" and is_apart:
-            reading = f"this {suffix.source!r} repeats {before.source}"
-            self._table.caution(f"{reading}; quote it if it is a terminal", suffix.offset)
 
     def _check_exception(self, before: Token, minus: Token, after: Token) -> None:
         if minus.kind != "-":
@@ -115,6 +163,10 @@ class BodyReader:
             hint = "quote it if it is a terminal"
             if token.kind == "defines":
                 hint += ", or start the rule on a new line"
+            elif token.kind == "~":
+                hint += ", or write ~x for any character but x"
+            elif token.kind == "%":
+                hint += ", or call Grammar.from_abnf if this is ABNF"
             message = f"unexpected {token.source!r}; {hint}"
             self._table.report(message, token.offset, len(token.source))
         self._expression.items.append(ir.EMPTY)
@@ -174,7 +226,10 @@ class BodyReader:
                 return _BUILT_IN.get(name) or ir.Text(name)
             if len(alike := self._by_letters.get(name.replace(" ", ""), [])) == 1:
                 name = alike[0]
-        return self._table.use(name, offset, width)
+        rule = self._table.use(name, offset, width)
+        if name not in self._names and " " in name and self._table.text[offset] in "<⟨":
+            rule.body = known_special(name) or ir.NOTHING  # `<any character except newline>`
+        return rule
 
     def _read_operand_or_range(self, tokens: list[Token], start: int) -> int:
         """Read one operand, or a range: `"a".."z"`, `"a" | ... | "z"` or `"a" - "z"`."""
@@ -210,9 +265,9 @@ class BodyReader:
         """The IR of an operand. The offset of a raised `Problem` is relative to the token."""
         kind, source, offset = token
         if kind == "string":
-            return nodes.text(read_string(source, self._verbatim))
+            return nodes.text(read_string(source, self.verbatim))
         if kind == "class":
-            return read_class(source, self._verbatim, self._table.work)
+            return read_class(source, self.verbatim, self._table.work)
         if kind == "name":
             return self._named(plain_name(source), offset, len(source))
         if kind == "special":
@@ -238,6 +293,12 @@ class BodyReader:
         if rule.body is ir.NOTHING:
             rule.body = known_special(words) or ir.NOTHING
         return rule
+
+
+def _is_in_character_set(node: ir.Node) -> bool:
+    if isinstance(node, ir.Text):
+        return len(node.text) == 1
+    return isinstance(node, ir.Chars | ir.Choice | ir.Rule | ir.Difference | ir.Terminal)
 
 
 def special_name(source: str) -> str:

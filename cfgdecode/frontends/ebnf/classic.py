@@ -1,56 +1,135 @@
 """Tokens of classic BNF, where terminals are written bare: `<sum> ::= <term> + ( <sum> )`.
 
 Only `<names>` and `|` are always operators of the notation. Any other symbol is a terminal, unless
-it stands where only an operator makes sense.
+it stands where only an operator makes sense. That depends on its own rule alone, and where both
+make sense we ask.
 """
 
 import re
 
 from cfgdecode.frontends.common.limits import check_nesting
 from cfgdecode.frontends.common.rules import RuleTable
-from cfgdecode.frontends.ebnf.dialect import ANGLE_NAME, DEFINES, RULE_NUMBER
+from cfgdecode.frontends.ebnf.dialect import ANGLE_NAME, DEFINES, RANGE, RULE_NUMBER, is_after_gap
+from cfgdecode.frontends.ebnf.literals import POSIX_BRACKETS
 from cfgdecode.frontends.ebnf.tokens import Token
 
+_IN_STRING = rf"(?!{ANGLE_NAME}|\s\|\s)"
+_IN_CLASS = r"(?:[^\[\]<\\\n]|\\.){1,200}+"
 _TOKEN = re.compile(
-    rf"""^[ \t]*+(?:\#|//|;|--|```)(?![ \t]*\|).*+
+    rf"""^[^\S\n]*+(?:\#|//|;|--|```)(?![^\S\n]*\|).*+
       | \(\*\s[\s\S]*?(?:\*\)|\Z) | /\*\s[\s\S]*?(?:\*/|\Z)
-      | ^[ \t]*+(?:(?:{RULE_NUMBER})[ \t]*+)?(?P<head>{ANGLE_NAME})\s*+(?P<defines>{DEFINES})
+      | ^[^\S\n]*+(?:(?:{RULE_NUMBER})[^\S\n]*+)?
+          (?P<head>{ANGLE_NAME})\s*+(?P<defines>{DEFINES})
+      | (?<=\s)(?P<remark>(?:;|//|\#|--)(?=[^\S\n]++[^\W\d]))
       | (?P<terminals>@terminals\b)
       | (?P<name>{ANGLE_NAME})
-      | (?P<string>"(?:[^"\s]*+|[ ])"|'(?:[^'\s]*+|[ ])')
-      | (?P<class>\[(?>(?:\w-\w)+)\w?\])
-      | (?P<ellipsis>\.\.\.|…)
+      | (?P<string>"(?:[^"\s]*+(?=")|(?:{_IN_STRING}[^"\n]){{1,200}}+)"
+          | (?<!\w)'(?:[^'\s]*+(?=')|(?:{_IN_STRING}[^'\n]){{1,200}}+)')
+      | (?P<class>{POSIX_BRACKETS.pattern}|\[(?!\s|[0-9]++-[0-9]{{2,}}\])
+          (?:(?=\^|[^\]<\n]{{0,200}}?(?:{RANGE})){_IN_CLASS}\]
+            | (?![^\]\n]{{0,200}}?[ |]){_IN_CLASS}\](?=[*+]|\{{[0-9]) | [-+]{{2}}\](?=\?)))
+      | (?<=[>)\]])(?P<count>\{{[0-9]++(?:,[0-9]*+)?\}})
+      | (?P<ellipsis>\.\.\.|…|(?:(?<=[\w"'])|(?<=[\w"'|]\s))\.\.(?=\s?[\w"'|]))
       | (?P<word>\w++)
-      | (?P<symbol>\|(?!\|)|[()\[\]{{}}]|(?<=[>)\]}}])[*+?](?=[\s|)\]}}]|\Z))
+      | (?P<symbol>\|(?!\|)|[()\[\]{{}}]|(?<=[>)\]}}"'])[*+?](?=[\s|)\]}}]|\Z))
       | (?P<bare>\|\||(?>(?:(?!{ANGLE_NAME})[^\w\s|()\[\]{{}}])+))""",
     re.VERBOSE | re.MULTILINE,
 )
 _OPENERS = {")": "(", "]": "[", "}": "{"}
+_SUFFIXES = ("*", "+", "?")
 _EMPTY_WORDS = ("ε", "ϵ", "λ", "epsilon")
+_USUAL_RANGES = ("az", "AZ", "af", "AF", "09", "19", "07")
+_EDGE = Token("|", "", -1)
 
 
-def scan_classic(table: RuleTable) -> list[Token]:
+def scan_classic(table: RuleTable, keeps_spaces: bool) -> list[Token]:
+    """With `keeps_spaces`, the space in `green tea` is a terminal."""
+    rules = _split(table)
+    if all(rule[-1][:2] == ("bare", ";") for rule in rules[1:]) and len(rules) > 2:
+        rules[1:] = [[*rule[:-1], rule[-1]._replace(kind=";")] for rule in rules[1:]]
+    elif len(rules) == 2 and rules[1][-1][:2] == ("bare", ";"):
+        message = "this ';' is either a terminal or the rule's end; quote it, or delete it"
+        table.report(message, rules[1][-1].offset)
     tokens: list[Token] = []
-    for match in _TOKEN.finditer(table.text):
+    for rule in rules:
+        rule = [_EDGE, *rule, _EDGE, _EDGE]
+        notation = _notation_brackets(table, rule)
+        for index, token in enumerate(rule[:-2]):
+            if _is_terminal(rule, index, notation):
+                rule[index] = token._replace(kind="bare")
+            elif token.source == "-" and _is_range(table, rule, index):
+                rule[index] = token._replace(kind="ellipsis")
+        tokens += _with_spaces(rule[1:-2]) if keeps_spaces else rule[1:-2]
+    return tokens
+
+
+def _split(table: RuleTable) -> list[list[Token]]:
+    """The tokens before the first rule, and then those of each rule."""
+    text, position = table.text, 0
+    rules: list[list[Token]] = [[]]
+    while match := _TOKEN.search(text, position):
+        position = match.end()
         if kind := match.lastgroup:
             source, offset = match[kind], match.start(kind)
             if kind == "defines":
-                tokens.append(Token("name", match["head"], match.start("head")))
-            elif kind == "word" and source not in table.given and source not in _EMPTY_WORDS:
+                rules.append([Token("name", match["head"], match.start("head"))])
+            elif kind == "remark" and _is_comment(table, source, offset):
+                position = len(text) if (end := text.find("\n", offset)) < 0 else end
+                continue
+            elif kind == "remark" or (
+                kind == "word" and source not in table.given and source not in _EMPTY_WORDS
+            ):
                 kind = "bare"
-            tokens.append(Token(source if kind == "symbol" else kind, source, offset))
-    notation = _notation_brackets(table, tokens)
-    return [
-        token._replace(kind="bare") if _is_terminal(tokens, index, notation) else token
-        for index, token in enumerate(tokens)
-    ]
+            rules[-1].append(Token(source if kind == "symbol" else kind, source, offset))
+    return rules
+
+
+def _is_comment(table: RuleTable, mark: str, offset: int) -> bool:
+    """Whether the words after a `;`, `//`, `#` or `--` are a comment, unlike `<body> ; end`."""
+    rest = table.text[offset + len(mark) : offset + 200].partition("\n")[0]
+    words = re.findall(r"[^\W\d]+", re.sub(ANGLE_NAME, " ", rest))
+    is_set_apart = is_after_gap(table.text, offset)
+    if re.search(rf"{ANGLE_NAME}|\||:?=", rest):
+        return is_set_apart and len(words) > 2
+    if not is_set_apart and len(words) < 3:
+        message = (
+            f"this {mark!r} is either a terminal or the start of a comment; "
+            "quote it for the first, or put two spaces before it for the second"
+        )
+        table.report(message, offset, len(mark))
+    return True
 
 
 def _is_terminal(tokens: list[Token], index: int, notation: set[int]) -> bool:
     kind = tokens[index].kind
-    if kind in ("*", "+", "?"):
-        return tokens[index - 1].kind != "name" and index - 1 not in notation
+    if kind in _SUFFIXES:
+        is_operand = tokens[index - 1].kind in ("name", "class", "string")
+        return not is_operand and index - 1 not in notation
+    if kind == "count":
+        return tokens[index - 1].kind == "bare"
     return kind in ("(", ")", "[", "]", "{", "}") and index not in notation
+
+
+def _is_range(table: RuleTable, tokens: list[Token], dash: int) -> bool:
+    """Whether a whole alternative such as `a-z` is a range."""
+    low, high = tokens[dash - 1], tokens[dash + 1]
+    ends = (low.source + high.source).replace('"', "").replace("'", "")
+    if tokens[dash - 2].kind not in ("|", "defines", "(") or tokens[dash + 2].kind not in "|);":
+        return False
+    if ends.isdigit() and len(ends) > 2:
+        message = "is either a terminal or a range of numbers; quote it, or write the digits out"
+        table.report(f"this '-' {message}", tokens[dash].offset)
+    if len(ends) != 2 or not re.fullmatch(RANGE, "-".join(ends)) or ends[0] >= ends[1]:
+        return False
+    if ends in _USUAL_RANGES:
+        return True
+    if low.end == tokens[dash].offset or ends.isdigit():
+        message = (
+            "this '-' is either a terminal or a range; "
+            f"quote it for the first, or write [{ends[0]}-{ends[1]}] for the second"
+        )
+        table.report(message, tokens[dash].offset)
+    return False
 
 
 def _notation_brackets(table: RuleTable, tokens: list[Token]) -> set[int]:
@@ -62,23 +141,62 @@ def _notation_brackets(table: RuleTable, tokens: list[Token]) -> set[int]:
         if token.kind in ("(", "[", "{"):
             opened.append(index)
             check_nesting(len(opened))
-        elif token.kind == "defines":
-            opened.clear()
         elif token.kind == "|":
             has_bar.update(opened[-1:])
         elif opened and tokens[opened[-1]].kind == _OPENERS.get(token.kind):
             start = opened.pop()
             if start + 1 == index or "|" in (tokens[start + 1].kind, tokens[index - 1].kind):
                 continue
-            following = tokens[index + 1].kind if index + 1 < len(tokens) else ""
-            if start in has_bar or following in ("*", "+", "?", "ellipsis"):
+            is_group = start in has_bar or tokens[index + 1].kind in (
+                *_SUFFIXES,
+                "count",
+                "ellipsis",
+            )
+            if is_group or (token.kind != ")" and _is_idiom(tokens, start, index)):
                 notation |= {start, index}
             elif token.kind != ")":
-                notation |= {start, index}
                 meaning, suffix = ("an option", "?") if token.kind == "]" else ("a repetition", "*")
                 message = (
-                    f"these brackets are read as {meaning}; "
-                    f"quote them if they are terminals, or write ( ... ){suffix} to be clear"
+                    f"these brackets are either terminals or {meaning}; "
+                    f"quote them for the first, or write ( ... ){suffix} for the second"
                 )
-                table.caution(message, tokens[start].offset)
+                table.report(message, tokens[start].offset)
     return notation
+
+
+def _is_idiom(tokens: list[Token], start: int, end: int) -> bool:
+    """Whether brackets are in a form that only an option or a repetition takes."""
+    before, first, last, after = (tokens[i] for i in (start - 1, start + 1, end - 1, end + 1))
+    if before.kind in ("defines", "|") and after.kind in ("|", ";"):
+        return False
+    # `<item> { , <item> }` and `{ <item> , } <item>`
+    if last.kind == "name" and last.source == before.source and before.offset > tokens[2].offset:
+        return True
+    if first.kind == "name" and first.source == after.source:
+        return True
+    if tokens[end].kind == "]" and end - start == 2:
+        return first.source.strip("\"'") in ("-", "+")
+    # `[ else <statement> ]` and `{ + <term> }`, but not the block in `if <test> { print <value> }`
+    leads_in = first.kind in ("bare", "string") and last.kind in ("name", "]", "}", "+")
+    return leads_in and (tokens[end].kind == "]" or not first.source.strip("\"'").isalnum())
+
+
+def _with_spaces(tokens: list[Token]) -> list[Token]:
+    """Keep the space between bare words. Single letters are symbols, so `a b` is "ab"."""
+    runs: list[list[Token]] = []  # Bare terminals with no space between them form one run.
+    for token in tokens:
+        last = runs[-1][-1] if runs else _EDGE
+        if token.kind == last.kind == "bare" and last.end == token.offset:
+            runs[-1].append(token)
+        else:
+            runs.append([token])
+    spaced: list[Token] = []
+    previous = 0
+    for run in runs:
+        is_word = run[0].kind == "bare" and any(token.source[0].isalnum() for token in run)
+        length = run[-1].end - run[0].offset if is_word else 0
+        if previous and length and previous + length > 2:
+            spaced.append(Token("bare", " ", run[0].offset - 1))
+        spaced += run
+        previous = length
+    return spaced

@@ -12,7 +12,14 @@ from cfgdecode.frontends.common import nodes
 from cfgdecode.frontends.common.limits import Work
 from cfgdecode.frontends.common.problems import Problem
 from cfgdecode.frontends.ebnf.dialect import is_quoted_ranges
-from cfgdecode.frontends.regex.chars import ASCII, HEX, code_point, read_escape
+from cfgdecode.frontends.regex.chars import (
+    ASCII,
+    HEX,
+    POSIX_CLASS,
+    code_point,
+    posix_class,
+    read_escape,
+)
 
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f", "v": "\v", "b": "\b", "0": "\0"}
 _STRAIGHT_QUOTES = str.maketrans("“”„‘’", '"""\'\'')
@@ -37,6 +44,9 @@ _VERBATIM = re.compile(r"\\(?:$|[bfv][a-z]|(?![nrtux])[a-z]{2})")
 _MEMBER = r"(?>(?:[^\[\]\\\n]++|\\[^\]\n]|\\\](?=(?>(?:[^\s\[\]\\]|\\.| (?=[\]\\])){0,200})\]))*)"
 _INSIDE = rf"{_MEMBER}(?:\[{_MEMBER}){{0,2}}"
 BRACKETS = re.compile(rf"\[({_INSIDE}\\?|\^[^\]]{{1,12}}|\s{{1,6}})\]|(?P<unclosed>\[{_INSIDE})")
+POSIX_BRACKETS = re.compile(
+    rf"\[[^\[\]\n]{{0,50}}+(?:{POSIX_CLASS.pattern}[^\[\]\n]{{0,50}}+){{1,14}}+\]"
+)
 
 
 class StringFinder:
@@ -109,7 +119,10 @@ def read_class(source: str, verbatim: bool, work: Work) -> ir.Chars:
     while member := _MEMBERS.match(source, position, end):
         start, position = member.span()
         char = member["char"]
-        if member["hex"]:
+        if posix := POSIX_CLASS.match(source, start, end):
+            members.append(posix_class(posix))
+            position = posix.end()
+        elif member["hex"]:
             members.append(code_point(member["hex"], start, position - start))
         elif member["dash"]:
             members.append(None)

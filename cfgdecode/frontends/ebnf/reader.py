@@ -5,15 +5,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cfgdecode import ir
+from cfgdecode.frontends.common import nodes
 from cfgdecode.frontends.common.problems import line_of
-from cfgdecode.frontends.common.rules import RuleTable, clean_text
+from cfgdecode.frontends.common.rules import RuleTable, Settled, clean_text
+from cfgdecode.frontends.common.start import choose_start
+from cfgdecode.frontends.ebnf.ambiguities import Ambiguities
 from cfgdecode.frontends.ebnf.body import BodyReader, special_name
 from cfgdecode.frontends.ebnf.classic import scan_classic
 from cfgdecode.frontends.ebnf.dialect import Dialect, plain_name
+from cfgdecode.frontends.ebnf.nonempty import drop_empty_items
 from cfgdecode.frontends.ebnf.skip import insert_skip
 from cfgdecode.frontends.ebnf.tokens import Scanner, Token
+from cfgdecode.frontends.ebnf.words import seal_words
 from cfgdecode.frontends.regex.reader import read_regex
-from cfgdecode.ir import graph
 
 _PASS = "@pass"
 _RULE_ENDS = (";", ".", "terminals", "explicit", "definition")
@@ -34,39 +38,77 @@ class _Statement:
 
 
 def read_ebnf(
-    text: str, start: str | None, define: Mapping[str, ir.Node], skip: str | None
+    text: str, start: str | None, define: Mapping[str, ir.Node], skip: str | None, settled: Settled
 ) -> ir.Node:
     table = RuleTable(clean_text(text), {_key(name): node for name, node in define.items()})
     dialect = Dialect(table.text, table.given, table.work)
-    tokens = scan_classic(table) if dialect.has_bare_terminals else Scanner(table, dialect).scan()
+    is_classic = dialect.has_bare_terminals
+    tokens = scan_classic(table, skip is None) if is_classic else Scanner(table, dialect).scan()
     statements = _split_rules(table, tokens)
-    _strip_terminators(table, statements)
+    _strip_terminators(table, statements, dialect)
 
     names = {each.name for each in statements} | set(table.given)
     reader = BodyReader(table, names, tokens, dialect.is_rex)
-    for each in statements:
-        if _is_prose(table.text, each):
-            table.use(each.name, each.offset, len(each.name))
-        elif (earlier := table.add(each.name, each.offset, reader.read(each.body))) is not None:
-            message = (
-                f"{each.name!r} is defined differently on line {line_of(table.text, earlier)}; "
-                "keep one, or join them with '|'"
-            )
-            table.report(message, each.offset, len(each.name))
+    ambiguities = Ambiguities(table, dialect, tokens)
+    for each in () if is_classic else statements:
+        ambiguities.check_rule(each.name, each.defines, each.body, bool(each.terminator))
+    _add_rules(table, statements, reader)
+    reader.check_negations()
 
     spacing = [each for each in statements if each.name == _PASS or each.whitespace == "definition"]
     skips: list[ir.Node] = [table.rule(each.name) for each in spacing]
     if skip is not None:
         skips = [ir.FullMatch(read_regex(skip))]
-    start = _default_start(table) if start is None else plain_name(start)
-    if not skips:
-        return table.finish(start, check_unused=False)
-    syntactic = _syntactic_rules(table, statements)
-    if start in table.defined_at and table.rules[start] not in syntactic:
+    ignored = {each.name for each in spacing}
+    start = choose_start(table, ignored) if start is None else plain_name(start)
+    settled.update(dialect.describe())
+    if "\\" in table.text:
+        settled["backslash"] = "an ordinary character" if reader.verbatim else "starts an escape"
+    settled["start rule"] = start or ""
+    syntactic = _syntactic_rules(table, statements) if skips else set()
+    if skips and start in table.defined_at and table.rules[start] not in syntactic:
         table.caution(f"{start!r} is a lexical rule, so nothing is skipped inside it")
-    explicit = {table.rule(each.name) for each in statements if each.whitespace == "explicit"}
     root = table.finish(start, *skips, check_unused=False)
-    return insert_skip(root, ir.choice(skips), syntactic, explicit)
+
+    explicit = {table.rule(each.name) for each in statements if each.whitespace == "explicit"}
+    settled["whitespace"] = "only where the rules have it"
+    if skips:
+        lexical = [name for name in table.defined_at if table.rules[name] not in syntactic]
+        if not any(token.kind == "terminals" for token in tokens):
+            lexical += seal_words(table, root, syntactic - explicit)
+        inside = f", but not inside {', '.join(lexical)}" * bool(lexical)
+        settled["whitespace"] = f"may come between tokens{inside}"
+    ambiguities.check_exceptions()
+    table.raise_problems()
+    for rule, copy in drop_empty_items(reader.non_empty, table.work).items():
+        for group in (syntactic, explicit):
+            group.update([copy] if rule in group else [])
+    return insert_skip(root, ir.choice(skips), syntactic, explicit) if skips else root
+
+
+def _add_rules(table: RuleTable, statements: list[_Statement], reader: BodyReader) -> None:
+    """In BNF, a head may be repeated for each alternative."""
+    bodies: dict[str, list[ir.Node]] = {}
+    previous = ""
+    for each in statements:
+        name, offset = each.name, each.offset
+        if _is_prose(table.text, each):
+            table.use(name, offset, len(name))
+            continue
+        body = reader.read(each.body)
+        earlier = table.add(name, offset, body)
+        if earlier is not None and each.defines.source == "=" and name != previous:
+            message = (
+                f"this either replaces the rule {name!r} of line {line_of(table.text, earlier)} or "
+                "adds to it; delete that one for the first, or join them with '|' for the second"
+            )
+            table.report(message, offset, len(name))
+        if earlier is not None or name not in bodies:
+            bodies.setdefault(name, []).append(body)
+        previous = name
+    for name, alternatives in bodies.items():
+        if name not in table.given:
+            table.rules[name].body = nodes.either(alternatives)
 
 
 def _key(name: str) -> str:
@@ -94,7 +136,11 @@ def _split_rules(table: RuleTable, tokens: list[Token]) -> list[_Statement]:
         elif token.kind in ("explicit", "definition") and statements:
             statements[-1].whitespace = token.kind
         elif token.kind == "preference" and after_marker:
-            table.caution("this only steers REx's lexer, and is ignored", token.offset, 2)
+            message = (
+                "this steers REx's lexer, and here there is none; write an exception such as "
+                "Name - 'if' to keep the tokens apart, or delete the line to allow both"
+            )
+            table.report(message, token.offset, 2)
             del body[-1:]
             body = []
         else:
@@ -118,7 +164,7 @@ def _head_size(table: RuleTable, tokens: list[Token], defines: int) -> int:
     return defines - first
 
 
-def _strip_terminators(table: RuleTable, statements: list[_Statement]) -> None:
+def _strip_terminators(table: RuleTable, statements: list[_Statement], dialect: Dialect) -> None:
     # After `::=`, a final dot is "any character" unless most rules end with one.
     dots = sum(each.body[-1].kind == "." for each in statements if each.body)
     for each in statements:
@@ -132,6 +178,11 @@ def _strip_terminators(table: RuleTable, statements: list[_Statement]) -> None:
         if extra := [token for token in each.body[end:] if token.kind != ";"][kinds[end] == "." :]:
             _report_not_a_rule(table, extra[0])
         each.body, each.terminator = each.body[:end], each.body[end]
+    ended = [each.terminator for each in statements if each.terminator]
+    if dialect.has_angle_names and 2 * len(ended) <= len(statements):
+        for mark in ended:
+            message = "is either a terminal or the rule's end; quote it, or delete it"
+            table.report(f"this {mark.source!r} {message}", mark.offset)
     if statements and not (last := statements[-1]).terminator:
         final = last.body[-1] if last.body else last.defines
         expects_more = final.kind in ("|", "defines") and statements[0].terminator
@@ -153,32 +204,6 @@ def _is_prose(text: str, statement: _Statement) -> bool:
     pattern = r"\s*[(/]\*(.*?)(?:\*[)/]|$)" if statement.terminator else r" *[(/]\*(.*)"
     comment = re.match(pattern, after, re.DOTALL)
     return bool(comment and not _MEANS_EMPTY.search(statement.name + comment[1].split("*")[0]))
-
-
-def _default_start(table: RuleTable) -> str | None:
-    """The first rule, unless one is named `root` or `start` or the grammar is written bottom-up."""
-    rules = [table.rules[name] for name in table.defined_at if name != _PASS]
-    if not rules:
-        if table.rules and not table.problems:
-            table.report("the grammar has no rule to start from")
-        return None
-    first = rules[0]
-    named = [rule for rule in rules if rule.name in ("root", "start")]
-    uses_others = not set(rules[1:]).isdisjoint(graph.rules_used(first.body))
-    if first in named or (not named and uses_others):
-        return first.name
-    used = {other for rule in rules for other in graph.rules_used(rule.body) if other is not rule}
-    for rule in named:
-        if rule not in used:
-            return rule.name
-    if first not in used or uses_others:
-        return first.name
-    tops = [rule for rule in rules if rule not in used] or rules[-1:]
-    if len(tops) == 1 and first in graph.reachable(*tops):
-        return tops[0].name
-    candidates = ", ".join(repr(rule.name) for rule in tops[:10])
-    table.report(f"it is unclear which rule to start from; pass start=, such as {candidates}")
-    return None
 
 
 def _syntactic_rules(table: RuleTable, statements: list[_Statement]) -> set[ir.Rule]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cfgdecode.frontends.common.limits import check_nesting
 from cfgdecode.frontends.common.rules import RuleTable
 from cfgdecode.frontends.ebnf.dialect import DEFINES, HEAD, RULE_NUMBER, Dialect, plain_name
-from cfgdecode.frontends.ebnf.literals import BRACKETS, StringFinder
+from cfgdecode.frontends.ebnf.literals import BRACKETS, POSIX_BRACKETS, StringFinder
 from cfgdecode.frontends.ebnf.specials import known_special
 
 
@@ -24,7 +24,8 @@ class Token(NamedTuple):
 
 OPERANDS = {"word", "name", "number", "string", "bare", "class", "code", "special", "regex", "$"}
 _ENDS_OPERAND = OPERANDS | {")", "]", "}", "*", "+", "?", ".", "count"}
-_SPELLINGS = {"!": "|", "∣": "|", "│": "|", "¦": "|", "｜": "|"} | dict.fromkeys("−–—‐‑", "-")
+_SPELLINGS = {"!": "|", "∣": "|", "│": "|", "¦": "|", "｜": "|", "¬": "~"}
+_SPELLINGS |= dict.fromkeys("−–—‐‑", "-")
 _TOKEN = re.compile(
     rf"""(?>(?:[\s\u200b\ufeff]++ | \\\n | \[\s*+(?i:wfc|vc):[^\]\n]{{0,300}}+\]
           | <\?ENCORE\?>[\s\S]*+
@@ -59,6 +60,10 @@ _PREFIX = re.compile(r"(?<=\s)!\S")
 _REX_CONTEXT = re.compile(r"\^[\w-]*")
 
 
+def _line_end(text: str, offset: int) -> int:
+    return len(text) if (end := text.find("\n", offset)) < 0 else end
+
+
 class Scanner:
     def __init__(self, table: RuleTable, dialect: Dialect) -> None:
         self.table, self.text, self.dialect = table, table.text, dialect
@@ -73,11 +78,19 @@ class Scanner:
             start, position = match.span(kind)
             if kind == "plain":
                 kind = text[start]
+                if kind == ";" and self._opens_comment(start):
+                    kind, position = "", _line_end(text, start)
             elif kind != "word" or text.startswith("'", position):
                 kind, position = self._settle(kind, start, position)
             if kind:
                 self.tokens.append(Token(kind, text[start:position], start))
         return self.tokens
+
+    def _opens_comment(self, semicolon: int) -> bool:
+        if not self.tokens:
+            return True
+        starts_line = self.text.find("\n", self.tokens[-1].end, semicolon) >= 0
+        return self.dialect.is_comment(semicolon, starts_line)
 
     def _settle(self, kind: str, start: int, end: int) -> tuple[str, int]:
         """The kind and end of a token that depends on its context. A comment's kind is empty."""
@@ -86,7 +99,7 @@ class Scanner:
             if string_end := self.strings.end_of(start):
                 return kind, string_end
             self.table.report("this string has no closing quote", start)
-            return "broken", len(text) if (line_end := text.find("\n", start)) < 0 else line_end
+            return "broken", _line_end(text, start)
         if kind == "comment":
             return self._comment(source, start)
         if kind == "label":
@@ -109,12 +122,20 @@ class Scanner:
     def _symbol(self, source: str, start: int) -> tuple[str, int]:
         text, kind, end = self.text, source, start + len(source)
         if source == "[":
+            if posix := POSIX_BRACKETS.match(text, start):
+                return "class", posix.end()
             brackets = self._look_ahead(BRACKETS, start)
+            if brackets and self.tokens and self.tokens[-1].kind == "~":
+                return "class", brackets.end()
             following = text[brackets.end() : brackets.end() + 80] if brackets else ""
             if brackets and self.dialect.is_class(brackets[1], following):
                 if self.dialect.is_class_or_option(brackets[1]):
-                    message = f"this is read as a character class; an option is {brackets[1]}?"
-                    self.table.caution(message, start, len(brackets[0]))
+                    quoted = " | ".join(f'"{letter}"' for letter in brackets[1])
+                    message = (
+                        "this is either a character class or an option; "
+                        f"write ( {quoted} ) for the first, or {brackets[1]}? for the second"
+                    )
+                    self.table.report(message, start, len(brackets[0]))
                 return "class", brackets.end()
         elif source == "?" and (special_end := self._special_end(start)):
             return "special", special_end

@@ -110,21 +110,6 @@ def test_dialects(text, good, bad):
     check(text, good, bad)
 
 
-def test_an_operator_that_may_be_a_terminal_gets_a_warning():
-    with pytest.warns(GrammarWarning, match="this '.' repeats <d>; quote it"):
-        check('<a> ::= <d> + <d>\n<d> ::= "0" | "1"', ["011"], ["0+1"])
-
-
-def test_a_class_that_may_be_an_option_gets_a_warning():
-    with pytest.warns(GrammarWarning, match=r"read as a character class; an option is b\?"):
-        check("a ::= [b]\nb ::= 'x'", ["b"], ["", "x"])
-
-
-def test_bare_brackets_in_classic_bnf_get_a_warning():
-    with pytest.warns(GrammarWarning, match="column 11: these brackets are read as an option"):
-        check("<a> ::= x [ y ]", ["x", "xy"], ["x[y]"])
-
-
 @pytest.mark.parametrize(
     ("body", "text"),
     [
@@ -210,7 +195,7 @@ def test_skip_warns_where_it_can_do_nothing():
 @pytest.mark.parametrize(
     ("text", "start", "good", "bad"),
     [
-        ('a = b, b ; b = "x" ; c = a, "!" ;', None, "xx", "xx!"),
+        ('a = b, b ; b = "x" ; c = b, "!" ;', None, "xx", "x!"),
         ('digit = "1" ; number = digit, digit ;', None, "11", "1"),
         ('a = b ; b = "x" ; root = a, "!" ;', None, "x!", "x"),
         ('range = start, "-" ; start = "x" ;', None, "x-", "x"),
