@@ -98,10 +98,15 @@ class Grammar:
         postlex: Indenter | None = None,
         define: Definitions | None = None,
         source_path: str | os.PathLike[str] | None = None,
+        dialect: str | None = None,
     ) -> Self:
-        """What `lark.Lark(text, ...)` parses. Without `source_path`, `%import` reads no file."""
+        """What `lark.Lark(text, ...)` parses, or what llguidance accepts if the text needs that.
+
+        `dialect` is "lark" or "llguidance". Without `source_path`, `%import` reads no file.
+        """
         defined = _lower(define, keeps_regexes=True)  # Lark reads the regexes itself.
-        return cls._from_ir(lower_lark(text, start, parser, lexer, postlex, defined, source_path))
+        root = lower_lark(text, start, parser, lexer, postlex, defined, source_path, dialect)
+        return cls._from_ir(root)
 
     @classmethod
     def from_regex(cls, pattern: str, flags: int = 0) -> Self:

@@ -14,7 +14,16 @@ EXIT_NO, EXIT_MISTAKE = 1, 2
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 _SYNTAXES = ("ebnf", "abnf", "gbnf", "lark", "regex", "json-schema")
-_READER_OPTIONS = ("start", "define", "skip", "parser", "lexer", "whitespace", "key_order")
+_READER_OPTIONS = (
+    "start",
+    "define",
+    "skip",
+    "dialect",
+    "parser",
+    "lexer",
+    "whitespace",
+    "key_order",
+)
 
 
 def positive(text: str) -> int:
@@ -40,6 +49,7 @@ def add_grammar_arguments(parser: argparse.ArgumentParser) -> None:
         help="define a name that the grammar uses; may be repeated",
     )
     group.add_argument("--skip", metavar="REGEX", help="EBNF: what may come between tokens")
+    group.add_argument("--dialect", choices=("lark", "llguidance"), help="Lark: whose reading")
     group.add_argument("--parser", choices=("earley", "lalr"), help="Lark: its parser option")
     group.add_argument("--lexer", help="Lark: its lexer option")
     group.add_argument("--whitespace", metavar="STYLE", help="JSON Schema: the whitespace allowed")

@@ -14,8 +14,9 @@ from cfgdecode.frontends.gbnf.reader import ATTRIBUTES, COUNT, DOTTED_NAME
 
 _FIRST_RULE = re.compile(
     rf"""^[^\S\n]*+(?:
-        (?P<lark>%(?:import|ignore|declare|override|extend)\b
-          | [?!]{{0,2}}\w++(?:\{{[\w, ]*+\}})?(?:\.-?[0-9]++)?[ \t]*+:(?![:=]))
+        (?P<lark>%(?:import|ignore|declare|override|extend|llguidance)\b
+          | [?!]{{0,2}}\w[\w-]*+(?:\{{[\w, ]*+\}}|\[[a-z_]++[^\]\n]*+\])?
+            (?:\.-?[0-9]++)?[ \t]*+:(?![:=]))
       | (?:(?:{RULE_NUMBER})[ \t]*+)?{HEAD}
     )""",
     re.VERBOSE | re.MULTILINE,

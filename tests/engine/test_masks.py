@@ -108,6 +108,7 @@ def test_wide_counted_loops_agree_with_re(seed):
     check_against_judge(grammar, re.compile(pattern).fullmatch, alphabet, rng, tokens=tokens)
 
 
+@pytest.mark.filterwarnings("ignore:.*can never match:cfgdecode.GrammarWarning")
 @pytest.mark.parametrize("seed", range(40 * SCALE))
 @pytest.mark.parametrize(
     "parser, lexer",

@@ -83,6 +83,35 @@ def test_what_only_lalr_needs_is_stopped(lower_limits, text, cause):
     assert Grammar.from_lark(text)
 
 
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        ('start: ("a" | "b")* "a" ("a" | "b"){30}', "the lexer"),
+        ("start: (" + numbered("/.*{n}.*/", 40, "|").strip() + ")", "the lexer"),
+        ("start: " + numbered("/a+{n}/", 1500, "|"), "the lexer"),
+        ("start: " + "%lark { start: " * 200 + '"a"' + "}" * 200, "nest more than"),
+        ("start: %json " + "[" * 200_000, "too deeply"),
+        ("start: T0\n" + numbered("T{n}: T{m}", 2000) + 'T2000: "a"', "too deeply"),
+    ],
+    ids=range(6),
+)
+def test_llguidance_grammars_that_grow_are_stopped(lower_limits, text, cause):
+    with pytest.raises(LimitExceeded, match=cause):
+        Grammar.from_lark(text, dialect="llguidance")
+
+
+def test_large_llguidance_grammars_load():
+    def read(text):
+        return Grammar.from_lark(text, dialect="llguidance")
+
+    assert read("start: r0\n" + numbered("r{n}: r{m}", 5000) + 'r5000: "b"').accepts("b")
+    assert read("start: r0\n" + numbered("r{n}: r{m}? r{m}?", 40) + 'r40: "b"')
+    assert read('start: "a"{3,100000} "b"').accepts("a" * 700 + "b")
+    assert read("start: " + numbered('"w{n}"', 3000, "|")).accepts("w2999")
+    words = numbered("w{n}.", 2000, " ").strip()
+    assert read(f'start: %regex {{"substring_words": "{words}"}} "."').accepts("w7. w8. w9.")
+
+
 def test_imported_files_are_under_the_same_limits(lower_limits, tmp_path):
     (tmp_path / "doubling.lark").write_text(numbered("T{n}: T{m} T{m}", 30) + 'T30: "a"')
     for n in range(30):
@@ -111,10 +140,10 @@ def test_a_long_rule_many_unused_rules_and_many_keywords_load():
     assert words.accepts("w2999!") and words.accepts("w3000") and not words.accepts("w2999")
 
 
-def test_the_search_for_more_faults_ends_with_those_found(lower_limits):
+def test_all_faults_are_found_in_one_reading(lower_limits):
     with pytest.raises(GrammarError, match="is not defined") as error:
         Grammar("start: " + numbered("u{n}", 30, " ") + "// " + "x" * 10_000)
-    assert 1 < str(error.value).count("is not defined") < 30
+    assert str(error.value).count("is not defined") == 30
 
 
 @pytest.mark.parametrize("options", MODES)

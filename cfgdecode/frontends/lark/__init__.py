@@ -1,6 +1,12 @@
-"""Lark grammars, which mean what `lark.Lark(text, ...).parse` accepts.
+"""Lark grammars, in Lark's own dialect and in llguidance's.
 
-Start at `reader`. It calls `loader`, which runs Lark's loading steps under a work limit: `builder`,
-`rules`, then `expansion`. `lexer` turns terminals into IR with the help of `patterns`. For an LALR
-grammar, `states` finds the parser's states and `lalr` makes the table.
+Start at `reader`. For both dialects, `syntax` parses the text and `definitions` follows its
+directives.
+
+In Lark's dialect, `loader` runs `terminals`, `rules` and `expansion`. `lexer` turns terminals into
+IR with the help of `patterns`. For an LALR grammar, `states` finds the parser's states and `lalr`
+makes the table.
+
+In llguidance's dialect, `llguidance` lowers the rules, `lexemes` says how terminals compete, and
+`contexts` finds the terminals that compete at each place.
 """

@@ -9,7 +9,6 @@ from collections import Counter
 from typing import Any
 
 from lark import Tree
-from lark.exceptions import LarkError
 from lark.grammar import NonTerminal, Rule, RuleOptions
 from lark.load_grammar import (
     _EMPTY,
@@ -22,16 +21,20 @@ from lark.load_grammar import (
 
 from cfgdecode._core import limits
 from cfgdecode.frontends.common.limits import Work
-from cfgdecode.frontends.lark.rules import WrittenRule, bounds
+from cfgdecode.frontends.common.problems import Problem
+from cfgdecode.frontends.lark.rules import WrittenRules
+from cfgdecode.frontends.lark.syntax import bounds
 
 _TASK = "expanding the rules"
 
 
-def expanded_rules(written: list[WrittenRule], start: str, work: Work) -> list[Rule]:
+def expanded_rules(written: WrittenRules, start: str, work: Work) -> list[Rule]:
     _check_size(written, work)
     to_bnf, simplifier = EBNF_to_BNF(), _Simplifier(work)
     nested = []
-    for name, tree, options in written:
+    for name, (tree, definition, _) in written.items():
+        modifiers = definition.modifiers
+        options = RuleOptions("!" in modifiers, "?" in modifiers, definition.priority)
         to_bnf.prefix = name
         to_bnf.rule_options = RuleOptions(True) if options.keep_all_tokens else None
         nested.append((name, to_bnf.transform(nr_deepcopy_tree(tree)), options))
@@ -39,12 +42,14 @@ def expanded_rules(written: list[WrittenRule], start: str, work: Work) -> list[R
     for name, tree, options in nested + to_bnf.new_rules:
         simplifier.visit(tree)
         for order, (symbols, alias) in enumerate(RuleTreeToText().transform(tree)):
+            offset = written[name][1].offset if name in written else None
             if alias and name.startswith("_"):
-                raise LarkError(f"rule '{name}' starts with '_', so it cannot have an alias")
+                raise Problem(f"rule '{name}' starts with '_', so it cannot have an alias", offset)
             kept = [symbol for symbol in symbols if symbol is not _EMPTY]
             rule = Rule(NonTerminal(name), kept, order, alias, options)
             if kept and rule in rules:
-                raise LarkError(f"Rules defined twice: the optional parts of '{name}' collide")
+                message = f"Rules defined twice: the optional parts of '{name}' collide"
+                raise Problem(message, offset)
             rules.setdefault(rule)
     return _without_unused(list(rules), start)
 
@@ -58,9 +63,9 @@ class _Simplifier(SimplifyRule_Visitor):
         return super()._call_userfunc(tree)  # type: ignore[no-untyped-call]
 
 
-def _check_size(written: list[WrittenRule], work: Work) -> None:
+def _check_size(written: WrittenRules, work: Work) -> None:
     total = 0
-    for _, tree, _ in written:
+    for tree, _, _ in written.values():
         counts: dict[int, int] = {}  # How many alternatives each node has.
         sizes: dict[int, int] = {}  # The size of each node once its repeats are unrolled.
         for node in tree.iter_subtrees():

@@ -4,7 +4,6 @@ The dynamic lexer tries each terminal alone. The basic and contextual lexers try
 in a fixed order and take the first that matches, then retype a match that spells a keyword.
 """
 
-import re
 from collections.abc import Collection
 from functools import cache
 
@@ -12,9 +11,9 @@ from lark.lexer import PatternStr
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.common.problems import Problem, grammar_error
+from cfgdecode.frontends.common.problems import MAX_SHOWN, Problem, grammar_error, warn
 from cfgdecode.frontends.lark.loader import LarkGrammar
-from cfgdecode.frontends.lark.patterns import Reach, match_ends, reach_of
+from cfgdecode.frontends.lark.patterns import Reach, match_ends, reach_of, shadowed_branch
 from cfgdecode.frontends.regex.reader import read_regex
 
 IGNORED = "%ignore"  # A scanner uses this in place of the name of an ignored terminal.
@@ -24,12 +23,14 @@ _TASK = "setting up the lexer"
 class Lexer:
     def __init__(self, grammar: LarkGrammar) -> None:
         self.grammar = grammar
-        self.words = set(re.findall(r"\w+", grammar.text))
         self.patterns: dict[str, ir.Node] = {}
         self.reach: dict[str, Reach] = {}
         problems = [problem for name in grammar.terminals if (problem := self._read(name))]
         if problems:
+            reaches = [self.reach.get(name) for name in grammar.terminals]
+            grammar.is_refused_by_us_alone = all(reach and reach.shortest for reach in reaches)
             raise grammar_error(grammar.text, problems)
+        self._warn_of_shadowed_branches()
         self._related = cache(self._find_related)
         self.alone = cache(self._alone)
         self.scanner = cache(self._scanner)
@@ -39,8 +40,7 @@ class Lexer:
 
     def _label(self, name: str) -> str:
         """The terminal's name in messages. An anonymous one is shown as the author wrote it."""
-        raw = self.grammar.terminals[name].pattern.raw
-        return name if name in self.words or not raw else raw
+        return self.grammar.labels.get(name, name)
 
     def _read(self, name: str) -> Problem | None:
         pattern = self.grammar.terminals[name].pattern
@@ -58,6 +58,15 @@ class Lexer:
             else:
                 return None
         return self.grammar.problem(name, f"terminal {self._label(name)} {fault}")
+
+    def _warn_of_shadowed_branches(self) -> None:
+        found = [(name, shadowed_branch(node)) for name, node in self.patterns.items()]
+        for name, (early, late) in [(name, pair) for name, pair in found if pair][:MAX_SHOWN]:
+            message = (
+                f"terminal {self._label(name)} can never match {late!r}, as Lark takes the first "
+                f'branch that matches; put it before {early!r}, or pass dialect="llguidance"'
+            )
+            warn(self.grammar.text, self.grammar.problem(name, message))
 
     def _alone(self, name: str, or_shorter: bool = False) -> ir.Node:
         return ir.Terminal(ir.FirstMatch(self.patterns[name], or_shorter), self._label(name))

@@ -51,6 +51,24 @@ def _start_of(node: ir.Node, lengths: dict[ir.Node, Bounds]) -> tuple[int, int]:
     return 0 if isinstance(node, ir.Lookahead | ir.Lookbehind) else first, looks_back
 
 
+def shadowed_branch(pattern: ir.Node) -> tuple[str, str] | None:
+    """An early branch and a later one that it always beats, such as those of `<|<=`."""
+    while type(pattern) is ir.Sequence:  # Before the end, a failure makes `re` try later branches.
+        pattern = pattern.items[-1]
+    earlier: dict[int, set[str]] = {}  # By length.
+    for branch in pattern.items if type(pattern) is ir.Choice else ():
+        if type(branch) is ir.Text:
+            text = branch.text
+            for length, texts in earlier.items():
+                if length < len(text) and text[:length] in texts:
+                    return text[:length], text
+            earlier.setdefault(len(text), set()).add(text)
+        elif type(branch) is ir.Chars:
+            spans = [range(low, min(high + 1, 128)) for low, high in branch.ranges[:64]]
+            earlier.setdefault(1, set()).update([chr(code) for span in spans for code in span])
+    return None
+
+
 def match_ends(pattern: ir.Node, text: str, work: Work) -> list[int]:
     """Where a match from the start of `text` can end, in the order in which `re` would try them.
 

@@ -1,20 +1,26 @@
-"""Checks the options of a Lark grammar, and lowers it to rules or to an LALR table."""
+"""Checks the options of a Lark grammar, settles its dialect, and lowers it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 
 from lark.indenter import Indenter
 
 from cfgdecode import ir
+from cfgdecode._core import limits
 from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.common.limits import check_names, counting_classes
+from cfgdecode.frontends.common.limits import Work, check_names, check_text, counting_classes
 from cfgdecode.frontends.common.problems import MAX_SHOWN, grammar_error, warn
+from cfgdecode.frontends.lark.definitions import Definitions, Loading
 from cfgdecode.frontends.lark.lalr import lalr_table
 from cfgdecode.frontends.lark.lexer import IGNORED, Lexer
+from cfgdecode.frontends.lark.llguidance import lower_llguidance
 from cfgdecode.frontends.lark.loader import LarkGrammar, load_lark
 from cfgdecode.frontends.lark.rules import lower_rules
+from cfgdecode.frontends.lark.syntax import Statements, parse
 from cfgdecode.ir.graph import unfinishable
 
+_STEPS_PER_ALTERNATIVE = 150  # Scales `limits.lark_alternatives` to the steps of work allowed.
 _LEXERS = {"earley": ("dynamic", "dynamic_complete", "basic"), "lalr": ("contextual", "basic")}
 
 
@@ -26,9 +32,20 @@ def lower_lark(
     postlex: Indenter | None = None,
     define: Mapping[str, str | ir.Node] | None = None,
     source_path: str | os.PathLike[str] | None = None,
+    dialect: str | None = None,
+    settled: dict[str, str] | None = None,
 ) -> ir.Node:
-    """In `define`, a regex becomes a Lark terminal, and an IR node is inserted unchanged."""
-    define = define or {}
+    """In `define`, a regex becomes a Lark terminal, and an IR node is inserted unchanged.
+
+    `settled` is filled with how the text was read.
+    """
+    define, settled = define or {}, {} if settled is None else settled
+    if dialect not in (None, "lark", "llguidance"):
+        raise GrammarError(f'dialect is {dialect!r}; it must be "lark" or "llguidance"')
+    if (parser, lexer, postlex) != ("earley", "auto", None):
+        if dialect == "llguidance":
+            raise GrammarError("parser, lexer and postlex are options of Lark's own dialect")
+        dialect = "lark"
     if parser not in ("earley", "lalr"):
         raise GrammarError(f'parser is {parser!r}; it must be "earley" or "lalr"')
     lexer = _LEXERS[parser][0] if lexer == "auto" else lexer
@@ -44,19 +61,57 @@ def lower_lark(
     if "dynamic" not in lexer and not all(isinstance(value, str) for value in define.values()):
         raise GrammarError(f"with the {lexer} lexer, `define` takes only regexes, not grammars")
     check_names(start or 0, define)  # Lark has no default rule, so None is refused too.
+    check_text(text)
+    text = text.removeprefix("\ufeff")
+    limits.check("lark_text_length", len(text), "the length of a Lark grammar")
+    work = Work("lark_alternatives", _STEPS_PER_ALTERNATIVE)
+
+    def as_llguidance(statements: Statements) -> ir.Node:
+        loading = Loading(text, source_path, work, is_llguidance=True)
+        root, first = lower_llguidance(statements, loading, start, define)
+        settled.update({"syntax": "Lark, in llguidance's dialect", "start rule": first})
+        return root
+
     try:
-        with counting_classes():
-            grammar = load_lark(text, start, define, source_path, postlex, "dynamic" not in lexer)
-            if parser == "earley":
-                return _earley_rules(grammar, start, lexer)
-            layout = [postlex.INDENT_type, postlex.DEDENT_type] if postlex else []
-            lexed = dict.fromkeys([*grammar.terminals, *layout], ir.ANY_CHAR)
-            _finishing_rules(grammar, start, lexed)
-            return lalr_table(grammar, start, lexer == "contextual", postlex)
+        statements = parse(text, work)
+        if dialect == "llguidance" or (not dialect and statements.llguidance_syntax):
+            return as_llguidance(statements)
+        definitions, first = _checked(statements, Loading(text, source_path, work), start, define)
+        settled.update({"syntax": "Lark", "start rule": first})
+        grammar, expand = None, "dynamic" not in lexer
+        try:
+            with counting_classes():
+                grammar = load_lark(definitions, first, define, postlex, expand, work)
+                if parser == "earley":
+                    return _earley_rules(grammar, first, lexer)
+                layout = [postlex.INDENT_type, postlex.DEDENT_type] if postlex else []
+                lexed = dict.fromkeys([*grammar.terminals, *layout], ir.ANY_CHAR)
+                _finishing_rules(grammar, first, lexed)
+                return lalr_table(grammar, first, lexer == "contextual", postlex)
+        except GrammarError:  # Such as an empty terminal, or a regex in Rust's syntax.
+            if not dialect and not (grammar and grammar.is_refused_by_us_alone):
+                with suppress(GrammarError):
+                    return as_llguidance(parse(text, work))
+            raise
     except RecursionError:
         raise LimitExceeded(
             "the grammar's imports, terminals or rules nest too deeply for Python's recursion limit"
         ) from None
+
+
+def _checked(
+    statements: Statements, loading: Loading, start: str, given: Collection[str]
+) -> tuple[Definitions, str]:
+    """The definitions and the start rule. As in Lark, even an unused rule must be right."""
+    definitions = Definitions(statements, loading)
+    if foreign := statements.llguidance_syntax:
+        foreign.message += '; leave out dialect="lark", parser, lexer and postlex'
+        definitions.problems.append(foreign)
+    used = [other for name in definitions.named for other in definitions.used_by(name)]
+    definitions.check_defined([*used, *definitions.ignored], given)
+    start = start if start in given and not start.isupper() else definitions.start_rule(start)
+    definitions.raise_problems()
+    return definitions, start
 
 
 def _is_plain_indenter(postlex: object) -> bool:

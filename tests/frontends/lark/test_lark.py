@@ -95,6 +95,17 @@ def test_terminals_whose_end_depends_on_far_text_are_warned_of_and_still_exact()
     assert any(verdicts) and list(map(grammar.accepts, samples)) == verdicts
 
 
+def test_without_a_start_rule_the_one_unused_rule_starts():
+    grammar = Grammar('side: "l" | "r"\nmoves: side moves?\n%import common.INT')
+    assert grammar.accepts("lrl") and not grammar.accepts("")
+
+
+def test_a_branch_that_an_earlier_one_always_beats_is_warned_of():
+    with pytest.warns(GrammarWarning, match="OP can never match '<='.*before '<'"):
+        assert not Grammar("start: OP\nOP: />|<|<=/").accepts("<=")
+    assert Grammar("start: OP\nOP: /(<|<=)1|<=|</").accepts("<=1")
+
+
 def test_many_optional_parts_are_not_expanded():
     text = "start: " + " ".join(f'"{n},"?' for n in range(40))
     assert Grammar(text).accepts("3,17,39,")
@@ -117,11 +128,18 @@ class Reordering(PythonIndenter):
         ),
         ('start: x y\nx: ("b"\ny: "c" $', {}, ["2 problems", "line 2", "line 3"]),
         ('start: x\nx: "(" x ")"', {}, ["line 2, column 1", "never finish"]),
-        ('begin: "a"', {}, ["no start rule", "start="]),
+        ('begin: "a"\nend: "b"', {}, ["no start rule", "start=", "'begin', 'end'"]),
         ('start: "a"\nstart: "b"', {}, ["line 1", "more than once"]),
-        ("start: A\nA: /a*/", {}, ["line 2", "terminal A can match no text"]),
+        ("start: A\nA: /a*/", {"dialect": "lark"}, ["line 2", "terminal A can match no text"]),
         (r"start: /(a)\1/", {}, ["column 8", "reference"]),
         (r'start: "a" /(?<=a)b/', {}, ["column 12", "looks behind"]),
+        ('start: "a" /^b/', {}, ["column 12", "looks behind"]),
+        ("start: A\nA.2: /a*/", {}, ["line 2", "terminal A can match no text"]),
+        ('start: "a"{2}', {"parser": "lalr"}, ["column 11", "only llguidance's dialect"]),
+        ('start: "a"', {"dialect": "llguidance", "lexer": "basic"}, ["Lark's own dialect"]),
+        ('start: "a"', {"dialect": "gbnf"}, ['"lark" or "llguidance"']),
+        ('start: "a"\n%override x: "b"\n%extend Y: "c"', {}, ["%override needs", "%extend needs"]),
+        ('start: A\nA: b\nb: "b"', {}, ["line 2", "'b', which is a rule"]),
         ("start: A?\n%declare A", {}, ["nothing makes it"]),
         ('start: "<" TEXT ">"\nTEXT: /.+/', {}, ["TEXT", 'swallows the ">"', "dynamic_complete"]),
         ('start: x | y\nx: "a"\ny: "a"', {"parser": "lalr"}, ["Reduce/Reduce", "earley"]),

@@ -1,0 +1,187 @@
+"""Terminals as llguidance's lexer reads them, where they are called lexemes.
+
+The lexer runs all the lexemes that the parser expects side by side. It stops as soon as a lazy one
+matches. Otherwise it reads on while any of them could still match, and it never goes back. The text
+then counts as each lexeme that matches it, unless it is ignored text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from cfgdecode import ir
+from cfgdecode._core import byte_vocabulary, matches_nothing
+from cfgdecode.frontends.common.limits import Work
+
+TASK = "setting up the lexer"
+ANY_FIRST = (1 << 129) - 1
+
+
+@dataclass(slots=True, eq=False)
+class Lexeme(ir.Node):
+    """A pattern for non-empty text, and the other lexemes that can get in its way."""
+
+    name: str
+    pattern: ir.Node
+    prefixes: ir.Node
+    can_be_empty: bool  # Whether the pattern as it is written can.
+    is_lazy: bool = False
+    stop: tuple[ir.Node, str] | None = None  # The two parts of a lexeme with `stop="..."`.
+    number: int = 0  # Sets are listed by this, so that a text always gives the same IR.
+    first: int = 0  # As in `_first_characters`.
+    ties: set[Lexeme] = field(default_factory=set)  # These match one of its texts too.
+    longer: set[Lexeme] = field(default_factory=set)  # These read on after one of its texts.
+    cutting: set[Lexeme] = field(default_factory=set)  # These lazy ones match a start of one.
+
+
+def in_order(lexemes: Iterable[Lexeme]) -> list[Lexeme]:
+    return sorted(lexemes, key=attrgetter("number"))
+
+
+def overlap(*patterns: ir.Node) -> bool:
+    return not matches_nothing(ir.Terminal(ir.Intersection(patterns)), byte_vocabulary())
+
+
+def find_rivals(lexemes: Sequence[Lexeme], work: Work) -> None:
+    """Fill in how each lexeme relates to the others."""
+    known: dict[ir.Node, int] = {}
+    for lexeme in lexemes:
+        lexeme.first = _first_characters(lexeme.pattern, known)
+    texts = {x.pattern.text: x for x in lexemes if type(x.pattern) is ir.Text and not x.is_lazy}
+    shorter: list[str] = []
+    for text in sorted(texts):
+        while shorter and not text.startswith(shorter[-1]):
+            shorter.pop()
+        work.spend(len(shorter), TASK)
+        for start in shorter:
+            texts[start].longer.add(texts[text])
+        shorter.append(text)
+    literals = set(texts.values())
+    others = [lexeme for lexeme in lexemes if lexeme not in literals]
+    for lexeme in lexemes:
+        candidates = others if lexeme in literals else lexemes
+        work.spend(len(candidates) / 10, TASK)
+        extended = ir.Sequence((lexeme.pattern, ir.ANY_CHAR))
+        for other in candidates:
+            if lexeme.first & other.first:
+                work.spend(50, TASK)
+                if overlap(extended, other.prefixes):
+                    lexeme.longer.add(other)
+                if lexeme.number < other.number and overlap(lexeme.pattern, other.pattern):
+                    lexeme.ties.add(other)
+                    other.ties.add(lexeme)
+                if other.is_lazy and overlap(lexeme.pattern, _after(other, lexeme)):
+                    lexeme.cutting.add(other)
+
+
+def _after(lazy: Lexeme, cut: Lexeme) -> ir.Node:
+    """The texts of `cut` that are lost because `lazy` has matched. Lazy lexemes win ties."""
+    return ir.Sequence((lazy.pattern, ir.Repeat(ir.ANY_CHAR, int(cut.is_lazy))))
+
+
+def tie_classes(
+    lexemes: Collection[Lexeme], work: Work
+) -> list[tuple[tuple[Lexeme, ...], ir.Node]]:
+    """Each set of `lexemes` that one text can count as, with the pattern of such texts."""
+    classes: list[tuple[tuple[Lexeme, ...], ir.Node]] = []
+    done: set[Lexeme] = set()
+    for lexeme in sorted(lexemes, key=lambda each: (len(each.ties), each.number)):
+        tied = in_order(x for x in lexeme.ties if x in lexemes and x.is_lazy == lexeme.is_lazy)
+        work.spend(1 + len(lexeme.ties), TASK)
+        pattern = _less(lexeme.pattern, [other.pattern for other in tied if other in done])
+        parts: list[tuple[tuple[Lexeme, ...], ir.Node]] = [((lexeme,), pattern)]
+        done.add(lexeme)
+        for other in [other for other in tied if other not in done]:
+            work.spend(100 * len(parts), TASK)
+            split = []
+            for members, part in parts:
+                split.append(((*members, other), ir.Intersection((part, other.pattern))))
+                split.append((members, ir.Difference(part, other.pattern)))  # type: ignore[arg-type]
+            parts = [(members, part) for members, part in split if overlap(part)]
+        classes += parts
+    return classes
+
+
+def as_lexed(
+    members: Sequence[Lexeme],
+    pattern: ir.Node,
+    rivals: Collection[Lexeme],
+    ignored: Lexeme | None,
+    following: int,
+) -> ir.Node:
+    """The texts of a class of `tie_classes` that the lexer gives when it also expects `rivals`.
+
+    `following` has the characters that can come next, as bits. A guard slows compiling, so it is
+    left out if none of them could extend the text.
+    """
+    first = members[0]
+
+    def shared(relation: str) -> list[Lexeme]:
+        related = set.intersection(*map(attrgetter(relation), members))
+        return in_order(other for other in related if other in rivals)
+
+    lost = [_after(lazy, first) for lazy in shared("cutting")]
+    if ignored and not first.is_lazy and ignored in shared("ties"):
+        lost.append(ignored.pattern)
+    pattern = _less(pattern, lost)
+    longer = [] if first.is_lazy else shared("longer")
+    if longer and following != ANY_FIRST:
+        ranges = [(code, code) for code in range(128) if following >> code & 1]
+        ranges += [(128, ir.MAX_CODE_POINT)] * (following >> 128)
+        extended = ir.Sequence((pattern, ir.chars(ranges)))
+        longer = longer if overlap(extended, ir.choice(other.prefixes for other in longer)) else []
+    return ir.Sequence((pattern, none_reads_on(longer))) if longer else pattern
+
+
+def none_reads_on(lexemes: list[Lexeme]) -> ir.Node:
+    """Holds where the text of the terminal so far, with the next character, starts none of them."""
+    is_viable = ir.Lookbehind(ir.choice(lexeme.prefixes for lexeme in lexemes))
+    return ir.Lookahead(ir.Sequence((ir.ANY_CHAR, is_viable)), negated=True)
+
+
+def _less(pattern: ir.Node, others: list[ir.Node]) -> ir.Node:
+    return ir.Difference(pattern, ir.choice(others)) if others else pattern
+
+
+def prefixes_of(node: ir.Node, known: dict[ir.Node, ir.Node]) -> ir.Node:
+    """The starts of the node's texts. Of an `&` or a `~`, it knows only the whole texts."""
+    if node not in known:
+        found: ir.Node
+        match node:
+            case ir.Text(text) if len(text) > 1:
+                halves = text[: len(text) // 2], text[len(text) // 2 :]
+                found = prefixes_of(ir.Sequence(tuple(map(ir.Text, halves))), known)
+            case ir.Sequence(items):  # Halving keeps the result small and shallow.
+                head, tail = map(ir.sequence, (items[: len(items) // 2], items[len(items) // 2 :]))
+                rest = ir.sequence([head, prefixes_of(tail, known)])
+                found = ir.choice([prefixes_of(head, known), rest])
+            case ir.Choice(items):
+                found = ir.choice([prefixes_of(item, known) for item in items])
+            case ir.Repeat(item, _, high) if high != 0:
+                whole = ir.EMPTY if high == 1 else ir.Repeat(item, 0, high and high - 1)
+                found = ir.sequence([whole, prefixes_of(item, known)])
+            case ir.FullMatch(item):
+                found = ir.FullMatch(prefixes_of(item, known))
+            case _:
+                found = ir.optional(node)
+        known[node] = found
+    return known[node]
+
+
+def _first_characters(node: ir.Node, known: dict[ir.Node, int]) -> int:
+    """A bit for each ASCII character that a text may start with, and one for all others."""
+    if node not in known:
+        bits = 0
+        if type(node) is ir.Text and node.text:
+            bits = 1 << min(ord(node.text[0]), 128)
+        for low, high in node.ranges if type(node) is ir.Chars else ():
+            bits |= (2 << min(high, 128)) - (1 << min(low, 128))
+        for part in ir.children(node):
+            bits |= _first_characters(part, known)
+            is_solid = type(part) is ir.Chars or (type(part) is ir.Text and part.text)
+            if type(node) is ir.Difference or (type(node) is ir.Sequence and is_solid):
+                break
+        known[node] = bits
+    return known[node]

@@ -1,0 +1,337 @@
+"""Lowers a grammar in llguidance's dialect: first to rules over lexemes, and then to IR."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from lark import Tree
+from lark.grammar import Symbol
+
+from cfgdecode import ir
+from cfgdecode._core import limits
+from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.common import nodes
+from cfgdecode.frontends.common.problems import MAX_SHOWN, Problem, warn
+from cfgdecode.frontends.lark.contexts import Embedded, with_lexer
+from cfgdecode.frontends.lark.definitions import Definitions, Loading
+from cfgdecode.frontends.lark.lexemes import Lexeme, overlap, prefixes_of
+from cfgdecode.frontends.lark.syntax import Atom, Definition, Statements, bounds
+from cfgdecode.frontends.regex import rust, rust_classes
+from cfgdecode.frontends.regex.reader import read_regex
+from cfgdecode.frontends.schema import read_schema
+from cfgdecode.ir.graph import reachable, unfinishable
+
+_CHARACTERS_PER_WORD = 16
+_MAX_GUARDED_CHUNKS = 600  # Each chunk gets its own guard, and pruning is quadratic in guards.
+_LEXEME_ATTRIBUTES = {"lazy", "stop", "suffix", "max_tokens"}
+_ATTRIBUTES = {"capture", "stop_capture", "temperature", *_LEXEME_ATTRIBUTES}
+_CHUNKS = {"substring_words": r"\s+|\w+|[^\w\s]+", "substring_chars": r"[\s\S]"}
+_HEX_ESCAPE = re.compile(r"(\\\\)|\\x(?=[0-9a-fA-F]{2})")
+_TOKEN_RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
+_BLANK = ir.chars([(0x09, 0x0D), (0x20, 0x20)])
+_NOT_BLANK = ir.chars(_BLANK.ranges, negated=True)
+
+
+def lower_llguidance(
+    statements: Statements, loading: Loading, start: str, define: Mapping[str, str | ir.Node]
+) -> tuple[ir.Node, str]:
+    """The grammar, and the name of its start rule."""
+    with limits.shared("compile_work", "the work of setting up the lexer"):
+        lowering = _Lowering(statements, loading, define, {})
+        first = lowering.rules(start)
+        root = lowering.finished(first)
+    for problem in lowering.cautions[:MAX_SHOWN]:
+        warn(loading.text, problem)
+    return root, first.name
+
+
+class _Lowering:
+    def __init__(
+        self,
+        statements: Statements,
+        loading: Loading,
+        define: Mapping[str, str | ir.Node],
+        lexemes: dict[Any, Lexeme],
+    ) -> None:
+        self.cautions: list[Problem] = []
+        self._definitions = Definitions(statements, loading)
+        self._loading, self._define, self._lexemes = loading, define, lexemes
+        self._options = [name for name, value in statements.options.items() if value is True]
+        self._rules: dict[str, ir.Rule] = {}
+        self._patterns: dict[int, ir.Node | None] = {}  # None while a tree is being lowered.
+        self._literals: dict[str, ir.Node] = {}
+        self._prefixes: dict[ir.Node, ir.Node] = {}
+        self._current = ""
+
+    def rules(self, start: str) -> ir.Rule:
+        """The start rule, with lexemes as leaves. As in llguidance, unused rules are not read."""
+        definitions = self._definitions
+        start = definitions.start_rule(start)
+        used = definitions.reached(
+            [start, *definitions.ignored] if start in definitions.named else []
+        )
+        definitions.check_defined(used, self._define)
+        definitions.raise_problems()
+        named = [definitions.named[name] for name in used if name not in self._define]
+        self._rules = {each.name: ir.Rule(each.name) for each in named if not each.is_terminal}
+        for definition in named:
+            self._current = definition.name
+            try:
+                if definition.priority is not None or definition.parameters or not definition.tree:
+                    raise self._problem("llguidance has no priorities, templates or %declare")
+                if not definition.is_terminal:
+                    self._rules[definition.name].body = self._rule_body(definition)
+                elif definition.tree:
+                    self._pattern(definition.tree)
+            except Problem as problem:
+                definitions.problems.append(problem)
+        if not definitions.problems and self._rules[start] in unfinishable(self._rules.values()):
+            fault = "can never finish: each of its alternatives needs a rule that cannot"
+            definitions.report(start, f"rule {start!r} {fault}")
+        definitions.raise_problems()
+        return self._rules[start]
+
+    def finished(self, start: ir.Rule) -> ir.Node:
+        ignored = None
+        if names := self._definitions.ignored:
+            pattern = ir.choice([self._named_pattern(name) for name in names])
+            ignored = self._new_lexeme("%ignore", pattern, "ignored text")
+        lexemes = list(self._lexemes.values())
+        return with_lexer(start, lexemes, ignored, self._options, self._loading.work)
+
+    def _problem(self, message: str) -> Problem:
+        return self._definitions.problem(self._current, message)
+
+    def _rule_body(self, rule: Definition) -> ir.Node:
+        attributes = rule.attributes
+        if unknown := attributes.keys() - _ATTRIBUTES:
+            known = ", ".join(sorted(_ATTRIBUTES))
+            raise self._problem(f"unknown attribute {min(unknown)!r}; there are {known}")
+        if "temperature" in attributes:
+            self.cautions.append(self._problem("temperature is ignored; set it for the whole text"))
+        if _LEXEME_ATTRIBUTES.isdisjoint(attributes):
+            return self._lower(rule.tree)
+        body, ending = self._pattern(rule.tree), ir.EMPTY
+        if "max_tokens" in attributes:
+            body = ir.Intersection((body, self._budget(attributes["max_tokens"])))
+        if "stop" in attributes and "suffix" in attributes:
+            raise self._problem("a rule cannot have both stop and suffix")
+        for name in attributes.keys() & {"stop", "suffix"}:
+            if not isinstance(attributes[name], Atom | Symbol):
+                raise self._problem(f"{name} takes a string, a regex or the name of a terminal")
+            ending = self._pattern(attributes[name])  # type: ignore[assignment]
+        is_lazy = "lazy" in attributes or ending is not ir.EMPTY
+        stop = (body, ending.text) if "stop" in attributes and type(ending) is ir.Text else None
+        return self._lexeme(
+            ir.sequence([body, ending]), rule.name, is_lazy, stop if is_lazy else None
+        )
+
+    def _budget(self, tokens: Any) -> ir.Node:
+        """A pattern cannot count tokens. This one allows what `tokens` of them usually can hold."""
+        if not isinstance(tokens, float) or not tokens.is_integer() or not 0 < tokens < 1 << 27:
+            raise self._problem("max_tokens takes a positive integer")
+        words, characters = int(tokens), int(tokens) * _CHARACTERS_PER_WORD
+        message = f"max_tokens is enforced as at most {words} words and {characters} characters"
+        self.cautions.append(self._problem(message))
+        word = ir.Repeat(_NOT_BLANK, 1)
+        others = ir.Repeat(ir.Sequence((ir.Repeat(_BLANK, 1), word)), 0, words - 1)
+        text = ir.Sequence(
+            (ir.Repeat(_BLANK), ir.optional(ir.Sequence((word, others, ir.Repeat(_BLANK)))))
+        )
+        return ir.Intersection((text, ir.Repeat(ir.ANY_CHAR, 0, characters)))
+
+    def _lower(self, node: Any) -> ir.Node:
+        """A part of a rule."""
+        if isinstance(node, Symbol):
+            if isinstance(given := self._define.get(node.name), ir.Node):
+                return Embedded(given)
+            return self._rules.get(node.name) or self._lexeme(self._pattern(node), node.name)
+        if type(node) is Atom:
+            if node.kind == "tokens":
+                return _tokens(node)
+            if node.kind == "%json":
+                return Embedded(self._schema(node))
+            if node.kind == "%lark":
+                return self._nested(node)
+        elif node.data == "and":
+            raise node.children[0].problem("'&' works only in a terminal, named in upper case")
+        elif node.data != "not":
+            return self._combined(node, self._lower)
+        return self._lexeme(self._pattern(node), getattr(node, "source", "~"))
+
+    def _combined(self, node: Tree[Any], lower: Callable[[Any], ir.Node]) -> ir.Node:
+        if node.data == "template_usage":
+            raise self._problem("llguidance has no templates")
+        if node.data in ("expansions", "expansion"):
+            join = ir.choice if node.data == "expansions" else ir.sequence
+            return join([lower(child) for child in node.children])
+        item = lower(node.children[0])
+        return item if node.data == "alias" else ir.Repeat(item, *bounds(node))
+
+    def _nested(self, atom: Atom) -> ir.Node:
+        """Grammars that ignore nothing share one lexer."""
+        is_shared = not self._definitions.ignored and not any(
+            each.directive == "%ignore" for each in atom.value.definitions
+        )
+        inner = _Lowering(atom.value, self._loading, {}, self._lexemes if is_shared else {})
+        inner.cautions = self.cautions
+        start = inner.rules("start")
+        return start if is_shared else Embedded(inner.finished(start))
+
+    def _schema(self, atom: Atom) -> ir.Node:
+        schema = atom.value
+        if not isinstance(schema, dict | bool):
+            raise atom.problem("%json takes a JSON Schema, which is an object")
+        layout = schema.get("x-guidance") if isinstance(schema, dict) else None
+        layout = layout if isinstance(layout, dict) else {}
+        usual = {"item_separator": ",", "key_separator": ":", "whitespace_pattern": None}
+        ignored = [key for key, value in usual.items() if layout.get(key, value) != value]
+        if ignored:
+            message = f"x-guidance's {ignored[0]} is ignored; whitespace is flexible instead"
+            self.cautions.append(atom.problem(message))
+        is_compact = layout.get("whitespace_flexible") is False and not ignored
+        try:
+            return read_schema(schema, "compact" if is_compact else "flexible")[0]
+        except GrammarError as error:
+            raise atom.problem(f"in this schema, {error}") from None
+
+    def _lexeme(
+        self, pattern: ir.Node, name: str, is_lazy: bool = False, stop: Any = None
+    ) -> ir.Node:
+        """The parser, and not the lexer, reads the empty text."""
+        if pattern is ir.EMPTY:
+            return pattern
+        key = (pattern.text if type(pattern) is ir.Text else pattern), is_lazy, bool(stop)
+        lexeme = self._lexemes.get(key) or self._new_lexeme(key, pattern, name)
+        lexeme.is_lazy, lexeme.stop = is_lazy, stop
+        return ir.optional(lexeme) if lexeme.can_be_empty else lexeme
+
+    def _new_lexeme(self, key: Any, pattern: ir.Node, name: str) -> Lexeme:
+        prefixes = ir.Terminal(prefixes_of(pattern, self._prefixes))  # A terminal is loaded once.
+        can_be_empty = type(pattern) is not ir.Text and overlap(pattern, ir.EMPTY)
+        if type(pattern) is not ir.Text:
+            pattern = ir.Terminal(ir.Difference(pattern, ir.EMPTY) if can_be_empty else pattern)
+        self._lexemes[key] = Lexeme(
+            name, pattern, prefixes, can_be_empty, number=len(self._lexemes)
+        )
+        return self._lexemes[key]
+
+    def _named_pattern(self, name: str) -> ir.Node:
+        if isinstance(given := self._define.get(name), str):
+            return self._literals.setdefault(name, ir.FullMatch(read_regex(given)))
+        definition = self._definitions.named.get(name)
+        if not definition or not definition.is_terminal or not definition.tree:
+            raise self._problem(f"only terminals can be used here, and {name!r} is not one")
+        return self._pattern(definition.tree)
+
+    def _pattern(self, node: Any) -> ir.Node:
+        """A part of a terminal."""
+        if isinstance(node, Symbol):
+            return self._named_pattern(node.name)
+        if type(node) is Atom:
+            if node.kind == "%regex":
+                return _substrings(node, self._prefixes)
+            if node.source not in self._literals:
+                self._literals[node.source] = _literal(node)
+            return self._literals[node.source]
+        if id(node) in self._patterns:
+            if found := self._patterns[id(node)]:
+                return found
+            raise self._problem(f"{self._current!r} leads to a terminal that is recursive")
+        self._patterns[id(node)], found = None, ir.NOTHING
+        try:
+            if node.data == "and":
+                found = ir.Intersection(tuple(map(self._pattern, node.children[1:])))
+            elif node.data == "not":
+                found = ir.Difference(ir.ANY_TEXT, self._pattern(node.children[1]))
+            else:
+                found = self._combined(node, self._pattern)
+        finally:  # A fault is reported only once.
+            self._patterns[id(node)] = found
+        return found
+
+
+def _literal(atom: Atom) -> ir.Node:
+    if atom.kind == "range":
+        first, last = (_string(source, atom) for source in atom.value)
+        if len(first) != 1 or len(last) != 1 or first > last:
+            raise atom.problem("a range must go up from one character to another")
+        return ir.chars([(ord(first), ord(last))])
+    if atom.kind == "string":
+        text = _string(atom.source.removesuffix("i"), atom)
+        if atom.source[-1] != "i":
+            return nodes.text(text)
+        return nodes.joined([rust_classes.read_letter(char, "i") for char in text])
+    if atom.kind != "regex":
+        raise atom.problem(f"{atom.source} cannot be part of a terminal, or of a rule that is one")
+    body, _, flags = atom.source[1:].rpartition("/")
+    try:
+        source = f"(?{flags}){body}" if flags else body
+        pattern = rust.read_rust_regex(source, rust_classes.read_class, rust_classes.read_letter)
+    except GrammarError as error:
+        raise atom.problem(str(error)) from None
+    looks = {node for node in reachable(pattern) if type(node) in (ir.Lookahead, ir.Lookbehind)}
+    if looks - {ir.TEXT_START, ir.TEXT_END}:
+        raise atom.problem("llguidance has no word boundaries, and no anchors within a text")
+    return ir.FullMatch(pattern) if looks else pattern
+
+
+def _string(source: str, atom: Atom) -> str:
+    try:
+        return str(
+            json.loads(_HEX_ESCAPE.sub(lambda found: found[1] or r"\u00", source), strict=False)
+        )
+    except ValueError:
+        raise atom.problem(r"a string has only the escapes of JSON, and \xHH") from None
+
+
+def _substrings(atom: Atom, prefixes: dict[ir.Node, ir.Node]) -> ir.Node:
+    """Any run of a text's chunks, the empty one included. This notes its `prefixes` too."""
+    form = atom.value if isinstance(atom.value, dict) and len(atom.value) == 1 else {"": None}
+    [(key, chunks)] = form.items()
+    if key in _CHUNKS and isinstance(chunks, str):
+        chunks = re.findall(_CHUNKS[key], chunks)
+    elif key != "substring_chunks" or type(chunks) is not list or {*map(type, chunks)} - {str}:
+        raise atom.problem(
+            "%regex takes one of substring_words or substring_chars, with a string, "
+            "or substring_chunks, with a list of strings"
+        )
+    chunks = chunks or [""]
+    pattern = _runs(chunks, ir.optional)
+    prefixes[pattern] = ir.EMPTY
+    if len(chunks) <= _MAX_GUARDED_CHUNKS:
+        prefixes[pattern] = _runs(chunks, lambda chunk: prefixes_of(chunk, prefixes))
+    return pattern
+
+
+def _runs(chunks: list[str], last: Callable[[ir.Node], ir.Node]) -> ir.Node:
+    """`last` makes the pattern for the chunk in which a run stops. It must allow the empty text.
+
+    A run stops in its own block or reads the rest of it, which keeps the pattern shallow.
+    """
+    size = math.isqrt(len(chunks) // 4) + 1
+    runs: list[ir.Node] = []
+    for start in reversed(range(0, len(chunks), size)):
+        next_block, stopping, rest = ir.choice(runs[-2:]), ir.NOTHING, ""
+        for chunk in reversed(chunks[start : start + size]):
+            text, rest = nodes.text(chunk), chunk + rest
+            stopping = ir.choice([last(text), ir.sequence([text, stopping])])
+            runs += [stopping, ir.sequence([nodes.text(rest), next_block])]
+    return ir.choice(runs)
+
+
+def _tokens(atom: Atom) -> ir.Tokens:
+    if not (atom.source.startswith("<[") and atom.source.endswith("]>")):
+        return ir.Tokens((atom.source,))
+    listed = atom.source[2:-2].replace(" ", "")
+    if listed == "*":
+        return ir.Tokens((), negated=True)
+    parts = [_TOKEN_RANGE.fullmatch(part) for part in listed.removeprefix("^").split(",")]
+    ranges = [range(int(part[1]), int(part[2] or part[1]) + 1) for part in parts if part]
+    if len(ranges) < len(parts) or not all(ranges):
+        raise atom.problem("token ids are written <[7]>, <[1,5-9]>, <[^7]> or <[*]>")
+    return ir.Tokens(
+        tuple(ids if len(ids) > 1 else ids[0] for ids in ranges), False, listed[0] == "^"
+    )

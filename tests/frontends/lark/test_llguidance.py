@@ -1,0 +1,228 @@
+"""llguidance's dialect, with llguidance as the judge."""
+
+import itertools
+import json
+import random
+
+import pytest
+from oracles.llguidance_grammars import ALPHABET, SPECIAL, judge_of, random_grammar
+from oracles.walks import all_texts, check_against_judge, random_tokens
+
+from cfgdecode import Grammar, GrammarError, GrammarWarning, Vocabulary
+
+BYTES = Vocabulary([bytes([byte]) for byte in range(256)], [256], special_tokens=SPECIAL)
+PATCH = """
+start: "*** Begin Patch" LF hunk+ "*** End Patch" LF?
+hunk: "*** Add File: " path LF ("+" /(.*)/ LF)+ -> add
+    | "*** Update File: " path LF (("@@" | "@@ " /(.+)/) LF | ("+" | "-" | " ") /(.*)/ LF)*
+path: /(.+)/
+%import common.LF
+"""
+TOOLS = r"""
+start: call* TEXT
+TEXT: /(.|\n)*/
+head[lazy]: TEXT "<f"
+call: head "=" %json {"type": "integer", "minimum": 5} ">"
+"""
+THINKING = r"""
+start: SPACE? /<think>/ (PROSE)* end PROSE
+PROSE: /(.|\n)+/ & ~/(?s:.*)(<\/think>|<think>)(?s:.*)/
+end[capture, lazy]: /(.|\n)*<\/think>/
+SPACE: /[ \n]{1,8}/
+"""
+
+
+def mutated(rng, text, alphabet):
+    start = rng.randint(0, len(text))
+    return text[:start] + rng.choice(["", *alphabet]) + text[start + rng.randint(0, 1) :]
+
+
+def texts_around(grammar, rng, texts=()):
+    texts = [*texts, *(grammar.sample(seed) for seed in range(12))]
+    texts = [text for text in texts if text.isascii()]  # Else llguidance looks one byte ahead.
+    return texts + [mutated(rng, text, ALPHABET + text) for text in texts for _ in range(6)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_grammars_agree_with_llguidance(seed):
+    rng, accepted = random.Random(seed), 0
+    for _ in range(30):
+        text = random_grammar(rng, recursive=False)
+        judge, short = judge_of(text), list(all_texts(ALPHABET, 3))
+        try:
+            grammar = Grammar.from_lark(text, dialect="llguidance")
+            grammar.accepts("")
+        except GrammarError as error:
+            assert "no text matches" in str(error) and not any(map(judge, short)), text
+            continue
+        for sample in short + texts_around(grammar, rng):
+            accepted += (is_valid := judge(sample))
+            assert grammar.accepts(sample) == is_valid, (text, sample)
+    assert accepted > 500
+
+
+def test_random_masks_agree_with_llguidance():
+    rng, checked = random.Random(0), 0
+    tokens = random_tokens(rng, ALPHABET)
+    for _ in range(25):
+        text = random_grammar(rng, recursive=False)
+        if any(map(judge := judge_of(text), all_texts(ALPHABET, 3))):
+            grammar = Grammar.from_lark(text, dialect="llguidance")
+            checked += bool(check_against_judge(grammar, judge, ALPHABET, rng, 4, tokens=tokens))
+    assert checked > 10
+
+
+def test_random_recursive_grammars_accept_what_llguidance_does_and_seldom_more():
+    rng, compared, wider = random.Random(0), 0, 0
+    for _ in range(100):
+        text = random_grammar(rng, recursive=True)
+        judge = judge_of(text)
+        if valid := list(filter(judge, all_texts(ALPHABET, 3))):
+            grammar = Grammar.from_lark(text, dialect="llguidance")
+            samples = texts_around(grammar, rng, valid[:20])
+            for sample in [*valid, *filter(judge, samples)]:
+                # Ignored text at the very end is refused if only another parse could go on.
+                kept = [sample, *(sample[:n] for n in range(len(sample)) if sample[n] in " 1")]
+                assert any(map(grammar.accepts, kept if "%ignore" in text else [sample])), text
+            compared += 1
+            wider += not all(map(judge, filter(grammar.accepts, samples)))
+    assert compared > 50 and wider < compared / 5
+
+
+@pytest.mark.parametrize(
+    "text, examples",
+    [
+        (PATCH, ["*** Begin Patch\n*** Add File: a b\n+x\n+\n*** End Patch\n"]),
+        (PATCH, ["*** Begin Patch\n*** Update File: a\n@@ f\n-x\n \n@@\n+y\n*** End Patch"]),
+        (TOOLS, ["a<f=7>b", "a<f=4>b", "a<f", "<f=5><f=6>"]),
+        (THINKING, ["<think>a</think>b", "<think>a</think>b</think>c", " <think><think></think>a"]),
+        ('start: w "<e>!"\nw[stop="<e>"]: /.*/', ["a<e>!", "<e>!", "a<e><e>!"]),
+        ('start: w "b"\nw[stop="<e>", stop_capture="x"]: /.*/', ["a<e>b", "ab"]),
+        ('start: w\nw[stop=""]: /a+/', ["aa"]),
+        ('start: "a" %lark {\nstart: "x" "y"\n%ignore " "\n} "b"\n%ignore "1"', ["ax y1b"]),
+        ('start: x "a" | "1"\nx: %lark { start: /a+b?/\n}', ["aba", "aa"]),
+        ('start: S{1,2} "."\nS: %regex {"substring_chunks": ["ab", "", "1 "]}', ["ab1 .", "a."]),
+        ('start: %regex {\n"substring_chars": "ab1a"} " "', ["b1a ", "aa "]),
+        ('start: "a" ~"b"\n%llguidance {}', ["a", "ab", "abb"]),
+        (r'start: "\u0061\/\x62"i "\\x41"{1}', [r"A/B\x41", "A/BA"]),
+        (r"start: /a(?i)b[[:alpha:]--a]\x{31}/ | /[a-c~~b-d]+?/", ["aBb1", "aBa1", "ad", "b"]),
+        ("start: /a\n b # c\n/x /1{ 2 }/\n%llguidance {}", ["ab11"]),
+        ("start: (C | S){1}\n%import common.C_COMMENT -> C\n%import common.ESCAPED_STRING -> S",
+         ["/* a */", "/* */ */", '"a"b"', '"\\""']),
+        ('start: e{1}\ne: e "+" t | t\nt: /[0-9]+/ | "(" e ")"\n%ignore " "', ["1 + (2) ", " 1"]),
+        ('all-of[capture]: "a" | "b"', ["a"]),
+        ('start: "a"{1}\nunused: undefined', ["a"]),
+    ],
+    ids=range(19),
+)  # fmt: skip
+def test_features_are_detected_and_agree_with_llguidance(text, examples):
+    grammar, judge = Grammar(text), judge_of(text.replace("all-of", "start"))
+    assert judge(examples[0])
+    for sample in texts_around(grammar, random.Random(0), examples * 5):
+        assert grammar.accepts(sample) == judge(sample), sample
+
+
+@pytest.mark.parametrize(
+    "regex",
+    [r"\w", r"\s", r"\d", r"(?i)[h-k]", r"(?i)İ", r"(?i)[^s]", r"[\W&&[^\x00-\x20]]", r"[]\-a-]"],
+)
+def test_classes_are_those_of_rust(regex):
+    text = f"start: /{regex}/"
+    grammar, judge = Grammar.from_lark(text, dialect="llguidance"), judge_of(text)
+    characters = [*map(chr, range(0x370)), *"\u0660\u2003\u200d\u203f\u212a\u2160\u4e00"]
+    assert [char for char in characters if grammar.accepts(char) != judge(char)] == []
+
+
+@pytest.mark.parametrize("tokens", ["<t>", "<[257]>", "<[97,257-258]>", "<[^0-97,99-256,258]>"])
+def test_special_tokens(tokens):
+    text = f'start: (/[c-z]+/)* {tokens} "1" | "2" <u> /.*/ <t>'
+    constraint, judge = Grammar(text).compile(BYTES), judge_of(text)
+    middles = [[n] for n in (97, 98, 257, 258)]
+    samples = [[*start, *middle, 49] for start in (b"", b"xy") for middle in middles]
+    for sample in [*samples, [50, 258, 60, 257], [50, 257, 257], [*b"<t>1"]]:
+        matcher = constraint.matcher()
+        assert all(map(matcher.advance, [*sample, 256])) == judge(sample), sample
+    assert any(map(judge, samples))
+
+
+@pytest.mark.parametrize("mode", ["auto", "required"])
+def test_tool_calls_behind_special_tokens(mode):
+    call = '<[257]> SPACE? "{}" <[258]> SPACE? %json {{"type": "{}"}} SPACE?'
+    calls = f"(({call.format('f', 'object')}) | ({call.format('fg', 'array')}))+"
+    body = "content | (content? calls)" if mode == "auto" else "calls"
+    text = f"start: {body}\ncalls: {calls}\ncontent: (/(.|\\n)+/)+\nSPACE: /[ \\n]{{1,8}}/"
+    constraint, judge = Grammar(text).compile(BYTES), judge_of(text)
+    pieces = [b"hi", [257], b" f", [258], b'{"a": 1} ', [257], b"fg", [258], b" [2]"]
+    verdicts = set()
+    for start, skipped, end in itertools.product(range(2), range(10), range(10)):
+        sample = [id for n in range(start, min(end, 9)) if n != skipped for id in pieces[n]]
+        verdicts.add(is_valid := judge(sample))
+        assert all(map(constraint.matcher().advance, [*sample, 256])) == is_valid, sample
+    assert verdicts == {True, False}
+
+
+def test_a_special_token_ends_free_text_where_its_name_stands_for_it():
+    assert Grammar(r'start: <think> /(.|\n)*/ </think> "a"').accepts("<think>hm</think>a")
+
+
+def test_larks_own_dialect_is_the_default():
+    text = 'start: "a" "b"\n%ignore " "'
+    assert Grammar(text).accepts(" ab ")
+    assert not Grammar(text, dialect="llguidance").accepts(" ab ")
+    assert Grammar("start: /<|<=/", dialect="llguidance").accepts("<=")
+
+
+def test_define():
+    grammar = Grammar("start: (ID data){2}", define={"ID": "[a-z]+", "data": {"type": "array"}})
+    assert grammar.accepts("a[]bc[1]") and not grammar.accepts("a[]")
+
+
+def test_what_is_not_exact_is_warned_of():
+    with pytest.warns(GrammarWarning, match="at most 2 words and 32 characters"):
+        grammar = Grammar('start: text "!"\ntext[max_tokens=2]: /[a-z ]+/')
+    assert grammar.accepts(" the dog!") and not grammar.accepts("a b c!")
+    assert grammar.accepts("a" * 32 + "!") and not grammar.accepts("a" * 33 + "!")
+    with pytest.warns(GrammarWarning, match="temperature is ignored"):
+        assert Grammar("start: x\nx[temperature=0.7]: /a+/").accepts("aa")
+    layout = {"whitespace_flexible": False}
+    compact = Grammar(f"start: %json {json.dumps({'x-guidance': layout})}")
+    assert compact.accepts("[1,2]") and not compact.accepts("[1, 2]")
+    with pytest.warns(GrammarWarning, match="item_separator is ignored"):
+        spaced = Grammar(f"start: %json {json.dumps({'x-guidance': {'item_separator': ', '}})}")
+    assert spaced.accepts("[1, 2]")
+
+
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ('start: x::0\nx::_ : "a" %if is_zero(_)', "parametric rules"),
+        ("start: @other", "another grammar"),
+        ('start: %int_ranges {"min": 1}', "%int_ranges is not supported"),
+        ('start: %json {"type": }', "column 23: %json must be followed by JSON"),
+        ('start: %json {"type": "thing"}', "column 8: in this schema"),
+        ("start: A\nA: %json {}", "cannot be part of a terminal"),
+        ("start: A\nA: <t>", "cannot be part of a terminal"),
+        ("start[max_tokens=9]: %json {}", "cannot be part of a terminal"),
+        ('start: %regex {"words": "a"}', "substring_words"),
+        ("start: <[5-2]>", "token ids are written"),
+        ('start[lazzy]: "a"', "unknown attribute 'lazzy'"),
+        ('start[lazy]: x\nx: "a"', "only terminals"),
+        ('start[stop="a", suffix="b"]: /.*/', "both stop and suffix"),
+        ("start[stop]: /.*/", "stop takes a string"),
+        ("start[max_tokens=0]: /.*/", "positive integer"),
+        ('start: "a" & "b"', "only in a terminal"),
+        ('start: A\nA: "a" A?', "recursive"),
+        ('start: A\nA.2: "a"', "no priorities"),
+        ('start: t{"a"}\nt{x}: x', "no templates"),
+        ("start: /a(?=b)/", "no lookaround"),
+        (r"start: /\ba/", "no word boundaries"),
+        ("start: /(a/", "never closed"),
+        ("start: /[b-a]/", "must go up"),
+        (r'start: "\d"', "escapes of JSON"),
+        ("start: day-nam\nday-name: /a/", "did you mean 'day-name'"),
+        ('start: "a" start', "can never finish"),
+    ],
+)
+def test_errors(text, expected):
+    with pytest.raises(GrammarError, match=expected):
+        Grammar.from_lark(text, dialect="llguidance")

@@ -1,0 +1,69 @@
+"""Random grammars in llguidance's dialect, and llguidance as their judge."""
+
+import functools
+
+import llguidance
+
+ALPHABET = "ab1 "
+SPECIAL = {"<eos>": 256, "<t>": 257, "<u>": 258}
+PATTERNS = [
+    *('"a"', '"b"', '"1"', '"ab"', '"aa"', '"ba"', '" "', '"ab"i', '"a" | "ab"', '"b"{2,3}'),
+    *("/a+/", "/[ab]+/", "/[ab][ab1]*/", "/1+/", "/a|ab/", "/1+(a1+)?/", "/a*/", "/a.*?b/"),
+    *("/b[^b]*b/", "/(ab)+/", "/a{1,2}/", "/ +1/", "/.+/", "/^1$/", "/[a-z&&[^a]]1?/", '"a".."b"'),
+    *("/[ab]+/ & ~/.*ab.*/", "/[a1]{1,3}/ & /a*1*/", '%regex {"substring_words": "ab 1"}'),
+]
+# Each needs two characters: after a greedy lexeme, llguidance overlooks a lazy match of one byte.
+LEXEME_RULES = [
+    *("[lazy]: /.+b/", "[lazy]: /aa+/", '[lazy, capture]: /[ab]+/ "1"', "[lazy]: /(11)*/"),
+    *('[suffix="ab"]: /.*/', "[suffix=/1+/]: /[ab]+/", '[suffix="a "]: T0'),
+]
+IGNORES = [
+    *("", "", "", '%ignore " "', "%ignore / +/", '%ignore " "\n%ignore /1b*/'),
+    '%ignore " "\n%llguidance {"allow_initial_skip": true}',
+    '%ignore / {1,2}/\n%llguidance {"ignore_once": true}',
+]
+
+
+class _Bytes:
+    eos_token_id, bos_token_id, special_token_ids = 256, None, tuple(SPECIAL.values())
+    tokens = (*(bytes([byte]) for byte in range(256)), *(b"\xff" + n.encode() for n in SPECIAL))
+
+    def __call__(self, text):
+        return list(text.encode() if isinstance(text, str) else text)
+
+
+@functools.cache
+def _tokenizer():
+    return llguidance.LLTokenizer(llguidance.TokenizerWrapper(_Bytes()))
+
+
+def judge_of(grammar):
+    """A function that says whether llguidance accepts a text, or a list of token ids."""
+    start = llguidance.LLMatcher(
+        _tokenizer(), llguidance.grammar_from("lark", grammar), log_level=0
+    )
+    assert not start.is_error(), start.get_error()
+
+    def accepts(text):
+        matcher = start.deep_copy()
+        tokens = text.encode() if isinstance(text, str) else text
+        return all(map(matcher.consume_token, tokens)) and matcher.is_accepting()
+
+    return accepts
+
+
+def random_grammar(rng, recursive):
+    terminals = [f"T{i}" for i in range(rng.randint(2, 4))]
+    rules = ["start", "x-1", "y"][: rng.randint(1, 3)]
+
+    def body(others):
+        def symbol():
+            item = rng.choice([*terminals, *terminals, *others, *others, "w", '"a"', '"b1"'])
+            return item + rng.choice([""] * 6 + ["?", "*", "+", "{2}", "{,2}", "{2,}"])
+
+        branches = range(rng.randint(1, 3))
+        return " | ".join(" ".join(symbol() for _ in range(rng.randint(1, 3))) for _ in branches)
+
+    lines = [f"{x}: {body(rules if recursive else rules[n + 1 :])}" for n, x in enumerate(rules)]
+    lines += [f"{name}: {x}" for name, x in zip(terminals, rng.sample(PATTERNS, 4), strict=False)]
+    return "\n".join([*lines, "w" + rng.choice(LEXEME_RULES), rng.choice(IGNORES)]) + "\n"
