@@ -11,9 +11,11 @@ from lark.lexer import PatternStr
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.common import nodes
 from cfgdecode.frontends.common.problems import MAX_SHOWN, Problem, grammar_error, warn
 from cfgdecode.frontends.lark.loader import LarkGrammar
 from cfgdecode.frontends.lark.patterns import Reach, match_ends, reach_of, shadowed_branch
+from cfgdecode.frontends.regex import unicode
 from cfgdecode.frontends.regex.reader import read_regex
 
 IGNORED = "%ignore"  # A scanner uses this in place of the name of an ignored terminal.
@@ -44,6 +46,12 @@ class Lexer:
 
     def _read(self, name: str) -> Problem | None:
         pattern = self.grammar.terminals[name].pattern
+        if type(pattern) is PatternStr and pattern.flags and pattern.value.isascii():
+            # Keywords that ignore case are common, and reading them as regexes is far slower.
+            letters = [unicode.any_case(char, False) for char in pattern.value]
+            self.patterns[name] = nodes.joined([*letters])
+            self.reach[name] = Reach(_first_of(pattern.value[0]), len(letters), len(letters), 0)
+            return None
         try:
             is_text = isinstance(pattern, PatternStr) and not pattern.flags
             node = ir.Text(pattern.value) if is_text else read_regex(pattern.to_regexp())
@@ -107,9 +115,9 @@ class Lexer:
                 earlier = self._earlier(self._rivals(keyword), own, count)
                 self.grammar.work.spend(10 + len(rivals) / 4, _TASK)
                 ways.setdefault(keyword, []).append(self._winner(name, rivals, earlier, keyword))
-        for name, nodes in ways.items():
-            if len(nodes) > 1:
-                ways[name] = [ir.Terminal(ir.Choice(tuple(nodes)), self._label(name))]
+        for name, own_ways in ways.items():
+            if len(own_ways) > 1:
+                ways[name] = [ir.Terminal(ir.Choice(tuple(own_ways)), self._label(name))]
         return ignored + [(name, node) for name, [node] in ways.items()]
 
     def _earlier(self, names: frozenset[str], ranks: dict[str, int], rank: int) -> tuple[str, ...]:
@@ -173,6 +181,11 @@ class Lexer:
             unopposed = ir.Lookahead(ir.choice(self.patterns[r] for r in rivals), negated=True)
             node = ir.Sequence((unopposed, node))
         return ir.Terminal(node, self._label(keyword or name))
+
+
+@cache
+def _first_of(ascii_char: str) -> int:
+    return reach_of(nodes.joined([unicode.any_case(ascii_char, False)])).first
 
 
 def _ranks(names: Collection[str]) -> dict[str, int]:
