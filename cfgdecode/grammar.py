@@ -105,8 +105,8 @@ class Grammar:
         `dialect` is "lark" or "llguidance". Without `source_path`, `%import` reads no file.
         """
         defined = _lower(define, keeps_regexes=True)  # Lark reads the regexes itself.
-        root = lower_lark(text, start, parser, lexer, postlex, defined, source_path, dialect)
-        return cls._from_ir(root)
+        options = start, parser, lexer, postlex, defined, source_path, dialect
+        return cls._from_rules(lower_lark, text, *options)
 
     @classmethod
     def from_regex(cls, pattern: str, flags: int = 0) -> Self:

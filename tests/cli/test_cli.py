@@ -83,6 +83,10 @@ def test_check_says_how_the_grammar_was_read(command):
     assert {"fig", "hot pie"} >= set(re.findall('sample: "(.*)"', out)) != set()
     _, out, _ = command("""check 's = n, "+", n; n = [0-9]+;' --skip ' '""")
     assert "but not inside n\n" in out
+    _, out, _ = command("""check 'pair: item item\nitem: "a"'""")
+    assert "syntax: Lark\n" in out and "start rule: pair" in out
+    _, out, _ = command("""check 'start: "a"{2}'""")
+    assert "syntax: Lark, in llguidance's dialect" in out and "start rule: start" in out
 
 
 def test_check_passes_a_grammar_whose_texts_are_too_long_to_sample(command):

@@ -10,7 +10,7 @@ not followed side by side across a call, so a lexeme there can have fewer rivals
 and can end where llguidance would read on.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache, reduce
 from operator import or_
@@ -63,10 +63,17 @@ def with_lexer(
     ignored: Lexeme | None,
     options: Collection[str],
     work: Work,
+    on_swallow: Callable[[Lexeme, Lexeme], None] | None = None,
 ) -> ir.Node:
-    """`start` has lexemes, tokens and embedded grammars as leaves. `options` are those set."""
+    """`start` has lexemes, tokens and embedded grammars as leaves. `options` are those set.
+
+    `on_swallow` is called with each pair from `_Rewriter.swallowed`.
+    """
     find_rivals(lexemes, work)
     rewriter = _Rewriter(start, ignored, "ignore_once" in options, work)
+    if on_swallow:
+        for pair in rewriter.swallowed():
+            on_swallow(*pair)
     rivals = _NONE.union(*(lexeme.longer | lexeme.cutting for lexeme in lexemes))
     needed = frozenset([lexeme for lexeme in lexemes if lexeme.is_lazy or lexeme is ignored])
     skips_first = "allow_initial_skip" in options
@@ -118,6 +125,22 @@ class _Rewriter:
             context = self._pending.pop()
             self._rules[context].body = self._body(*context)
         return root
+
+    def swallowed(self) -> Iterator[tuple[Lexeme, Lexeme]]:
+        """Each lexeme that must stay empty, or else it would swallow the next, with that one."""
+        seen = set()
+        for lexeme, places in zip(self._reads, self._next, strict=True):
+            if type(lexeme) is Lexeme and lexeme.can_be_empty and not self._has_embedded:
+                expected, can_end = self._expected(self._closure(tuple(places)))
+                if expected and not can_end and (lexeme, expected) not in seen:
+                    seen.add((lexeme, expected))
+                    self._work.spend(50 + len(expected), TASK)
+                    following = in_order(expected)
+                    rest = none_reads_on([lexeme]), ir.choice(x.pattern for x in following)
+                    if overlap(lexeme.pattern) and not overlap(
+                        ir.Sequence((lexeme.pattern, *rest))
+                    ):
+                        yield lexeme, following[0]
 
     def _place(self, reads: ir.Node | None, following: list[int]) -> int:
         self._work.spend(2, TASK)
@@ -239,6 +262,9 @@ class _Rewriter:
             following = self._following(part, target) if members[0].longer else 0
             terminal = self._lexed(members, pattern, rivals, following)
             if (stop := members[0].stop) and self._must_write(stop[1], target):
+                if pattern is members[0].pattern:  # `stop[0]` alone enforces `max_tokens`.
+                    pattern = members[0].unbounded
+                    terminal = self._lexed(members, pattern, rivals, following)
                 whole = ir.Sequence((ir.Text(stop[1]), ir.Lookbehind(terminal.pattern)))
                 unstopped = ir.Difference(stop[0], ir.Sequence((pattern, ir.ANY_TEXT)))
                 terminal = ir.Terminal(ir.Sequence((unstopped, ir.Lookahead(whole))), terminal.name)

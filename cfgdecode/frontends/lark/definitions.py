@@ -188,19 +188,19 @@ class Definitions:
                 self.report(name, f"{name[:200]!r} is not defined{hint}")
 
     def start_rule(self, start: str) -> str:
-        """`start`. If the default is missing, the one rule that no other rule uses."""
+        """`start`. If the default is missing, the one unused rule, if it leads to the first."""
         rules = [d.name for d in self.named.values() if not d.is_terminal and not d.parameters]
         if start in rules:
             return start
         used = {other for name in self.named for other in self.used_by(name) if other != name}
-        unused = [
-            name for name in rules if name not in used and self.named[name].offset is not None
-        ]
-        if start == "start" and len(unused) == 1:
+        own = [name for name in rules if self.named[name].offset is not None]
+        unused = [name for name in own if name not in used]
+        if start == "start" and len(unused) == 1 and own[0] in self.reached(unused):
             return unused[0]
         hint = did_you_mean(start, rules) or "; name the first rule with start="
         if start == "start" and unused:
-            hint += f" (no rule uses {', '.join(map(repr, unused[:5]))})"
+            first = f"{own[0]!r} comes first, and " if own[0] in used else ""
+            hint += f" ({first}no rule uses {', '.join(map(repr, unused[:5]))})"
         self.problems.append(Problem(f"there is no start rule {start!r}{hint}"))
         return start
 

@@ -27,6 +27,7 @@ class Lexeme(ir.Node):
     pattern: ir.Node
     prefixes: ir.Node
     can_be_empty: bool  # Whether the pattern as it is written can.
+    unbounded: ir.Node  # The pattern without `max_tokens`, whose counters make analysis slow.
     is_lazy: bool = False
     stop: tuple[ir.Node, str] | None = None  # The two parts of a lexeme with `stop="..."`.
     number: int = 0  # Sets are listed by this, so that a text always gives the same IR.
@@ -63,22 +64,22 @@ def find_rivals(lexemes: Sequence[Lexeme], work: Work) -> None:
     for lexeme in lexemes:
         candidates = others if lexeme in literals else lexemes
         work.spend(len(candidates) / 10, TASK)
-        extended = ir.Sequence((lexeme.pattern, ir.ANY_CHAR))
+        extended = ir.Sequence((lexeme.unbounded, ir.ANY_CHAR))
         for other in candidates:
             if lexeme.first & other.first:
                 work.spend(50, TASK)
                 if overlap(extended, other.prefixes):
                     lexeme.longer.add(other)
-                if lexeme.number < other.number and overlap(lexeme.pattern, other.pattern):
+                if lexeme.number < other.number and overlap(lexeme.unbounded, other.unbounded):
                     lexeme.ties.add(other)
                     other.ties.add(lexeme)
-                if other.is_lazy and overlap(lexeme.pattern, _after(other, lexeme)):
+                if other.is_lazy and overlap(lexeme.unbounded, _after(other, lexeme)):
                     lexeme.cutting.add(other)
 
 
 def _after(lazy: Lexeme, cut: Lexeme) -> ir.Node:
     """The texts of `cut` that are lost because `lazy` has matched. Lazy lexemes win ties."""
-    return ir.Sequence((lazy.pattern, ir.Repeat(ir.ANY_CHAR, int(cut.is_lazy))))
+    return ir.Sequence((lazy.unbounded, ir.Repeat(ir.ANY_CHAR, int(cut.is_lazy))))
 
 
 def tie_classes(

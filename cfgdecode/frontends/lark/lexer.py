@@ -62,7 +62,10 @@ class Lexer:
             if self.reach[name].shortest == 0:
                 fault = "can match no text, which Lark does not allow; make it optional in the rule"
             elif self.reach[name].looks_back > 0:
-                fault = r"looks behind its own start with \b, ^ or a lookbehind, which is refused"
+                fault = (
+                    r"looks behind its own start with \b, ^ or a lookbehind, which is refused; "
+                    'if ^ means the start of the terminal, remove it or pass dialect="llguidance"'
+                )
             else:
                 return None
         return self.grammar.problem(name, f"terminal {self._label(name)} {fault}")

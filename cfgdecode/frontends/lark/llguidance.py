@@ -14,6 +14,7 @@ from cfgdecode._core import limits
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.common import nodes
 from cfgdecode.frontends.common.problems import MAX_SHOWN, Problem, warn
+from cfgdecode.frontends.composition import token_budget
 from cfgdecode.frontends.lark.contexts import Embedded, with_lexer
 from cfgdecode.frontends.lark.definitions import Definitions, Loading
 from cfgdecode.frontends.lark.lexemes import Lexeme, overlap, prefixes_of
@@ -23,26 +24,34 @@ from cfgdecode.frontends.regex.reader import read_regex
 from cfgdecode.frontends.schema import read_schema
 from cfgdecode.ir.graph import reachable, unfinishable
 
-_CHARACTERS_PER_WORD = 16
 _MAX_GUARDED_CHUNKS = 600  # Each chunk gets its own guard, and pruning is quadratic in guards.
 _LEXEME_ATTRIBUTES = {"lazy", "stop", "suffix", "max_tokens"}
 _ATTRIBUTES = {"capture", "stop_capture", "temperature", *_LEXEME_ATTRIBUTES}
 _CHUNKS = {"substring_words": r"\s+|\w+|[^\w\s]+", "substring_chars": r"[\s\S]"}
 _HEX_ESCAPE = re.compile(r"(\\\\)|\\x(?=[0-9a-fA-F]{2})")
+# Escapes and classes are matched only to skip them.
+_LAZY_REPEAT = re.compile(
+    r"\\[pPxuU]\{[^{}]*+\}|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]?|([*+?}]\?)", re.DOTALL
+)
 _TOKEN_RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
-_BLANK = ir.chars([(0x09, 0x0D), (0x20, 0x20)])
-_NOT_BLANK = ir.chars(_BLANK.ranges, negated=True)
 
 
 def lower_llguidance(
-    statements: Statements, loading: Loading, start: str, define: Mapping[str, str | ir.Node]
+    statements: Statements,
+    loading: Loading,
+    start: str,
+    define: Mapping[str, str | ir.Node],
+    doubts: list[Problem] | None = None,
 ) -> tuple[ir.Node, str]:
-    """The grammar, and the name of its start rule."""
+    """The grammar, and the name of its start rule.
+
+    Pass `doubts` if the text may be meant for Lark. It gets what would then be misread.
+    """
     with limits.shared("compile_work", "the work of setting up the lexer"):
-        lowering = _Lowering(statements, loading, define, {})
+        lowering = _Lowering(statements, loading, define, {}, doubts)
         first = lowering.rules(start)
         root = lowering.finished(first)
-    for problem in lowering.cautions[:MAX_SHOWN]:
+    for problem in [] if doubts else lowering.cautions[:MAX_SHOWN]:
         warn(loading.text, problem)
     return root, first.name
 
@@ -54,7 +63,9 @@ class _Lowering:
         loading: Loading,
         define: Mapping[str, str | ir.Node],
         lexemes: dict[Any, Lexeme],
+        doubts: list[Problem] | None = None,
     ) -> None:
+        self._doubts = doubts
         self.cautions: list[Problem] = []
         self._definitions = Definitions(statements, loading)
         self._loading, self._define, self._lexemes = loading, define, lexemes
@@ -98,8 +109,25 @@ class _Lowering:
         if names := self._definitions.ignored:
             pattern = ir.choice([self._named_pattern(name) for name in names])
             ignored = self._new_lexeme("%ignore", pattern, "ignored text")
+            if self._doubts is not None:
+                message = (
+                    "Lark refuses a terminal of this grammar, so it is read in llguidance's "
+                    "dialect, which allows no ignored text at the start or the end; "
+                    'pass dialect="llguidance" to confirm that, or dialect="lark" to see the fault'
+                )
+                self.cautions.append(Problem(message))
         lexemes = list(self._lexemes.values())
-        return with_lexer(start, lexemes, ignored, self._options, self._loading.work)
+        on_swallow = None if self._doubts is None else self._doubt_swallowing
+        return with_lexer(start, lexemes, ignored, self._options, self._loading.work, on_swallow)
+
+    def _doubt_swallowing(self, lexeme: Lexeme, following: Lexeme) -> None:
+        assert self._doubts is not None
+        message = (
+            f"{lexeme.name} takes as much text as it can, so unless it is empty it swallows the "
+            f"{following.name} that must follow it. Change {lexeme.name} so that it cannot match "
+            f"the start of {following.name}"
+        )
+        self._doubts.append(self._definitions.problem(lexeme.name, message))
 
     def _problem(self, message: str) -> Problem:
         return self._definitions.problem(self._current, message)
@@ -113,7 +141,8 @@ class _Lowering:
             self.cautions.append(self._problem("temperature is ignored; set it for the whole text"))
         if _LEXEME_ATTRIBUTES.isdisjoint(attributes):
             return self._lower(rule.tree)
-        body, ending = self._pattern(rule.tree), ir.EMPTY
+        body = written = self._pattern(rule.tree)
+        ending = ir.EMPTY
         if "max_tokens" in attributes:
             body = ir.Intersection((body, self._budget(attributes["max_tokens"])))
         if "stop" in attributes and "suffix" in attributes:
@@ -124,23 +153,17 @@ class _Lowering:
             ending = self._pattern(attributes[name])  # type: ignore[assignment]
         is_lazy = "lazy" in attributes or ending is not ir.EMPTY
         stop = (body, ending.text) if "stop" in attributes and type(ending) is ir.Text else None
-        return self._lexeme(
-            ir.sequence([body, ending]), rule.name, is_lazy, stop if is_lazy else None
-        )
+        if not is_lazy:  # A greedy lexeme can end where its budget does, so that must be known.
+            return self._lexeme(body, rule.name)
+        unbounded = None if body is written else ir.sequence([written, ending])
+        return self._lexeme(ir.sequence([body, ending]), rule.name, True, stop, unbounded)
 
     def _budget(self, tokens: Any) -> ir.Node:
-        """A pattern cannot count tokens. This one allows what `tokens` of them usually can hold."""
         if not isinstance(tokens, float) or not tokens.is_integer() or not 0 < tokens < 1 << 27:
             raise self._problem("max_tokens takes a positive integer")
-        words, characters = int(tokens), int(tokens) * _CHARACTERS_PER_WORD
-        message = f"max_tokens is enforced as at most {words} words and {characters} characters"
-        self.cautions.append(self._problem(message))
-        word = ir.Repeat(_NOT_BLANK, 1)
-        others = ir.Repeat(ir.Sequence((ir.Repeat(_BLANK, 1), word)), 0, words - 1)
-        text = ir.Sequence(
-            (ir.Repeat(_BLANK), ir.optional(ir.Sequence((word, others, ir.Repeat(_BLANK)))))
-        )
-        return ir.Intersection((text, ir.Repeat(ir.ANY_CHAR, 0, characters)))
+        budget, meaning = token_budget(int(tokens))
+        self.cautions.append(self._problem(f"max_tokens is enforced as {meaning}"))
+        return budget
 
     def _lower(self, node: Any) -> ir.Node:
         """A part of a rule."""
@@ -150,6 +173,13 @@ class _Lowering:
             return self._rules.get(node.name) or self._lexeme(self._pattern(node), node.name)
         if type(node) is Atom:
             if node.kind == "tokens":
+                name = node.source[1:-1]
+                rule = self._definitions.named.get(name)
+                if rule and not rule.is_terminal and name not in self._rules:
+                    raise node.problem(
+                        f"{node.source} is a special token, and rule {name!r} is never used; "
+                        f"write {name} without brackets to use the rule, or else remove the rule"
+                    )
                 return _tokens(node)
             if node.kind == "%json":
                 return Embedded(self._schema(node))
@@ -198,25 +228,37 @@ class _Lowering:
             raise atom.problem(f"in this schema, {error}") from None
 
     def _lexeme(
-        self, pattern: ir.Node, name: str, is_lazy: bool = False, stop: Any = None
+        self,
+        pattern: ir.Node,
+        name: str,
+        is_lazy: bool = False,
+        stop: Any = None,
+        unbounded: ir.Node | None = None,
     ) -> ir.Node:
         """The parser, and not the lexer, reads the empty text."""
         if pattern is ir.EMPTY:
             return pattern
         key = (pattern.text if type(pattern) is ir.Text else pattern), is_lazy, bool(stop)
-        lexeme = self._lexemes.get(key) or self._new_lexeme(key, pattern, name)
+        lexeme = self._lexemes.get(key) or self._new_lexeme(key, pattern, name, unbounded)
         lexeme.is_lazy, lexeme.stop = is_lazy, stop
         return ir.optional(lexeme) if lexeme.can_be_empty else lexeme
 
-    def _new_lexeme(self, key: Any, pattern: ir.Node, name: str) -> Lexeme:
-        prefixes = ir.Terminal(prefixes_of(pattern, self._prefixes))  # A terminal is loaded once.
-        can_be_empty = type(pattern) is not ir.Text and overlap(pattern, ir.EMPTY)
-        if type(pattern) is not ir.Text:
-            pattern = ir.Terminal(ir.Difference(pattern, ir.EMPTY) if can_be_empty else pattern)
-        self._lexemes[key] = Lexeme(
-            name, pattern, prefixes, can_be_empty, number=len(self._lexemes)
-        )
-        return self._lexemes[key]
+    def _new_lexeme(
+        self, key: Any, pattern: ir.Node, name: str, unbounded: ir.Node | None = None
+    ) -> Lexeme:
+        def non_empty(node: ir.Node) -> ir.Node:
+            if type(node) is ir.Text:
+                return node
+            return ir.Terminal(ir.Difference(node, ir.EMPTY) if can_be_empty else node)
+
+        plain = unbounded or pattern
+        prefixes = ir.Terminal(prefixes_of(plain, self._prefixes))  # A terminal is loaded once.
+        can_be_empty = type(plain) is not ir.Text and overlap(plain, ir.EMPTY)
+        pattern = non_empty(pattern)
+        plain = non_empty(unbounded) if unbounded else pattern
+        lexeme = Lexeme(name, pattern, prefixes, can_be_empty, plain, number=len(self._lexemes))
+        self._lexemes[key] = lexeme
+        return lexeme
 
     def _named_pattern(self, name: str) -> ir.Node:
         if isinstance(given := self._define.get(name), str):
@@ -235,6 +277,12 @@ class _Lowering:
                 return _substrings(node, self._prefixes)
             if node.source not in self._literals:
                 self._literals[node.source] = _literal(node)
+                if self._doubts is not None and _has_lazy_repeat(node):
+                    message = (
+                        "this lazy repeat would be greedy in llguidance's dialect; mend the "
+                        'grammar for Lark, or pass dialect="llguidance" if that is meant'
+                    )
+                    self._doubts.append(node.problem(message))
             return self._literals[node.source]
         if id(node) in self._patterns:
             if found := self._patterns[id(node)]:
@@ -276,6 +324,10 @@ def _literal(atom: Atom) -> ir.Node:
     if looks - {ir.TEXT_START, ir.TEXT_END}:
         raise atom.problem("llguidance has no word boundaries, and no anchors within a text")
     return ir.FullMatch(pattern) if looks else pattern
+
+
+def _has_lazy_repeat(atom: Atom) -> bool:
+    return atom.kind == "regex" and any(found[1] for found in _LAZY_REPEAT.finditer(atom.source))
 
 
 def _string(source: str, atom: Atom) -> str:

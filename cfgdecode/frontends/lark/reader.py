@@ -10,7 +10,7 @@ from cfgdecode import ir
 from cfgdecode._core import limits
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.common.limits import Work, check_names, check_text, counting_classes
-from cfgdecode.frontends.common.problems import MAX_SHOWN, grammar_error, warn
+from cfgdecode.frontends.common.problems import MAX_SHOWN, Problem, grammar_error, warn
 from cfgdecode.frontends.lark.definitions import Definitions, Loading
 from cfgdecode.frontends.lark.lalr import lalr_table
 from cfgdecode.frontends.lark.lexer import IGNORED, Lexer
@@ -66,9 +66,9 @@ def lower_lark(
     limits.check("lark_text_length", len(text), "the length of a Lark grammar")
     work = Work("lark_alternatives", _STEPS_PER_ALTERNATIVE)
 
-    def as_llguidance(statements: Statements) -> ir.Node:
+    def as_llguidance(statements: Statements, doubts: list[Problem] | None = None) -> ir.Node:
         loading = Loading(text, source_path, work, is_llguidance=True)
-        root, first = lower_llguidance(statements, loading, start, define)
+        root, first = lower_llguidance(statements, loading, start, define, doubts)
         settled.update({"syntax": "Lark, in llguidance's dialect", "start rule": first})
         return root
 
@@ -88,10 +88,16 @@ def lower_lark(
                 lexed = dict.fromkeys([*grammar.terminals, *layout], ir.ANY_CHAR)
                 _finishing_rules(grammar, first, lexed)
                 return lalr_table(grammar, first, lexer == "contextual", postlex)
-        except GrammarError:  # Such as an empty terminal, or a regex in Rust's syntax.
+        except GrammarError as error:  # Such as an empty terminal, or a regex in Rust's syntax.
+            doubts: list[Problem] = []
             if not dialect and not (grammar and grammar.is_refused_by_us_alone):
                 with suppress(GrammarError):
-                    return as_llguidance(parse(text, work))
+                    root = as_llguidance(parse(text, work), doubts)
+                    if not doubts:
+                        return root
+            if doubts:
+                other = f"Nor is it read in llguidance's dialect: {grammar_error(text, doubts)}"
+                error.args = (f"{error}\n{other}",)
             raise
     except RecursionError:
         raise LimitExceeded(

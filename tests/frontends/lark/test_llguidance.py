@@ -105,7 +105,8 @@ def test_random_recursive_grammars_accept_what_llguidance_does_and_seldom_more()
         ('start: %regex {\n"substring_chars": "ab1a"} " "', ["b1a ", "aa "]),
         ('start: "a" ~"b"\n%llguidance {}', ["a", "ab", "abb"]),
         (r'start: "\u0061\/\x62"i "\\x41"{1}', [r"A/B\x41", "A/BA"]),
-        (r"start: /a(?i)b[[:alpha:]--a]\x{31}/ | /[a-c~~b-d]+?/", ["aBb1", "aBa1", "ad", "b"]),
+        (r"start: /a(?i)b[[:alpha:]--a]\x{31}/ | /[a-c~~b-d]+/", ["aBb1", "aBa1", "ad", "b"]),
+        ("%llguidance {}\nstart: /[a-c]+?/", ["abc"]),
         ("start: /a\n b # c\n/x /1{ 2 }/\n%llguidance {}", ["ab11"]),
         ("start: (C | S){1}\n%import common.C_COMMENT -> C\n%import common.ESCAPED_STRING -> S",
          ["/* a */", "/* */ */", '"a"b"', '"\\""']),
@@ -113,7 +114,7 @@ def test_random_recursive_grammars_accept_what_llguidance_does_and_seldom_more()
         ('all-of[capture]: "a" | "b"', ["a"]),
         ('start: "a"{1}\nunused: undefined', ["a"]),
     ],
-    ids=range(19),
+    ids=range(20),
 )  # fmt: skip
 def test_features_are_detected_and_agree_with_llguidance(text, examples):
     grammar, judge = Grammar(text), judge_of(text.replace("all-of", "start"))
@@ -226,3 +227,59 @@ def test_what_is_not_exact_is_warned_of():
 def test_errors(text, expected):
     with pytest.raises(GrammarError, match=expected):
         Grammar.from_lark(text, dialect="llguidance")
+
+
+@pytest.mark.parametrize("dialect", ["lark", "llguidance"])
+def test_a_stray_rule_is_not_the_start_rule(dialect):
+    text = 'expr: expr "+" t | t\nt: "1" | "(" expr ")"\nws: " "'
+    with pytest.raises(GrammarError, match="'expr' comes first, and no rule uses 'ws'"):
+        Grammar.from_lark(text, dialect=dialect)
+    assert Grammar.from_lark('t: "1"\nsum: t "+" t', dialect=dialect).accepts("1+1")
+
+
+@pytest.mark.parametrize("regex", ['".*?"', "a+?", "a??b", "a{1,2}?", r"[\]]\\*?"])
+def test_an_empty_terminal_does_not_make_a_lazy_repeat_greedy(regex):
+    text = f"start: S E\nS: /{regex}/\nE: /x*/"
+    with pytest.raises(GrammarError, match=r'(?s)E can match no text.*lazy.*dialect="llguidance"'):
+        Grammar(text)
+    Grammar(text, dialect="llguidance")
+
+
+@pytest.mark.parametrize("regex", [r"a\*?", "a[*?]?", r"a\p{L}?", "(?:a)?", "a[[:digit:]+?]?"])
+def test_an_optional_part_is_not_a_lazy_repeat(regex):
+    assert Grammar(f"start: S E\nS: /{regex}/\nE: /-*/").accepts("a-")
+
+
+def test_a_terminal_that_could_only_be_empty_is_refused():
+    text = 'start: "<n>" T "</n>"\nT: /.*/'
+    with pytest.raises(GrammarError, match=r'T takes as much text as it can.*the "</n>"'):
+        Grammar(text)
+    assert Grammar(text, dialect="llguidance").accepts("<n></n>")
+    assert Grammar(text.replace(".*", "[^<]*")).accepts("<n>hi</n>")
+
+
+def test_an_empty_terminal_beside_ignored_text_warns_of_the_dialect():
+    text = 'start: "a" B\nB: "b"?\n%import common.WS\n%ignore WS'
+    with pytest.warns(GrammarWarning, match="no ignored text at the start or the end"):
+        assert Grammar(text).accepts("a b")
+    assert not Grammar(text, dialect="llguidance").accepts(" a b")
+
+
+def test_a_rule_in_angle_brackets_is_not_a_special_token():
+    with pytest.raises(GrammarError, match="write expr without brackets"):
+        Grammar.from_lark('start: <expr> "+" <expr>\nexpr: "1"')
+    Grammar.from_lark('start: <think> think\nthink: "1"')
+
+
+@pytest.mark.parametrize("rest", ["x", r"\nx"])
+def test_max_tokens_works_with_stop(rest):
+    with pytest.warns(GrammarWarning, match="at most 50 words"):
+        grammar = Grammar(f'start: t "{rest}"\nt[max_tokens=50,stop="\\n"]: /.*/')
+    assert grammar.accepts("a " * 50 + "\nx") and not grammar.accepts("a " * 51 + "\nx")
+    assert grammar.accepts("a" * 800 + "\nx") and not grammar.accepts("a" * 801 + "\nx")
+
+
+def test_the_error_for_an_anchor_names_the_dialect_that_reads_it():
+    with pytest.raises(GrammarError, match='pass dialect="llguidance"'):
+        Grammar("start: /^[a-z]+$/")
+    assert Grammar("start: /^[a-z]+$/", dialect="llguidance").accepts("ab")
