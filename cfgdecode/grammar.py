@@ -18,7 +18,7 @@ from cfgdecode.errors import GrammarError
 from cfgdecode.frontends import composition
 from cfgdecode.frontends.detect import detect_syntax
 from cfgdecode.frontends.schema import read_schema
-from cfgdecode.frontends.schema_files import YAML_SUFFIXES, load_schema_file, read_utf8
+from cfgdecode.frontends.schema_files import YAML_SUFFIXES, read_schema_file, read_utf8
 from cfgdecode.frontends.syntaxes import lower_abnf, lower_ebnf, lower_gbnf, lower_lark, lower_regex
 from cfgdecode.frontends.tools.formats import read_tools
 
@@ -144,7 +144,9 @@ class Grammar:
         suffix = file.suffix.lower()
         syntax = syntax or _SYNTAX_OF_SUFFIX.get(suffix)
         if syntax == "json_schema":
-            return cls._from_syntax(syntax, load_schema_file(file), options)
+            return read_schema_file(
+                file, lambda data: cls._from_syntax("json_schema", data, options)
+            )
         text = read_utf8(file)
         syntax = syntax or detect_syntax(text, options.get("define") or (), suffix != ".ebnf")
         if syntax == "lark":

@@ -57,7 +57,7 @@ def detect_syntax(text: str, defined: Iterable[str] = (), may_be_abnf: bool = Tr
     text = clean_text(text)
     if may_be_abnf and _is_abnf(text, defined):
         return "abnf"
-    if _GBNF_START.match(text) and any(part[1] for part in _XGRAMMAR.finditer(text)):
+    if _GBNF_START.match(text) and _is_xgrammar(text):
         return "gbnf"
     if "::=" in text and _ROOT.search(text) and _ALL_GBNF.fullmatch(text):
         return _gbnf_or_ebnf(text)
@@ -78,6 +78,13 @@ def detect_syntax(text: str, defined: Iterable[str] = (), may_be_abnf: bool = Tr
     return "ebnf" if rules_end or has_single_quotes else "lark"
 
 
+def _is_xgrammar(text: str) -> bool:
+    marks = {part[1] for part in _XGRAMMAR.finditer(text) if part[1]}
+    # A rule with the name of a macro hides that macro.
+    heads = re.findall(r"^[ \t]*+(\w++)\s*+::=", text, re.MULTILINE) if marks else []
+    return bool(marks - {f"{name}(" for name in heads})
+
+
 def _is_abnf(text: str, defined: Iterable[str]) -> bool:
     """Whether all of the text is ABNF, and some of it cannot be EBNF."""
     parts: list[re.Match[str]] = []
@@ -90,7 +97,7 @@ def _is_abnf(text: str, defined: Iterable[str]) -> bool:
     # ISO's terminator would be an empty comment, and its commas are strays.
     has_terminators = bool(re.search(r"\S[ \t]*+;[ \t]*+\Z", text.rstrip()[-200:]))
     has_bars = any(part["symbol"] == "|" for part in parts)
-    doubtful = None
+    doubtful, has_core_rule = None, False
     for part in parts:
         kind, name, repeat = part.lastgroup or "", part["name"] or "", part["repeat"] or ""
         if kind == "value" or part[kind].startswith("%"):
@@ -103,15 +110,19 @@ def _is_abnf(text: str, defined: Iterable[str]) -> bool:
             if _ONLY_ABNF_REPEAT.fullmatch(repeat) and repeat != "#":
                 return True
         if name.isupper() and name.lower() in abnf.CORE_RULES and name not in names:
-            if not has_terminators:
-                return True
+            has_core_rule = not has_bars
         elif not doubtful and re.search("[a-zA-Z]", part["string"] or ""):
             doubtful = part
-    if doubtful and any(part["symbol"] == "/" for part in parts) and not has_terminators:
-        if has_bars or any(part["name"].lower() not in known for part in parts if part["name"]):
+    has_slashes = any(part["symbol"] == "/" for part in parts)
+    if has_terminators or has_bars:
+        return False
+    if has_core_rule and (has_slashes or not doubtful):
+        return True
+    if doubtful and (has_slashes or has_core_rule):
+        if any(part["name"].lower() not in known for part in parts if part["name"]):
             return False
         message = (
-            "this string ignores case in ABNF but not in EBNF, and the text is valid in both; "
+            "this string ignores case in ABNF but not in EBNF, and the text may be either; "
             "call Grammar.from_abnf or Grammar.from_ebnf to say which"
         )
         problem = Problem(message, doubtful.start("string"), len(doubtful["string"]))

@@ -6,9 +6,9 @@ schemas. So the schema reader never opens a file, and nothing here opens a conne
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote, urldefrag, urljoin
 
 from cfgdecode._core import limits
@@ -21,6 +21,7 @@ _MAPS_OF_SCHEMAS = (*_MAPS, "$defs", "definitions")
 _DATA = ("enum", "const", "default", "examples", "example")
 
 Object = dict[str, Any]
+_Result = TypeVar("_Result")
 
 
 def read_utf8(file: Path) -> str:
@@ -30,15 +31,26 @@ def read_utf8(file: Path) -> str:
         raise GrammarError(f"{file} is not UTF-8 ({error}); save it as UTF-8") from None
 
 
-def load_schema_file(file: Path) -> Object | bool:
+def read_schema_file(file: Path, read: Callable[[Object | bool], _Result]) -> _Result:
+    """Pass the bundled schema to `read`. A missing file is an error only if `read` needs it."""
+    bundle = _Bundle()
     try:
-        return _Bundle().load(Path(os.path.abspath(file)))
+        schema = bundle.load(Path(os.path.abspath(file)))
     except RecursionError:
         raise LimitExceeded(f"the schema in {file} is nested too deeply to be read") from None
+    try:
+        return read(schema)
+    except GrammarError as error:
+        for reference, path in bundle.missing.items():
+            if f"{reference!r} is outside this schema" in str(error):
+                message = f"the $ref {reference!r} names the file {path}, which does not exist"
+                raise GrammarError(message) from None
+        raise
 
 
 class _Bundle:
     def __init__(self) -> None:
+        self.missing: dict[str, Path] = {}  # The references to files that do not exist.
         self._length = 0
         self._documents: dict[Path, Object] = {}
         self._ids: dict[Path, str] = {}
@@ -104,6 +116,9 @@ class _Bundle:
             # A reference that names no file stays, and the reader refuses it if it is needed.
             if (other := self._file_of(uri, file)) is None:
                 continue
+            if not os.path.isfile(other):
+                self.missing[reference] = other
+                continue
             if other not in self._documents:
                 document = self._parse(other)
                 self._add(other, {"allOf": [document]} if isinstance(document, bool) else document)
@@ -116,8 +131,7 @@ class _Bundle:
         path = uri.removeprefix(_join(self._ids[holder], "./"))
         if path.startswith(("/", "\\")) or ":" in path.partition("/")[0]:
             return None
-        file = Path(os.path.abspath(holder.parent / unquote(path)))
-        return file if os.path.isfile(file) else None
+        return Path(os.path.abspath(holder.parent / unquote(path)))
 
     def _subschemas(self, root: Object, root_id: str) -> Iterator[tuple[Object, str]]:
         """Each object that may be a schema, with its base URI. YAML's aliases are visited once."""
@@ -144,6 +158,11 @@ class _Bundle:
         document = self._documents[file]
         if self._draft and _draft_of(document) not in ("", self._draft):
             raise GrammarError(f'{file} has another "$schema" than the file that refers to it')
+        if not self._draft and (draft := _draft_of(document)) and "2020-12" not in draft:
+            raise GrammarError(
+                f'{file} has a "$schema", but the file that refers to it has none and so is read '
+                f'as draft 2020-12; add "$schema": {json.dumps(document["$schema"])} to that file'
+            )
         if "$ref" in document and "draft-0" in self._draft:
             # Up to draft 7, everything beside a `$ref` is ignored, and that includes an id.
             kept = {n: v for n, v in document.items() if n not in KEYWORDS or "def" in n}

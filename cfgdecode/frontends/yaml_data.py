@@ -64,5 +64,7 @@ def parse_yaml(text: str) -> Any:
     """Raises `ValueError` if `text` is not one YAML document of JSON's types."""
     try:
         return yaml.load(text, _Loader)
+    except OverflowError:
+        raise ValueError("an escape is beyond U+10FFFF") from None
     except (yaml.YAMLError, LookupError) as error:  # `!!bool maybe` is a `KeyError`.
         raise ValueError(str(error)) from None

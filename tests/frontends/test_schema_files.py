@@ -88,7 +88,9 @@ def test_anchors_booleans_and_what_is_not_a_reference(load):
         ({"a.yaml": "a: 1\n---\nb: 2"}, "single document"),
         ({"a.yaml": "- type"}, "must be an object"),
         ({"a.json": {"$ref": "b.json"}, "b.json": "{"}, r"b\.json is not JSON"),
-        ({"a.json": {"$ref": "b.json"}}, r"'b\.json' is outside this schema"),
+        ({"a.json": {"$ref": "b.json"}}, r"b\.json, which does not exist"),
+        ({"a.yaml": r'const: "\UFFFFFFFF"'}, "is not YAML"),
+        ({"a.json": {"$ref": "b.json"}, "b.json": {"$schema": DRAFTS[1]}}, "add .*draft-07"),
         ({"a.json": {"$ref": "https://schema.invalid/b.json"}, "b.json": {}}, "nothing is fetched"),
         ({"a.json": {"$ref": "b.json#/x"}, "b.json": {}}, r"b\.json#/x' does not lead"),
         (

@@ -27,7 +27,7 @@ def choose_start(table: RuleTable, ignored: Container[str] = ()) -> str | None:
             if other != name and other in uses:
                 uses[name].add(other)
                 users[other].add(name)
-    candidates = _candidates(uses, users)
+    candidates = _candidates(table, uses, users)
     if len(candidates) > 1:
         if not table.problems:  # A misspelt name makes rules look unused.
             listed = ", ".join(map(repr, candidates[:10]))
@@ -50,17 +50,37 @@ def _named_rules(table: RuleTable, name: str) -> list[str]:
     return names
 
 
-def _candidates(uses: Edges, users: Edges) -> list[str]:
+def _can_begin(rule: ir.Rule, other: ir.Rule) -> bool:
+    """Whether an alternative of `rule` names `other` before anything that it requires."""
+    pending, seen = [rule.body], set[ir.Node]()
+    while pending and (node := pending.pop()) is not other:
+        if node in seen or isinstance(node, ir.Rule):
+            continue
+        seen.add(node)
+        for child in ir.children(node):
+            pending.append(child)
+            if isinstance(node, ir.Sequence) and not (
+                isinstance(child, ir.Repeat) and not child.low
+            ):
+                break
+    return node is other
+
+
+def _candidates(table: RuleTable, uses: Edges, users: Edges) -> list[str]:
     first = next(iter(uses))
-    for name in uses:
-        if name in ("root", "start") and (name == first or not users[name]):
-            return [name]
     below, above = _reached(uses, first, set()), _reached(users, first, set())
+    for name in uses:
+        if name in ("root", "start") and (above <= below if name == first else not users[name]):
+            return [name]
     unused = [name for name in uses if uses[name] and not users[name]]
     if above <= below:  # Nothing stands above the first rule.
         cycle = [name for name in uses if name in above]
         if _climbs(cycle, uses) and not _climbs(cycle[::-1], uses):
             return [first, cycle[-1]]
+        if len(cycle) == 2:  # A sum can begin with a factor, but a factor begins with a bracket.
+            one, other = (table.rules[name] for name in cycle)
+            if _can_begin(other, one) and not _can_begin(one, other):
+                return cycle
         return [first] if uses[first] else [first, *unused]
     # If one rule leads to all others, it is the last that is not yet reached when its turn comes.
     top, reached = first, set[str]()
@@ -74,7 +94,7 @@ def _candidates(uses: Edges, users: Edges) -> list[str]:
     above = _reached(users, top, set())
     cycle = [name for name in uses if name in above]
     ends = [order[-1] for order in (cycle, cycle[::-1]) if _climbs(order, uses)]
-    return [*dict.fromkeys([*[first] * is_top_down, *(ends or cycle)])]
+    return [*dict.fromkeys([*[first] * bool(uses[first]), *(ends or cycle)])]
 
 
 def _climbs(names: list[str], uses: Edges) -> bool:

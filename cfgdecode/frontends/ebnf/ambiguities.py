@@ -94,7 +94,7 @@ class Ambiguities:
             self._table.report(message, suffix.offset)
         elif gap_before or not gap_after:
             is_infix = before.kind in _NAMES and after.kind in _NAMES and suffix.kind != "?"
-            is_bare = self._dialect.may_omit_quotes and suffix.kind != "?"
+            is_bare = (gap_after or self._dialect.may_omit_quotes) and suffix.kind != "?"
             if is_infix or (gap_before and (is_bare or self._dialect.has_angle_names)):
                 self._ask(suffix, f"a repeat of {item}", f"write {item}{suffix.kind} and a space")
 
@@ -131,13 +131,18 @@ class Ambiguities:
             *_ENDS_ALTERNATIVE,
             ")",
         )
-        if is_whole and (len(inside) != 1 or inside[0].kind not in _NAMES):
+        is_one_name = len(inside) == 1 and inside[0].kind in _NAMES
+        recurs = any(t.kind in _NAMES and plain_name(t.source) == name for t in inside)
+        if is_whole and not is_one_name:
             # People do bracket whole alternatives for clarity, but rarely recursive ones.
-            recurs = any(t.kind in _NAMES and plain_name(t.source) == name for t in inside)
             has_string = any(token.kind == "string" for token in inside)
             if not recurs and (has_string or not self._dialect.has_angle_names):
                 return
-        if self._dialect.may_omit_quotes:
+        # `("x" b)` is a phrase, whereas `("x")` and `("x" "," b)` may be the arguments of a call.
+        is_phrase = len(inside) > 1 and inside[0].kind == "string" and not recurs
+        if is_phrase and all(token.source[1:-1] != "," for token in inside):
+            return
+        if is_one_name or self._dialect.may_omit_quotes:
             message = (
                 "these parentheses are either terminals or a group that changes nothing; "
                 "quote them for the first, or delete them for the second"

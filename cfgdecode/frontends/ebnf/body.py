@@ -1,5 +1,7 @@
 """Reads the right-hand side of an EBNF rule from its tokens."""
 
+import re
+
 from cfgdecode import ir
 from cfgdecode.frontends.common import nodes
 from cfgdecode.frontends.common.expression import Expression
@@ -246,6 +248,8 @@ class BodyReader:
             last = self._operand(tokens[end]) if is_literal else None
             if isinstance(last, ir.Text) and len(last.text) == 1:
                 if first.text < last.text:
+                    if link is not after:
+                        self._check_step(tokens, start, first.text, link)
                     self._expression.items.append(ir.Chars(((ord(first.text), ord(last.text)),)))
                     return end + 1
                 if link.kind == "ellipsis":
@@ -253,6 +257,21 @@ class BodyReader:
                     return end + 1
         self._expression.items.append(first)
         return start + 1
+
+    def _check_step(self, tokens: list[Token], start: int, low: str, ellipsis: Token) -> None:
+        """`"0" | "2" | ... | "8"` may count in twos."""
+        if start < 2 or tokens[start - 1].kind != tokens[start + 1].kind:
+            return
+        ends_range = any(t.kind in ("ellipsis", "-") for t in tokens[max(start - 4, 0) : start - 2])
+        if ends_range or tokens[start - 2].kind not in ("string", "bare", "number"):
+            return
+        pair = tokens[start - 2].source.strip("\"'") + low
+        if re.fullmatch("[0-9]{2}|[a-z]{2}|[A-Z]{2}", pair) and ord(low) - ord(pair[0]) > 1:
+            message = (
+                "this ellipsis goes either in steps or through every character; "
+                f"write each one out for the first, or a class [{low}-...] for the second"
+            )
+            self._table.report(message, ellipsis.offset, len(ellipsis.source))
 
     def _operand(self, token: Token) -> ir.Node:
         try:

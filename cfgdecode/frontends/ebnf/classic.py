@@ -6,6 +6,7 @@ make sense we ask.
 """
 
 import re
+from itertools import pairwise
 
 from cfgdecode.frontends.common.limits import check_nesting
 from cfgdecode.frontends.common.rules import RuleTable
@@ -39,17 +40,20 @@ _OPENERS = {")": "(", "]": "[", "}": "{"}
 _SUFFIXES = ("*", "+", "?")
 _EMPTY_WORDS = ("ε", "ϵ", "λ", "epsilon")
 _USUAL_RANGES = ("az", "AZ", "af", "AF", "09", "19", "07")
+_ENDS = ("defines", "|", ";")
 _EDGE = Token("|", "", -1)
 
 
 def scan_classic(table: RuleTable, keeps_spaces: bool) -> list[Token]:
     """With `keeps_spaces`, the space in `green tea` is a terminal."""
     rules = _split(table)
-    if all(rule[-1][:2] == ("bare", ";") for rule in rules[1:]) and len(rules) > 2:
-        rules[1:] = [[*rule[:-1], rule[-1]._replace(kind=";")] for rule in rules[1:]]
-    elif len(rules) == 2 and rules[1][-1][:2] == ("bare", ";"):
-        message = "this ';' is either a terminal or the rule's end; quote it, or delete it"
-        table.report(message, rules[1][-1].offset)
+    if all(rule[-1][:2] == ("bare", ";") for rule in rules[1:]):
+        is_inside = any(t.kind == "bare" and ";" in t.source for rule in rules for t in rule[:-1])
+        for rule in rules[1:]:
+            rule[-1] = rule[-1]._replace(kind=";")
+            if is_inside or len(rules) == 2:
+                message = "this ';' is either a terminal or the rule's end; quote it, or delete it"
+                table.report(message, rule[-1].offset)
     tokens: list[Token] = []
     for rule in rules:
         rule = [_EDGE, *rule, _EDGE, _EDGE]
@@ -59,6 +63,9 @@ def scan_classic(table: RuleTable, keeps_spaces: bool) -> list[Token]:
                 rule[index] = token._replace(kind="bare")
             elif token.source == "-" and _is_range(table, rule, index):
                 rule[index] = token._replace(kind="ellipsis")
+        _check_lookalikes(table, rule)
+        if keeps_spaces:
+            _check_spaces(table, rule)
         tokens += _with_spaces(rule[1:-2]) if keeps_spaces else rule[1:-2]
     return tokens
 
@@ -73,7 +80,7 @@ def _split(table: RuleTable) -> list[list[Token]]:
             source, offset = match[kind], match.start(kind)
             if kind == "defines":
                 rules.append([Token("name", match["head"], match.start("head"))])
-            elif kind == "remark" and _is_comment(table, source, offset):
+            elif kind == "remark" and _is_comment(table, Token(kind, source, offset), rules[-1]):
                 position = len(text) if (end := text.find("\n", offset)) < 0 else end
                 continue
             elif kind == "remark" or (
@@ -84,20 +91,64 @@ def _split(table: RuleTable) -> list[list[Token]]:
     return rules
 
 
-def _is_comment(table: RuleTable, mark: str, offset: int) -> bool:
+def _ask(table: RuleTable, mark: Token, meaning: str, edit: str) -> None:
+    message = (
+        f"this {mark.source!r} is either a terminal or {meaning}; "
+        f"quote it for the first, or {edit} for the second"
+    )
+    table.report(message, mark.offset, len(mark.source))
+
+
+def _is_comment(table: RuleTable, mark: Token, before: list[Token]) -> bool:
     """Whether the words after a `;`, `//`, `#` or `--` are a comment, unlike `<body> ; end`."""
-    rest = table.text[offset + len(mark) : offset + 200].partition("\n")[0]
+    rest = table.text[mark.end : mark.offset + 200].partition("\n")[0]
     words = re.findall(r"[^\W\d]+", re.sub(ANGLE_NAME, " ", rest))
-    is_set_apart = is_after_gap(table.text, offset)
-    if re.search(rf"{ANGLE_NAME}|\||:?=", rest):
-        return is_set_apart and len(words) > 2
-    if not is_set_apart and len(words) < 3:
-        message = (
-            f"this {mark!r} is either a terminal or the start of a comment; "
-            "quote it for the first, or put two spaces before it for the second"
-        )
-        table.report(message, offset, len(mark))
+    is_set_apart = is_after_gap(table.text, mark.offset)
+    if re.search(rf"{ANGLE_NAME}|\||:?=", rest) and not (is_set_apart and len(words) > 2):
+        return False
+    if before and before[-1].kind in ("defines", "|"):
+        _ask(table, mark, "the start of a comment", "write (* ... *)")
+    elif not is_set_apart:
+        _ask(table, mark, "the start of a comment", "put two spaces before it")
     return True
+
+
+def _check_lookalikes(table: RuleTable, tokens: list[Token]) -> None:
+    """Ask about what has one reading by its form, but another in many grammars."""
+    triples = list(zip(tokens, tokens[1:], tokens[2:], strict=False))
+    # In `<word>? | <word>!`, the second mark is a terminal, and so the first may be one.
+    marked = {
+        name.source
+        for name, mark, after in triples
+        if mark.kind == "bare" and name.end == mark.offset and after.kind in _ENDS
+        if not mark.source[0].isalnum()
+    }
+    for index, (before, token, after) in enumerate(triples):
+        if token.kind in _SUFFIXES and before.kind == "name" and after.kind in _ENDS:
+            is_itself = before.source == tokens[1].source and tokens[index - 1].kind in _ENDS
+            if is_itself or before.source in marked:
+                _ask(table, token, "a repeat", f"write ( {before.source} ){token.kind}")
+        elif token[:2] == ("bare", "empty") and before.kind in _ENDS and after.kind in _ENDS:
+            _ask(table, token, "the empty text", "write ε")
+        elif token[:2] == ("bare", "*") and token.end == after.offset:
+            count = before.source if before.end == token.offset else "0"
+            is_capitals = len(after.source) > 1 and after.source.isupper() and after.kind == "bare"
+            if (count.isdigit() and is_capitals) or (count == "1" and after.kind == "name"):
+                _ask(table, token, "ABNF's repeat", "drop each < > and call Grammar.from_abnf")
+
+
+def _check_spaces(table: RuleTable, tokens: list[Token]) -> None:
+    """`the <noun>` has a space in a sentence, whereas `un <verb>` has none in a word."""
+    for left, right in pairwise(tokens):
+        if {left.kind, right.kind} == {"bare", "name"} and left.end < right.offset:
+            word = left.source if left.kind == "bare" else right.source
+            if sum(map(str.isalpha, word)) > 1:
+                quoted = f"{word} " if left.kind == "bare" else f" {word}"
+                message = (
+                    f'this space is either part of the text or layout; write "{quoted}" for the '
+                    "first, or delete it for the second, or pass skip= to allow any whitespace"
+                )
+                table.report(message, left.end)
 
 
 def _is_terminal(tokens: list[Token], index: int, notation: set[int]) -> bool:
@@ -168,6 +219,9 @@ def _is_idiom(tokens: list[Token], start: int, end: int) -> bool:
     """Whether brackets are in a form that only an option or a repetition takes."""
     before, first, last, after = (tokens[i] for i in (start - 1, start + 1, end - 1, end + 1))
     if before.kind in ("defines", "|") and after.kind in ("|", ";"):
+        return False
+    is_attached = before.end == tokens[start].offset and before.kind in ("bare", "name")
+    if is_attached and tokens[end].kind == "]":  # It may be an index, as in `a[i + <n>]`.
         return False
     # `<item> { , <item> }` and `{ <item> , } <item>`
     if last.kind == "name" and last.source == before.source and before.offset > tokens[2].offset:

@@ -1,8 +1,8 @@
 """Finds the rules that spell a word letter by letter, so that `skip` does not enter them.
 
 An alternative *spells* where two sets of letters or digits can meet, as in `letter, { letter }`. It
-is plainly one token if the sets overlap and its other terminals are of the kind found inside names
-and numbers, or if a set holds the space itself, as in a string. Otherwise we ask.
+is plainly one token if it repeats a whole alphabet and its other terminals are of the kind found
+inside names and numbers, or if a set holds the space itself, as in a string. Otherwise we ask.
 """
 
 from collections.abc import Container, Iterator
@@ -17,6 +17,8 @@ _INSIDE_TOKENS = "_.'\"\\#$@"
 # A set of characters is a bit mask of ASCII. Bit 128 stands for everything beyond it.
 _UPPER, _DIGITS, _SPACE = (1 << 26) - 1 << ord("A"), (1 << 10) - 1 << ord("0"), 1 << ord(" ")
 _LETTERS = _UPPER | _UPPER << 32 | _DIGITS | 1 << 128
+_BITS = 3 << ord("0")
+_ALPHABETS = (_UPPER << 32, _DIGITS & ~(1 << ord("0")), (1 << 8) - 1 << ord("0"))  # a-z, 1-9, 0-7
 _SIGNS = 1 << ord("+") | 1 << ord("-")
 _GLUE = _LETTERS | sum(1 << ord(char) for char in _INSIDE_TOKENS)
 
@@ -39,6 +41,7 @@ class _Shape(NamedTuple):
     is_doubtful: bool = False  # Two sets meet that share no letter, as in `direction, digit`.
     is_loose: bool = False  # It holds something that usually stands between tokens.
     has_space: bool = False
+    has_run: bool = False  # It repeats a whole alphabet, unlike `move, { move }` or `digit, digit`.
 
 
 def seal_words(table: RuleTable, root: ir.Rule, spaced: Container[ir.Rule]) -> list[str]:
@@ -53,10 +56,10 @@ def seal_words(table: RuleTable, root: ir.Rule, spaced: Container[ir.Rule]) -> l
             continue
         kept: list[ir.Node] = []
         for node, shape in alternatives[rule]:
-            is_plain = shape.has_space or not (shape.is_loose or shape.is_doubtful)
+            is_word = shape.has_run and not (shape.is_loose or shape.is_doubtful)
             if node is root.body and not (shape.has_space or shape.is_loose):
                 break  # If the whole text were one token, `skip` would have no use.
-            if shape.spells and is_plain:
+            if shape.spells and (is_word or shape.has_space):
                 kept.append(ir.Rule(rule.name, node))
                 names.append(rule.name)
                 continue
@@ -153,16 +156,28 @@ class _Shapes:
             if node.high == 1 and (sign := self._set_of(node.item, 0)) and not sign & ~_SIGNS:
                 shape = shape._replace(is_loose=False)
             if node.high is None or node.high > 1:
-                shape = _then(shape, shape)
+                shape = _then(shape, shape, repeats=node.low != node.high)
             return shape._replace(is_optional=shape.is_optional or not node.low)
         if isinstance(node, ir.Sequence):
             shape = _Shape(is_optional=True)
             for item in node.items:
                 shape = _then(shape, self._shape_of(item, depth))
-            return shape
+            return shape._replace(spells=shape.spells or self._glues_sets(node, depth))
         if isinstance(node, ir.Difference):  # It is a token already.
             return _Shape()
         return _Shape(is_loose=True)
+
+    def _glues_sets(self, node: ir.Sequence, depth: int) -> bool:
+        """Whether only a mark of names and numbers parts two sets, as in `digit, ".", digit`."""
+        items: list[ir.Node] = []
+        for item in node.items:
+            inner = item.item if isinstance(item, ir.Repeat) else item
+            items += inner.items if isinstance(inner, ir.Sequence) else [item]
+        return any(
+            self._shape_of(left, depth).last.of_sets and self._shape_of(right, depth).first.of_sets
+            for left, mark, right in zip(items, items[1:], items[2:], strict=False)
+            if isinstance(mark, ir.Text) and mark.text in _INSIDE_TOKENS
+        )
 
 
 def _either(shapes: list[_Shape]) -> _Shape:
@@ -173,14 +188,17 @@ def _either(shapes: list[_Shape]) -> _Shape:
     return whole
 
 
-def _then(left: _Shape, right: _Shape) -> _Shape:
+def _then(left: _Shape, right: _Shape, repeats: bool = False) -> _Shape:
     end, start = left.last, right.first
-    overlap = end.of_sets & (start.of_sets | start.of_words) or end.of_words & start.of_sets
+    with_words = end.of_sets & start.of_words | end.of_words & start.of_sets
+    overlap = with_words | end.of_sets & start.of_sets
+    run = overlap if repeats else with_words
     both = _either([left, right])
     return both._replace(
         first=both.first if left.is_optional else left.first,
         last=both.last if right.is_optional else right.last,
         is_optional=left.is_optional and right.is_optional,
         spells=both.spells or bool(overlap),
+        has_run=both.has_run or run == _BITS or any(run & each == each for each in _ALPHABETS),
         is_doubtful=both.is_doubtful or bool(end.of_sets and start.of_sets and not overlap),
     )

@@ -102,7 +102,7 @@ def test_iso_however_it_is_saved(save):
             ["1*7+(2*2)"],
             ["1*11*1", "1"],
         ),
-        ("<s> ::= if <r> then <s> | x := <d>+\n<r> ::= < | <= | <>\n<d> ::= ( 0 | 1 )",
+        ("<s> ::= if<r>then<s> | x := <d>+\n<r> ::= < | <= | <>\n<d> ::= ( 0 | 1 )",
          ["if<=thenx:=01"], ["if=thenx:=0"]),
     ],
 )  # fmt: skip

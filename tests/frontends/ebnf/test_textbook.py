@@ -8,7 +8,7 @@ import pytest
 from cfgdecode import Grammar, GrammarError
 
 DIGIT = '\n<d> ::= "0" | "1"'
-LETTERS = ' letter = "a" | "b" ; digit = "1" | "2" ;'
+LETTERS = ' letter = "a" | ... | "z" ; digit = "0" | ... | "9" ;'
 
 
 def check(text, good, bad, **options):
@@ -34,10 +34,10 @@ def check(text, good, bad, **options):
         ('<t> ::= say "good day" <t> | yes | no', ["saygood dayno"], ['say"good day"no']),
         # Brackets that only an option or a repetition would have
         ("<n> ::= [-] <d> { <d> } [ . <d> ]\n<d> ::= 0 | 1", ["-10.1", "1"], ["1{1}", "[-]1"]),
-        ("<l> ::= <x> { , <x> }\n<x> ::= if <x> [ else <x> ] | y", ["y,ifyelsey"], ["y{,y}"]),
+        ("<l> ::= <x> { , <x> }\n<x> ::= if<x> [ else<x> ] | y", ["y,ifyelsey"], ["y{,y}"]),
         # Comments and terminators
         ("; the top\ng ::= t+ ; some: it's easy\nt ::= 'H' ; heads\n | 'T'", ["HT"], ["H;"]),
-        ("<g> ::= <t> <t>   ; two\n<t> ::= H | T ; a head or a tail", ["HT"], ["HT;two"]),
+        ("<g> ::= <t> <t>   ; two\n<t> ::= H | T  ; a head or a tail", ["HT"], ["HT;two"]),
         ("<g> ::= <t> <t>  // two\n<t> ::= H | T  # one", ["HT"], ["HT//two"]),
         ('<g> ::= "a" <t> ; first a letter\n; <t> ::= "old"\n<t> ::= "b"', ["ab"], ["aold"]),
         ('g = "a", t ; then the rest\nt = "b" ; u = "c" ;', ["ab"], ["ac"]),
@@ -46,7 +46,7 @@ def check(text, good, bad, **options):
         ('g ::= t+  ; t\nt ::= "a" | "b" ; "a" or "b"', ["ab"], ["a;"]),
         ("<g> ::= H <g> | T  ; a toss".replace(" ", "\xa0"), ["HT"], ["HT;a toss"]),
         # A head for each alternative
-        ("S -> 'a' T\nT -> 'b'\nS -> 'c'\nT -> S", ["ab", "c", "aac"], ["a"]),
+        ("S -> 'a' T\nT -> 'b'\nS -> 'c'\nT -> 'a' S", ["ab", "c", "aac"], ["a"]),
         ('s = "a" ; s = "b" ;', ["a", "b"], ["ab"]),
         # Negation, and sets in prose
         ("s ::= ~'}'* ~[a-c] ~('x' | q) 'y'\nq ::= '\"' | 'z'", ["abdey"], ["}dey", "aey", "dzy"]),
@@ -54,6 +54,10 @@ def check(text, good, bad, **options):
         ("""s ::= ( ~ 'a' ) ~["ab] [[:digit:]_]+""", ["bc1_"], ["ac1", 'b"1', "bcd"]),
         ("<s> ::= x [^[:alpha:]]", ["x1"], ["xa", "x1]"]),
         # Marks that have one reading
+        ('a ::= ("x" b) "y"\nb ::= "q"', ["xqy"], ["(xq)y"]),
+        ('<a> ::= "x" ("y" "z") | <b>\n<b> ::= "q"', ["xyz"], ["x(yz)"]),
+        ('s = "_" | "a" | ... | "c" | "e" | ... | "g" | "0" | "1" | ... | "3" ;', "_bf2", "d4"),
+        ("<root> ::= C | D\n<q> ::= maj | min\n<chord> ::= <root> <q>", ["Cmaj"], ["C"]),
         ('<s> ::= <d>+ "." ( <d> | "x" ) ( "a" <d> )?' + DIGIT, ["01.xa1"], ["0+.x"]),
         ('<s> ::= ( <d> "a" ) | <d> - <z>\n<z> ::= "0"' + DIGIT, ["0a", "1"], ["0"]),
         ('s = "b"* 2 ;', ["2", "bb2"], ["bb"]),
@@ -92,6 +96,19 @@ def test_the_authors_reading(text, good, bad):
         ("<s> ::= { <s> } | y", "{ <s> }", {'"{" <s> "}"': "{y}", "( <s> )*": "yy"}),
         ("<s> ::= c-e | y", "c-e", {'c"-"e': "c-e", "[c-e]": "d"}),
         ("<s> ::= go | run ; fast", " ;", {' ";"': "run;fast", "  ;": "run"}),
+        ("<p> ::= <s> ;\n<s> ::= print ; | pass ;", "> ;", {'> ";"': "pass;;", ">": "pass;"}),
+        ("<s> ::= go<x> ; print x end\n<x> ::= a", " ;", {' ";"': "goa;print x end", "  ;": "goa"}),
+        ("<s> ::= # include stdio h\n | x", "#", {'"#"': "#include stdio h"}),
+        ("<s> ::= x |  # not a thing", "# not a thing", {"(* not a thing *)": ""}),
+        ("e ::= n | ( e )\nn ::= [0-9]+", "( e )", {'"(" e ")"': "(1)", "e": "1"}),
+        ('e = t + "x" ; t = {"a"} ;', " +", {' "+"': "a+x", "+": "aax"}),
+        ("<s> ::= the <n>\n<n> ::= cat | dog", "the ", {'"the "': "the cat", "the": "thecat"}),
+        ("<t> ::= int | char | <t>*", "<t>*", {'<t>"*"': "int*", "( <t> )*": "intint"}),
+        ("<q> ::= <w>? | <w>!\n<w> ::= hi | yo", "<w>?", {'<w>"?"': "hi?", "( <w> )?": ""}),
+        ("<s> ::= a[i + <s>] | y", "[i + <s>]", {'"["i + <s>"]"': "a[i+y]", "(i + <s>)?": "a"}),
+        ("<s> ::= x <s> | empty", "empty", {'"empty"': "xempty", "ε": "x"}),
+        ('s = "0" | "2" | ... | "8" ;', "...", {'"4" | "6"': "6", "[2-8]": "5"}),
+        ("<a> = 1*DIGIT", "*", {'"*"': "1*DIGIT"}),
         ('s = "a" ; t = "t" ; s = "b" ;', '; t = "t" ; s =', {"|": "b"}),
     ],
 )
@@ -112,7 +129,7 @@ def test_a_preference_for_rexs_lexer_is_not_ignored():
     [
         ("top: a b, a: b, b:", "top"),
         ("digit:, count: digit, score: count", "score"),
-        ("count: digit, digit:, a: count, b: a, c: b", "c"),
+        ("count: digit, digit:, a: count, b: a, c: b", ["count", "c"]),
         ("digit:, spare:, count: digit", "count"),
         ("sum: term, term: factor, factor: sum digit, digit:", "sum"),
         ("digit:, sum: term, term: factor, factor: sum digit", "sum"),
@@ -135,6 +152,13 @@ def test_the_start_rule(rules, start):
             Grammar(text)
 
 
+def test_a_cycle_of_two_rules_that_is_written_upwards():
+    factor, expr = 'factor = "a" | "(", expr, ")" ;', 'expr = factor, { "+", factor } ;'
+    check(expr + factor, ["a+(a)"], ["+"])
+    with pytest.raises(GrammarError, match="start=, such as 'factor', 'expr'"):
+        Grammar(factor + expr)
+
+
 @pytest.mark.parametrize(
     ("rules", "good", "bad"),
     [
@@ -147,6 +171,7 @@ def test_the_start_rule(rules, start):
         ('w = digit, { "+", digit } ;', ["1 + 2"], ["1 2"]),
         ("w = letter, n ; n = digit+ ;", ["a 12"], ["a 1 2"]),
         ("w = letter, { letter } ;\n@terminals\n", ["a b"], ["a1"]),
+        ('w = bit, { bit } ; bit = "0" | "1" ;', ["101"], ["1 0"]),
     ],
 )
 def test_skip_stays_out_of_words(rules, good, bad):
@@ -154,7 +179,19 @@ def test_skip_stays_out_of_words(rules, good, bad):
     check(text, [f"{each} = {each}" for each in good], [f"{b}={good[0]}" for b in bad], skip=" ")
 
 
-@pytest.mark.parametrize("rule", ['"[", { digit }, "]"', "letter, digit", '"let", letter+'])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        '"[", { digit }, "]"',
+        "letter, digit",
+        '"let", letter+',
+        'move, { move } ; move = "N" | "S" | "E" | "W"',
+        'var, var ; var = "x" | "y"',
+        "digit, digit, digit",
+        'digit, ".", digit',
+        'digit, [ ".", digit ]',
+    ],
+)
 def test_skip_asks_where_a_rule_may_be_a_word(rule):
     with pytest.raises(GrammarError, match="may or may not come between the characters of 'w'"):
         Grammar(f's = w, "!" ; w = {rule} ;{LETTERS}', skip=" ")

@@ -171,6 +171,7 @@ ENFORCED = [
     (A[str, Field(pattern=r"^[[:alpha:]]\w\d$")], "aé1"),
     (A[str, Field(pattern=re.compile(r"^(?=.*\d)[a-c\d]{2}$", re.I))], "A1"),
     (configured(A[str, Field(pattern=r"^a++\W")], regex_engine="python-re"), "aa!"),
+    (configured(A[str, Field(pattern=r"^[x[:alpha:]]$")], regex_engine="python-re"), "a]"),
     (at.LowerCase[str], "é 1"),
     (at.UpperCase[str], "A-1"),
     (at.IsDigit[str], "007"),

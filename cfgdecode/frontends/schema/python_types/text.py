@@ -8,6 +8,7 @@ from typing import Any
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.regex.chars import NO_POSIX
 from cfgdecode.frontends.regex.reader import read_regex
 from cfgdecode.frontends.schema.python_types.builders import Json, all_of, any_of, matching
 from cfgdecode.frontends.schema.python_types.core import DISTINCT, Check, Core, length_keywords
@@ -64,7 +65,7 @@ def _search(core: Core, pattern: str | re.Pattern[str], engine: str | None) -> i
 
 @lru_cache(maxsize=256)
 def _read_pattern(pattern: Any, is_python: bool) -> ir.Node:
-    return anywhere(read_regex(pattern) if is_python else read_rust_regex(pattern))
+    return anywhere(read_regex(pattern, NO_POSIX) if is_python else read_rust_regex(pattern))
 
 
 @cache
