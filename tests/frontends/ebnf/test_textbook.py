@@ -106,9 +106,9 @@ def test_the_authors_reading(text, good, bad):
         ("<t> ::= int | char | <t>*", "<t>*", {'<t>"*"': "int*", "( <t> )*": "intint"}),
         ("<q> ::= <w>? | <w>!\n<w> ::= hi | yo", "<w>?", {'<w>"?"': "hi?", "( <w> )?": ""}),
         ("<s> ::= a[i + <s>] | y", "[i + <s>]", {'"["i + <s>"]"': "a[i+y]", "(i + <s>)?": "a"}),
-        ("<s> ::= x <s> | empty", "empty", {'"empty"': "xempty", "ε": "x"}),
+        ("<s> ::= x <s> | y | empty", "empty", {'"empty"': "xempty", "ε": "x"}),
         ('s = "0" | "2" | ... | "8" ;', "...", {'"4" | "6"': "6", "[2-8]": "5"}),
-        ("<a> = 1*DIGIT", "*", {'"*"': "1*DIGIT"}),
+        ("<a> = 1*DIGIT", "1*DIGIT", {'"1*DIGIT"': "1*DIGIT"}),
         ('s = "a" ; t = "t" ; s = "b" ;', '; t = "t" ; s =', {"|": "b"}),
     ],
 )
