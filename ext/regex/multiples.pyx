@@ -13,7 +13,7 @@ cdef enum:
 cdef int describe_multiples(Regexes rx, Regex* made) except -1:
     """For an intersection with a MULTIPLE, find its least length, and whether it can match."""
     cdef Multiple number = Multiple(0, 0, 0, False)
-    cdef Ids others, level, later
+    cdef Ids others, spellings, level, later
     cdef int32_t whole_digits, byte, least = INFINITE, length
     cdef RegexId part, pattern
     cdef int64_t scale, ending
@@ -23,10 +23,12 @@ cdef int describe_multiples(Regexes rx, Regex* made) except -1:
             number = rx.at(part).of.multiple
         else:
             others.push_back(part)
+            if rx.at(part).kind != NOT and rx.at(part).kind != MULTIPLE:
+                spellings.push_back(part)  # Other divisors would bring a state for each remainder.
     if not number.divisor or made.longest > MAX_NUMBER_LENGTH:
         return 0
     pattern = rx.intersection(others)
-    level.push_back(pattern)  # Where the pattern is after `whole_digits` more digits.
+    level.push_back(rx.intersection(spellings))  # Where they are after `whole_digits` more digits.
     for whole_digits in range(1 if number.has_point else made.longest + 1):
         if level.empty() or whole_digits >= least:
             break

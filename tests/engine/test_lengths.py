@@ -177,3 +177,20 @@ def test_the_shortest_multiple(seed):
         digits = {int(other[length]) for other in longer if len(other) > length}
         assert set(allowed(matcher)) - {10} == digits
         matcher.advance(int(text[length]))
+
+
+def test_multiples_of_some_numbers_and_not_of_others():
+    def one_of(*divisors):
+        return [{"multipleOf": divisor} for divisor in divisors]
+
+    parts = [
+        {"anyOf": one_of(33, 12, 77)},
+        {"anyOf": [{"not": {"anyOf": one_of(6, 7)}}, *one_of(44)]},
+        {"anyOf": [{"not": {"multipleOf": 11}}, *one_of(13)]},
+        {"not": {"multipleOf": 8}},
+    ]
+    grammar = Grammar.from_json_schema({"type": "number", "allOf": parts})
+    tokens = [str(number).encode() for number in range(1000)]
+    matcher = grammar.compile(vocabulary_of(tokens, random.Random(0))).matcher()
+    assert 429 in allowed(matcher)
+    assert [number for number in range(2000) if grammar.accepts(str(number))] == [429, 1287, 1716]
