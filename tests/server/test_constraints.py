@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import openai
+import openai.lib.streaming.chat
 import pytest
 import served
 from served import MODEL, QUESTION, VERDICT, VERDICT_TEXT, matches

@@ -79,7 +79,11 @@ def _candidates(table: RuleTable, uses: Edges, users: Edges) -> list[str]:
             return [first, cycle[-1]]
         if len(cycle) == 2:  # A sum can begin with a factor, but a factor begins with a bracket.
             one, other = (table.rules[name] for name in cycle)
-            if _can_begin(other, one) and not _can_begin(one, other):
+            # A rule that only has the first as an alternative, as an item has a list, adds nothing.
+            is_alternative = other.body is one or (
+                isinstance(other.body, ir.Choice) and one in ir.children(other.body)
+            )
+            if _can_begin(other, one) and not _can_begin(one, other) and not is_alternative:
                 return cycle
         return [first] if uses[first] else [first, *unused]
     # If one rule leads to all others, it is the last that is not yet reached when its turn comes.

@@ -46,7 +46,7 @@ def check(text, good, bad, **options):
         ('g ::= t+  ; t\nt ::= "a" | "b" ; "a" or "b"', ["ab"], ["a;"]),
         ("<g> ::= H <g> | T  ; a toss".replace(" ", "\xa0"), ["HT"], ["HT;a toss"]),
         # A head for each alternative
-        ("S -> 'a' T\nT -> 'b'\nS -> 'c'\nT -> 'a' S", ["ab", "c", "aac"], ["a"]),
+        ("S -> 'a' T\nT -> 'b'\nS -> 'c'\nT -> S", ["ab", "c", "aac"], ["a"]),
         ('s = "a" ; s = "b" ;', ["a", "b"], ["ab"]),
         # Negation, and sets in prose
         ("s ::= ~'}'* ~[a-c] ~('x' | q) 'y'\nq ::= '\"' | 'z'", ["abdey"], ["}dey", "aey", "dzy"]),
