@@ -125,6 +125,7 @@ def _try_a_tree(model: Any, config: Any, ids: torch.Tensor, wanted: torch.Tensor
         tree.add(token // 2, path[-1], 1.0)  # A sibling, which the path must not see.
         tree.add(token, path[-1], 1.0)
         path.append(len(tree) - 1)
+    tree.add(text[6] // 3, 0, 1.0)  # This shows up a hook that takes the last place for the end.
     cache.read(text[:3])
     cache.join([], _MASKED_COLUMNS)
     found = cache.run([text[3:5]], [tree])[0, path].float()

@@ -138,10 +138,9 @@ def test_a_hook_that_comes_after_the_first_call(make_random_model, tokenizer):
     def steer(_, __, output):
         output[:, -1] += 5 * torch.linspace(-1, 1, output.shape[-1])
 
-    early, late = make_random_model(), make_random_model()
-    late.load_state_dict(early.state_dict())
-    generate(late, "Hi", DIGITS[0], tokenizer)
-    for model in early, late:
-        model.model.norm.register_forward_hook(steer)
-    texts = [generate(model, "Hi", RECORDS, tokenizer, 100).text for model in (early, late)]
-    assert texts[0] == texts[1]
+    model = make_random_model()
+    generate(model, "Hi", DIGITS[0], tokenizer)
+    model.model.norm.register_forward_hook(steer)
+    output = generate(model, "Hi", RECORDS, tokenizer, 100)
+    theirs = generate(model, "Hi", RECORDS, tokenizer, 100, prefill_chunk_size=512)
+    assert (output.token_ids, output.passes) == (theirs.token_ids, theirs.passes)
