@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from cfgdecode._core import Constraint, Matcher, fill_masks, limits
 from cfgdecode.decoding.output import Output
+from cfgdecode.decoding.steps import Step, Token
 from cfgdecode.engine.masks import allocate_mask, apply_mask
 from cfgdecode.errors import (
     DeadEnd,
@@ -46,7 +47,9 @@ __all__ = [
     "Matcher",
     "Output",
     "Reply",
+    "Step",
     "Stream",
+    "Token",
     "ToolCall",
     "Vocabulary",
     "VocabularyError",

@@ -14,6 +14,7 @@ import numpy as np
 from cfgdecode._core import fill_masks
 from cfgdecode.decoding.rows import Rows, TokenRows
 from cfgdecode.decoding.sequence import Sequence
+from cfgdecode.decoding.steps import StepLog
 from cfgdecode.engine.masks import allocate_mask, allow_only, best_tokens, forbid, masked_copy
 from cfgdecode.errors import DeadEnd, IncompleteOutput, VocabularyError
 from cfgdecode.tokenizers.vocabulary import Vocabulary, check_width
@@ -36,7 +37,8 @@ class Masker:
     """`on_limit` says what happens to a text that outruns its budget.
 
     "close" steers it to an end, "warn" and "raise" report it, and "cut" just ends the row. If
-    the prompts are a part of a larger batch, errors name them by their `numbers` in it.
+    the prompts are a part of a larger batch, errors name them by their `numbers` in it. A `log` is
+    shown all scores. If the search explores, the host must `settle` it after each pass.
     """
 
     def __init__(
@@ -46,8 +48,9 @@ class Masker:
         search: Search,
         on_limit: str,
         numbers: list[int] | None = None,
+        log: StepLog | None = None,
     ) -> None:
-        self.rows, self.vocabulary = Rows(starts), vocabulary
+        self.rows, self.vocabulary, self.log = Rows(starts), vocabulary, log
         self._search, self._on_limit, self._numbers = search, on_limit, numbers
         self._mask = allocate_mask(0, vocabulary)
         self._width: int | None = None
@@ -76,11 +79,20 @@ class Masker:
             self._revive(row, masked)
         if self._on_limit != "cut":
             self._keep_to_budgets(masked)
+        if self.log is not None:
+            self._record(self.log, scores, masked)
         return masked
 
     def was_steered(self, prompt: int, token_ids: list[int]) -> bool:
         """Whether the budget overruled the model's best token on the way to `token_ids`."""
         return any(tuple(token_ids[: len(start)]) == start for start in self._steered[prompt])
+
+    def _record(self, log: StepLog, scores: Any, masked: Any) -> None:
+        rows = self.rows.with_prompts(self.rows.generated)
+        if not self._search.explores:
+            log.settle(rows)
+        for row, (prompt, before) in enumerate(rows):
+            log.open(prompt, before, scores[row], masked[row], self.rows.sequences[row].seam)
 
     def _check_width(self, width: int) -> None:
         if self._width is None:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import InitVar, dataclass, field
 from typing import Any, Literal
 
-from cfgdecode.errors import IncompleteOutput
+from cfgdecode.decoding.steps import Step
+from cfgdecode.errors import Error, IncompleteOutput
 
 FinishReason = Literal["stop", "closed", "length"]
 
@@ -31,6 +32,7 @@ class Output:
     def __post_init__(self, to_value: Callable[[str], Any]) -> None:
         self._to_value = to_value
         self._parsed: list[Any] = []  # A list, since the value may be None.
+        self._steps: list[Step] | None = None
 
     @property
     def value(self) -> Any:
@@ -43,6 +45,23 @@ class Output:
         if not self._parsed:
             self._parsed.append(self._to_value(self.text))
         return self._parsed[0]
+
+    @property
+    def steps(self) -> list[Step]:
+        """How each of `token_ids` was chosen."""
+        if self._steps is None:
+            raise Error("no probabilities were recorded for this text; pass logprobs=True")
+        return self._steps
+
+    @property
+    def logprobs(self) -> list[float]:
+        """The model's own log-probability of each of `token_ids`, without the grammar."""
+        return [step.token.logprob for step in self.steps]
+
+    @property
+    def overruled(self) -> list[Step]:
+        """The steps at which the model's first choice was forbidden."""
+        return [step for step in self.steps if step.is_overruled]
 
     def __str__(self) -> str:
         return self.text

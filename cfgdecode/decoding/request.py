@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import Literal, Self, get_args
 
 from cfgdecode.cache import cached_constraint
@@ -10,6 +13,7 @@ from cfgdecode.decoding.masker import Masker, Search
 from cfgdecode.decoding.output import FinishReason, Output
 from cfgdecode.decoding.prompts import Prompt, find_seam
 from cfgdecode.decoding.sequence import Sequence
+from cfgdecode.decoding.steps import Step, StepLog
 from cfgdecode.engine.masks import next_tokens
 from cfgdecode.errors import IncompleteOutput
 from cfgdecode.grammar import Grammar
@@ -22,11 +26,23 @@ ON_LIMIT = get_args(OnLimit)
 class Transcript:
     """Picks out of a row's tokens those that belong to its text, and decodes them as they come."""
 
-    def __init__(self, start: Sequence, vocabulary: Vocabulary, keeps_space: bool = False) -> None:
-        """With `keeps_space`, a space that opens the text stays, whatever the tokenizer."""
+    def __init__(
+        self,
+        start: Sequence,
+        vocabulary: Vocabulary,
+        keeps_space: bool = False,
+        find_step: Callable[[list[int], int], Step] | None = None,
+    ) -> None:
+        """With `keeps_space`, a space that opens the text stays, whatever the tokenizer.
+
+        With `find_step`, there is one of `steps` for each of `token_ids`.
+        """
         self.sequence = Sequence(start.constraint, start.budget, seam=start.seam)
         self.token_ids: list[int] = []
+        self.steps: list[Step] = []
         self.has_ended = False
+        self._find_step = find_step
+        self._repeated: list[int] = []  # The token that only put the prompt's end back, if any.
         self._ends = vocabulary.eos_token_ids
         self._decoder = TextDecoder(vocabulary, start.seam.text if start.seam else b"", keeps_space)
 
@@ -42,10 +58,23 @@ class Transcript:
         self.sequence.advance(token)
         text = self._decoder.feed([token])
         if not is_own:
+            self._repeated = [token]
             return None
+        if self._find_step is not None:
+            self.steps.append(self._step(self._find_step, token, text))
         self.token_ids.append(token)
         self.has_ended = token in self._ends
         return text
+
+    def _step(self, find: Callable[[list[int], int], Step], token: int, text: str) -> Step:
+        step = find(self._repeated + self.token_ids, token)
+        if self.steps:
+            position = self.steps[-1].position + len(self.steps[-1].text)
+            return replace(step, text=text, position=position)
+        # The model may have repeated the prompt's end only because its first choice was forbidden.
+        if self._repeated and (hidden := find([], self._repeated[0])).is_overruled:
+            step = replace(step, wanted=hidden.wanted, masked=hidden.masked)
+        return replace(step, text=text)
 
 
 class Request:
@@ -60,9 +89,10 @@ class Request:
         on_limit: OnLimit,
         search: Search,
         asked_for: int = 0,  # The user's budget, if the model's context may have cut it down.
+        top_logprobs: int | None = None,  # The alternatives in each step. None records no steps.
     ) -> None:
         self.vocabulary, self.search = vocabulary, search
-        self._budget, self._on_limit = budget, on_limit
+        self._budget, self._on_limit, self._top_logprobs = budget, on_limit, top_logprobs
         starts = []
         self._is_context_full = budget < asked_for
         shared: dict[object, Sequence] = {}  # Planning is slow, and most prompts plan alike.
@@ -98,10 +128,13 @@ class Request:
         self.prompt_ids = [prompt.ids[:-1] if start.seam else prompt.ids for prompt, start in pairs]
         self.max_steps = self._budget + any(start.seam for start in self._starts)
         mode = "close" if self._on_limit == "close" else "cut"
-        self.masker = Masker(starts, self.vocabulary, self.search, mode, numbers)
+        log = None if self._top_logprobs is None else StepLog(self.vocabulary, self._top_logprobs)
+        self.masker = Masker(starts, self.vocabulary, self.search, mode, numbers, log)
 
     def transcript(self, index: int, keeps_space: bool = False) -> Transcript:
-        return Transcript(self._starts[index], self.vocabulary, keeps_space)
+        log = self.masker.log
+        find_step = None if log is None else partial(log.step, index)
+        return Transcript(self._starts[index], self.vocabulary, keeps_space, find_step)
 
     def output(self, index: int, row: list[int], passes: int) -> Output:
         """Checks `row`, which was generated for prompt `index`, against its grammar afresh."""
@@ -120,9 +153,11 @@ class Request:
                 reason = "closed"
         to_value = str if grammar is None else grammar.value_of
         prompt_tokens = len(self.prompts[index].ids)
-        return Output(
+        output = Output(
             text, reason, is_complete, transcript.token_ids, prompt_tokens, to_value, passes
         )
+        output._steps = None if self.masker.log is None else transcript.steps
+        return output
 
     def check_complete(self, outputs: list[Output]) -> None:
         """`outputs` has equally many for each prompt."""

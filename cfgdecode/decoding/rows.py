@@ -29,6 +29,11 @@ class Rows:
     def prompt_of(self, row: int) -> int:
         return row * len(self.starts) // len(self.generated)
 
+    def with_prompts(self, generated: TokenRows) -> list[tuple[int, list[int]]]:
+        """Each row's tokens, behind the number of its prompt."""
+        rows = enumerate(generated.tolist())
+        return [(row * len(self.starts) // len(generated), tokens) for row, tokens in rows]
+
     def after_prompts(self, ids: TokenRows) -> TokenRows:
         if self._prompts is None:
             self._prompts = ids.copy()

@@ -10,6 +10,7 @@ from importlib import import_module
 import numpy as np
 import pytest
 import served
+import torch
 from draft_cases import GRAMMARS
 from hosts import stand_ins
 
@@ -109,6 +110,18 @@ def test_a_raw_prompt_is_healed(host, llama):
     name = Grammar.from_regex(r"[A-Z][a-z]+\.")
     output = host.generate(llama, "The capital of France is ", name, chat=False, temperature=0)
     assert (output.text, llama.detokenize(output.token_ids[:1])) == ("Paris.", b" Paris")
+
+
+@pytest.mark.parametrize("drafts", [True, False])
+def test_logprobs_are_near_those_of_the_original_model(host, llama, model, tokenizer, drafts):
+    prompt = tokenizer.encode("one, two, three. Again: one,")
+    grammar = Grammar.literal(" two, three, tea")
+    output = host.generate(llama, prompt, grammar, temperature=0, drafts=drafts, top_logprobs=1)
+    table = model(torch.tensor([prompt + output.token_ids])).logits[0, len(prompt) - 1 :]
+    wanted = table.log_softmax(-1)[range(len(output.token_ids)), output.token_ids].tolist()
+    assert output.logprobs == pytest.approx(wanted, abs=0.3)  # The real model is quantised.
+    assert [step.alternatives for step in output.steps] == [(s.token,) for s in output.steps]
+    assert output.overruled[-1].token.bytes == b""
 
 
 def test_ctrl_c_in_a_step_is_not_swallowed(host, llama, monkeypatch):

@@ -18,6 +18,7 @@ from cfgdecode.decoding.output import Output
 from cfgdecode.decoding.prompts import encode_prompt, split_prompts
 from cfgdecode.decoding.request import ON_LIMIT, OnLimit, Request
 from cfgdecode.decoding.sequence import Sequence
+from cfgdecode.decoding.steps import alternatives_asked_for
 from cfgdecode.errors import Error, LimitExceeded, VocabularyError
 from cfgdecode.hosts.llama_cpp.chains import Chains
 from cfgdecode.tokenizers.vocabulary import Vocabulary
@@ -51,6 +52,8 @@ def generate(
     seed: int | None = None,
     temperature: float = 0.8,
     drafts: bool = True,
+    logprobs: bool = False,
+    top_logprobs: int = 0,
     **sampling: Any,
 ) -> Output:
     """`cfgdecode.generate` for one prompt. `sampling` goes to `Llama.generate`, as `top_k` does."""
@@ -67,7 +70,10 @@ def generate(
             f"the prompt has {len(encoded.ids)} tokens, and n_ctx is {llama.n_ctx()}"
         )
     search = Search(samples=temperature != 0, width=sampling.get("top_k", 0))
-    request = Request([encoded], [grammar], vocabulary, budget, on_limit, search, max_new_tokens)
+    top = alternatives_asked_for(logprobs, top_logprobs)
+    request = Request(
+        [encoded], [grammar], vocabulary, budget, on_limit, search, max_new_tokens, top
+    )
     step = _Step(llama, lambda: request.masker)
     sampling["logits_processor"] = [*(sampling.get("logits_processor") or ()), step]
     if seed is not None:

@@ -20,6 +20,7 @@ from cfgdecode.decoding.output import Output
 from cfgdecode.decoding.prompts import Prompt, encode_prompt, split_prompts
 from cfgdecode.decoding.request import ON_LIMIT, OnLimit, Request, Transcript
 from cfgdecode.decoding.rows import TokenRows
+from cfgdecode.decoding.steps import Step, alternatives_asked_for
 from cfgdecode.errors import LimitExceeded, VocabularyError
 from cfgdecode.hosts.transformers.abilities import Abilities, abilities_for
 from cfgdecode.hosts.transformers.inputs import Encoder
@@ -27,8 +28,8 @@ from cfgdecode.hosts.transformers.loop import Loop
 from cfgdecode.hosts.transformers.models import load_model, load_tokenizer
 from cfgdecode.hosts.transformers.options import (
     effective_config,
-    knows_rows,
     names_rows,
+    needs_one_batch,
     search_of,
     settle_options,
     suits_own_loop,
@@ -42,6 +43,12 @@ from cfgdecode.tokenizers.vocabulary import Vocabulary, as_token_ids, check_widt
 # These would take a token that only repeats the prompt's end for a new one, and ban it or stop.
 _TOKEN_RULES = ("stopping_criteria", "prefix_allowed_tokens_fn", "bad_words_ids", "suppress_tokens")
 _SEED_STEP = 0x9E3779B97F4A7C15  # Between the rows of a batch, so that near seeds share no row.
+
+_OnToken = Callable[[str, Transcript], None]
+
+
+class Stopped(Exception):
+    """Unwinds a run that nobody waits for any more."""
 
 
 def generate(
@@ -61,8 +68,8 @@ def generate(
     If the budget ends before the text, `on_limit` decides: "raise" raises `IncompleteOutput`,
     "close" steers to a valid end in time, and "truncate" returns what there is.
 
-    `chat`, `template_options`, `seed`, `drafts`, `batch_size` and `progress` are as in
-    `Generation`; other options go to transformers.
+    `chat`, `template_options`, `seed`, `drafts`, `batch_size`, `progress`, `logprobs` and
+    `top_logprobs` are as in `Generation`; other options go to transformers.
     """
     generation = Generation(model, prompt, grammar, tokenizer, max_new_tokens, on_limit, **options)
     outputs = generation.run()
@@ -78,6 +85,8 @@ class Generation:
 
     With `drafts`, one pass of the model verifies many guessed tokens. At most `batch_size` texts
     are written at once. `progress` shows a bar; by default a batch has one on a terminal.
+
+    `logprobs` records `Output.steps`, each with up to `top_logprobs` alternatives.
     """
 
     def __init__(
@@ -95,11 +104,15 @@ class Generation:
         drafts: bool = True,
         batch_size: int | None = None,
         progress: bool | None = None,
+        logprobs: bool = False,
+        top_logprobs: int = 0,
         adjust: Callable[[TokenRows, torch.Tensor], torch.Tensor] | None = None,
         **options: Any,
     ) -> None:
         check_budget(max_new_tokens, on_limit, ON_LIMIT)
         check_batch_size(batch_size)
+        alternatives = alternatives_asked_for(logprobs, top_logprobs)
+        self._is_stopped = False
         prompts, is_batch = split_prompts(prompt)
         if isinstance(grammar, list | tuple) and len(grammar) not in (1, len(prompts)):
             raise ValueError(
@@ -135,8 +148,9 @@ class Generation:
             on_limit,
             search_of(config, self._options.get("assistant_model")),
             asked_for=max_new_tokens,
+            top_logprobs=alternatives,
         )
-        self._keeps_batch = len(prompts) * self._wanted > 1 and knows_rows(self._options)
+        self._keeps_batch = len(prompts) * self._wanted > 1 and needs_one_batch(self._options)
         processors = self._options.get("logits_processor") or ()
         self._suits_own_loop = suits_own_loop(config, self._options) and not (
             self._request.search.explores
@@ -146,22 +160,33 @@ class Generation:
         )
 
     def run(
-        self, on_text: Callable[[str], None] | None = None, keeps_space: bool = False
+        self,
+        on_text: Callable[[str], None] | None = None,
+        keeps_space: bool = False,
+        on_step: Callable[[Step], None] | None = None,
     ) -> list[Output]:
         """Run the model: all outputs for the first prompt, then all for the second, and so on.
 
         For a single text, `on_text` gets the characters that each token completes, which may be
-        none. `keeps_space` is as in `Transcript`.
+        none. With `logprobs`, `on_step` is called just before. `keeps_space` is as in `Transcript`.
         """
+
+        def report(text: str, transcript: Transcript) -> None:
+            if on_step is not None and transcript.steps:
+                on_step(transcript.steps[-1])
+            if on_text is not None:
+                on_text(text)
+
+        on_token = report if on_text or on_step else None
         request, count = self._request, len(self._request.prompts)
         if not count:
             return []
         length = max(map(len, request.prompt_ids)) + request.max_steps
         abilities = abilities_for(self._model, length) if self._suits_own_loop else None
         if abilities is None:
-            finished = self._run_in_transformers(on_text, keeps_space)
+            finished = self._run_in_transformers(on_token, keeps_space)
         else:
-            finished = self._run_in_own_loop(abilities, on_text, keeps_space)
+            finished = self._run_in_own_loop(abilities, on_token, keeps_space)
         if self._progress or (self._progress is None and count > 1):
             hidden = False if self._progress else None  # With None, it shows only on a terminal.
             finished = tqdm(finished, total=count * self._wanted, unit="text", disable=hidden)
@@ -169,8 +194,12 @@ class Generation:
         request.check_complete(outputs)
         return outputs
 
+    def stop(self) -> None:
+        """Make `run` raise `Stopped` at its next token. Any thread may call it."""
+        self._is_stopped = True
+
     def _run_in_own_loop(
-        self, abilities: Abilities, on_text: Callable[[str], None] | None, keeps_space: bool
+        self, abilities: Abilities, on_token: _OnToken | None, keeps_space: bool
     ) -> Iterator[tuple[int, Output]]:
         """Each output with its place among all, as it is finished."""
         model, request, size = self._model, self._request, self._batch_size or BATCH_SIZE
@@ -187,7 +216,7 @@ class Generation:
 
         def new_row(place: int) -> Row:
             part, generator = request.part([place // self._wanted]), None
-            options = self._options_for(part, on_text, keeps_space) | {"num_return_sequences": 1}
+            options = self._options_for(part, on_token, keeps_space) | {"num_return_sequences": 1}
             if first_seed is not None:
                 seed = (first_seed + place * _SEED_STEP) % 2**64
                 generator = torch.Generator(model.device).manual_seed(seed)
@@ -207,7 +236,7 @@ class Generation:
                 yield places[row], row.request.output(0, row.written, row.passes)
 
     def _run_in_transformers(
-        self, on_text: Callable[[str], None] | None, keeps_space: bool
+        self, on_token: _OnToken | None, keeps_space: bool
     ) -> Iterator[tuple[int, Output]]:
         request, count = self._request, len(self._request.prompts)
         if self._keeps_batch:
@@ -225,7 +254,7 @@ class Generation:
         draws = None if self._seed is None else SeededDraws(self._seed)
         for batch in batches:
             part = request.part(batch)
-            options = self._options_for(part, on_text, keeps_space)
+            options = self._options_for(part, on_token, keeps_space)
             rows, passes = call_generate(self._model, part, options, draws)
             copies = len(rows) // len(batch)
             for i, index in enumerate(batch):
@@ -237,9 +266,11 @@ class Generation:
                 yield from enumerate(found, index * self._wanted)
 
     def _options_for(
-        self, part: Request, on_text: Callable[[str], None] | None, keeps_space: bool
+        self, part: Request, on_token: _OnToken | None, keeps_space: bool
     ) -> dict[str, Any]:
         def mask(input_ids: torch.Tensor, scores: torch.Tensor) -> Any:
+            if self._is_stopped:
+                raise Stopped
             ids = input_ids.numpy(force=True)
             if self._adjust is not None:
                 scores = self._adjust(part.masker.rows.after_prompts(ids), scores)
@@ -249,9 +280,9 @@ class Generation:
         # Ours comes last, so that no other processor can bring a forbidden token back.
         processors = [*(options.get("logits_processor") or ()), mask]
         options["logits_processor"] = transformers.LogitsProcessorList(processors)
-        if (on_text or options.get("streamer")) and not self.gives_list:
+        if (on_token or options.get("streamer")) and not self.gives_list:
             transcript, streamer = part.transcript(0, keeps_space), options.get("streamer")
-            options["streamer"] = _Streamer(part.prompts[0], transcript, on_text, streamer)
+            options["streamer"] = _Streamer(part.prompts[0], transcript, on_token, streamer)
         return options
 
     def _vocabulary_of(self, tokenizer: Any) -> Vocabulary:
@@ -293,10 +324,10 @@ class _Streamer:
         self,
         prompt: Prompt,
         transcript: Transcript,
-        on_text: Callable[[str], None] | None,
+        on_token: _OnToken | None,
         streamer: Any,
     ) -> None:
-        self._transcript, self._on_text, self._streamer = transcript, on_text, streamer
+        self._transcript, self._on_token, self._streamer = transcript, on_token, streamer
         self._prompt: Prompt | None = prompt
 
     def put(self, token_ids: torch.Tensor) -> None:
@@ -308,8 +339,8 @@ class _Streamer:
             return
         for token in token_ids.flatten().tolist():
             text = self._transcript.add(token)
-            if text is not None and self._on_text is not None:
-                self._on_text(text)
+            if text is not None and self._on_token is not None:
+                self._on_token(text, self._transcript)
             if text is not None and self._streamer is not None:
                 self._streamer.put(torch.tensor([token]))
 

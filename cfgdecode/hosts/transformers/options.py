@@ -18,6 +18,10 @@ _REFUSED = {
     "token_healing": "it rewrites the end of the prompt outside the grammar",
     "max_length": "give the budget as max_new_tokens",
     "return_dict_in_generate": "use cfgdecode.LogitsProcessor to get transformers' own output",
+    "output_scores": "pass logprobs=True and top_logprobs, and read Output.steps",
+    "output_logits": "pass logprobs=True and top_logprobs, and read Output.steps",
+    "output_attentions": "use cfgdecode.LogitsProcessor to get transformers' own output",
+    "output_hidden_states": "use cfgdecode.LogitsProcessor to get transformers' own output",
     "stop_strings": "it would cut a text short; end the grammar with Grammar.until instead",
 }
 
@@ -87,8 +91,8 @@ def suits_own_loop(config: Any, options: dict[str, Any]) -> bool:
     )
 
 
-def knows_rows(options: dict[str, Any]) -> bool:
-    """Whether the caller's own code or tensors may count on the batch being run as one."""
+def needs_one_batch(options: dict[str, Any]) -> bool:
+    """Whether the batch must run as one: for the caller's code, tensors or time limit."""
     per_row = torch.Tensor | transformers.Cache | ModelOutput
     return bool(names_rows(options)) or any(
         isinstance(value, per_row) or (name in (*_CALLBACKS, "max_time") and value)

@@ -45,7 +45,8 @@ class Row:
             custom_generate=self._take_rules,
         )
         # Unless something comes before the mask, nothing can see the scores of forbidden tokens.
-        self._is_watched = is_watched or self._processors[0] is not options["logits_processor"][-1]
+        is_first = self._processors[0] is options["logits_processor"][-1]
+        self._is_watched = is_watched or not is_first or request.masker.log is not None
         matcher = self._transcript.sequence.matcher
         self._drafter = Drafter(matcher, self.tokens, habits) if matcher and habits else None
 
