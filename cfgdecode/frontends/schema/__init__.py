@@ -11,8 +11,8 @@ Two terms are used throughout. A *part* is a schema object of which only the pla
 not the combinators. A *case* is a set of JSON types with parts that must all hold at once.
 """
 
-import gc
 import json
+import json.scanner
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -23,6 +23,16 @@ from cfgdecode.frontends.schema.keywords import Schema
 from cfgdecode.frontends.schema.lowering.base import Options
 from cfgdecode.frontends.schema.lowering.walker import lower_schema
 from cfgdecode.frontends.schema.mistakes import schema_in
+
+_LONG_TEXT = 1_000_000  # Up to this length, JSON's decoder in C holds the GIL for under 20 ms.
+
+
+class _SharingDecoder(json.JSONDecoder):
+    """Several times slower than the decoder in C, but lets other threads run meanwhile."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.scan_once = json.scanner.py_make_scanner(self)  # type: ignore[attr-defined]
 
 
 def read_schema(
@@ -39,9 +49,6 @@ def read_schema(
         raise GrammarError(f'key_order must be "required", "declared" or "any", not {key_order!r}')
     if not isinstance(extra_keys, bool):
         raise GrammarError(f"extra_keys must be True or False, not {extra_keys!r}")
-    # Nearly all that is allocated here is still in use at the end, so collecting only costs time.
-    was_collecting = gc.isenabled()
-    gc.disable()
     try:
         options = Options(whitespace, key_order, extra_keys, only_objects)
         with limits.shared("compile_work", "the work on the schema's patterns"):
@@ -52,9 +59,6 @@ def read_schema(
             "the schema is nested too deeply for Python's recursion limit; move inner schemas "
             'to "$defs", or raise the limit with sys.setrecursionlimit'
         ) from None
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def _load(schema: Any) -> tuple[Schema, Callable[[str], Any]]:
@@ -77,7 +81,7 @@ def _load(schema: Any) -> tuple[Schema, Callable[[str], Any]]:
 def _parse(text: str | bytes | bytearray) -> Schema:
     limits.check("schema_length", len(text), "the length of the schema")
     try:
-        root = json.loads(text)
+        root = json.loads(text, cls=_SharingDecoder if len(text) > _LONG_TEXT else None)
     except ValueError as error:
         raise GrammarError(f"the schema is not JSON: {error}") from None
     if not isinstance(root, (dict, bool)):

@@ -105,3 +105,10 @@ def test_bad_options(option):
 def test_text_that_is_too_long(monkeypatch):
     monkeypatch.setattr("cfgdecode.limits.schema_length", 10)
     assert "limits.schema_length" in refusal('{"type": "null"}', LimitExceeded)
+
+
+def test_a_long_text_is_read_like_a_short_one():
+    text = '{"description": "' + "x" * 1_000_000 + '", "enum": [1.5, "\\u00e9", [null]]'
+    grammar = Grammar.from_json_schema(text + "}")
+    assert [grammar.accepts(each) for each in ("1.5", '"é"', "[null]", "1")] == [1, 1, 1, 0]
+    assert "the schema is not JSON" in refusal(text)
