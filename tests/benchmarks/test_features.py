@@ -97,6 +97,16 @@ def test_unique_items(benchmark, engines, encoding, items):
     time_unseen_texts(benchmark, engine, engine.compile("json_schema", source), texts, encoding)
 
 
+@pytest.mark.parametrize("count", [12, 120])
+def test_independent_dependencies(benchmark, engines, encoding, count):
+    engine, rng = engines("cfgdecode"), random.Random(0)
+    needs = {word: [f"{word}_detail"] for word in workloads.WORDS[:count]}
+    constraint = engine.compile("json_schema", json.dumps({"dependentRequired": needs}))
+    picks = [rng.sample(list(needs), 10) for _ in range(30)]
+    texts = [json.dumps({k: 1 for word in pick for k in (word, *needs[word])}) for pick in picks]
+    time_unseen_texts(benchmark, engine, constraint, texts, encoding)
+
+
 def test_keys_in_any_order(benchmark, engines, encoding):
     engine, rng, keys = engines("cfgdecode"), random.Random(0), RECORD["required"]
     constraint = engine.compile("json_schema", json.dumps(RECORD), key_order="any")

@@ -58,7 +58,7 @@ class Document:
         self._origins: dict[int, tuple[Part, Schema]] = {}  # Holding a schema keeps its id valid.
         self._noted: set[str] = set()
         self._paid: set[Hashable] = set()
-        self._work_left = limits.schema_work
+        self.work_left = limits.schema_work
 
     def read(self, schema: Part) -> tuple[Part, int, int]:
         """`schema` in the 2020-12 form, the types that it allows, and its keywords' groups."""
@@ -112,8 +112,8 @@ class Document:
         return schema if found is None else found[1]
 
     def spend(self, work: int, schema: Schema, keyword: str = "") -> None:
-        self._work_left -= work
-        if self._work_left < 0:
+        self.work_left -= work
+        if self.work_left < 0:
             for suspect in (*reversed(self.applying), schema):
                 origin = self.origin(suspect)
                 if isinstance(origin, dict) and (forks := [k for k in _BRANCHING if k in origin]):

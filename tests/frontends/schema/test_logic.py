@@ -67,7 +67,8 @@ def test_unevaluated_items():
 
 def test_too_many_combinations_are_refused(monkeypatch):
     monkeypatch.setattr("cfgdecode.limits.schema_work", 20_000)
-    schema = {"properties": {"p": {"dependentRequired": {f"a{n}": [f"b{n}"] for n in range(40)}}}}
+    linked = {f"a{n}": [f"b{n}", "shared"] for n in range(40)}
+    schema = {"properties": {"p": {"dependentRequired": linked}}}
     message = refusal(schema, LimitExceeded)
     assert '"dependentRequired" at #/properties/p/dependentRequired' in message
     assert "limits.schema_work" in message

@@ -70,6 +70,28 @@ def test_a_document_may_open_with_its_schema():
         check(schema | closing, [{"b": 1}], [value])
 
 
+def test_a_declared_schema_key_may_come_first_or_in_its_place():
+    schema = record(**{"b": INTEGER, "$schema": STRING}) | {"$schema": "https://example.com"}
+    check(schema, [{"$schema": "", "b": 1}, {"b": 1, "$schema": ""}], [{"b": 1}])
+
+
+def test_sorted_keys_keep_only_the_order_on_which_required_agrees():
+    written = record(analysis=STRING, shape=STRING, dimensions=STRING)
+    written["properties"]["note"] = STRING
+    schema = json.dumps(written, sort_keys=True)
+    grammar = Grammar.from_json_schema(schema)
+    for keys in permutations(written["properties"]):
+        is_right = next(key for key in keys if key != "note") == "analysis"
+        assert grammar.accepts(json.dumps(dict.fromkeys(keys, ""))) == is_right, keys
+
+
+def test_keys_that_are_alphabetical_by_chance_keep_their_order():
+    by_hand = record(explanation=STRING, output=STRING)
+    by_pydantic = json.dumps(by_hand, sort_keys=True)
+    for schema in (by_hand | {"required": ["output", "explanation"]}, by_pydantic):
+        check(schema, [{"explanation": "", "output": ""}], [{"output": "", "explanation": ""}])
+
+
 def test_many_optional_keys_in_any_order():
     names = [f"field_{number}" for number in range(300)]
     schema = {"properties": dict.fromkeys(names, INTEGER), "additionalProperties": False}

@@ -80,6 +80,28 @@ class Combinators(Logic):
             types = case.types = possible_types(self, case, groups)
         return [case] if types else []
 
+    def unfold(self, schema: Part) -> tuple[list[tuple[Part, int, int]], list[Schema]]:
+        """`schema` as parts that always hold, as `read` gives them, and conditions that branch."""
+        plain: dict[int, tuple[Part, int, int]] = {}
+        conditions: list[Schema] = []
+
+        def visit(schema: Part) -> None:
+            part, _, groups = plain[id(schema)] = self.read(schema)
+            if groups & LOGIC:
+                conjuncts = self._conjuncts_of(part)
+                self.document.spend(len(conjuncts), part)
+                for conjunct in conjuncts:
+                    if isinstance(conjunct, bool):
+                        conditions.append(conjunct)
+                    elif id(conjunct) not in plain:
+                        visit(conjunct)
+                for keyword in ("anyOf", "oneOf", "not"):
+                    if keyword in part:
+                        conditions.append(self.document.derive(part, {keyword: part[keyword]}))
+
+        visit(schema)
+        return list(plain.values()), conditions
+
     def _include(self, case: Case, schema: Part) -> list[Case]:
         part, types, groups = self.read(schema)
         if not groups & LOGIC:

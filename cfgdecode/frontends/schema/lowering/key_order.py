@@ -1,11 +1,15 @@
 """The order of an object's keys, where several subschemas declare them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import accumulate, pairwise, starmap
+from operator import le
 
 from cfgdecode.frontends.schema.keywords import OBJECT, Internal, Part
 from cfgdecode.frontends.schema.logic.case import Case
 
 OrderedKeys = frozenset[str] | None  # The required keys that keep their order; None if all do.
+
+_SIGNS_OF_SORTING = {"properties", "required", "type"}  # People write "type" first.
 
 
 def merged_order(
@@ -28,6 +32,26 @@ def merged_order(
     required -= {keys[0] for keys in lists}.difference(main)
     order = sorted(names, key=required.union(main).__contains__)
     return order, required if ordered is None else required & ordered
+
+
+def agreed_keys(parts: Sequence[Part]) -> OrderedKeys:
+    """If a program has sorted the schema's keys, the required keys that still hold others back.
+
+    Sorting loses the author's order of `properties`, but not that of the list `required`. A key
+    waits for another only where the two orders agree. Sorted keywords alone prove nothing, because
+    Pydantic sorts those and not the fields.
+    """
+    for part in parts:
+        required = part.get("required", ())
+        if len(required) < 2 or not part.keys() >= _SIGNS_OF_SORTING:
+            continue
+        if _is_sorted(part) and _is_sorted(part["properties"]) and not _is_sorted(required):
+            return frozenset(accumulate(required, max))
+    return None
+
+
+def _is_sorted(names: Iterable[str]) -> bool:
+    return all(starmap(le, pairwise(names)))
 
 
 def always_required(cases: list[Case]) -> OrderedKeys:

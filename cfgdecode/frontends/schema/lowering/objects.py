@@ -1,12 +1,15 @@
 """Lowers objects to `ir.Members`: named properties are listed, and classes of keys are unlisted."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 
 from cfgdecode import ir
-from cfgdecode.frontends.schema.keywords import Internal, Part
+from cfgdecode.frontends.schema.keywords import Internal, Part, Schema
+from cfgdecode.frontends.schema.logic.case import Case
+from cfgdecode.frontends.schema.logic.groups import Group
 from cfgdecode.frontends.schema.logic.shapes import ObjectShape
 from cfgdecode.frontends.schema.lowering.base import Lowering
-from cfgdecode.frontends.schema.lowering.key_order import OrderedKeys, merged_order
+from cfgdecode.frontends.schema.lowering.key_order import OrderedKeys, agreed_keys, merged_order
 from cfgdecode.frontends.schema.lowering.keys import ALL_KEYS, KeyClass, key_classes
 from cfgdecode.frontends.schema.lowering.scalars import scalar_key
 from cfgdecode.frontends.schema.lowering.witnesses import choose_witnesses
@@ -25,6 +28,13 @@ def lower_object(lowering: Lowering, parts: Sequence[Part], ordered: OrderedKeys
     return _Object(lowering, shape, ordered).lower()
 
 
+def lower_groups(lowering: Lowering, origin: Part, base: Case, groups: list[Group]) -> ir.Node:
+    """The objects of `base` that fit a case of each group, with each group's keys together."""
+    names = {name: True for group in groups for name in group.names}
+    naming = lowering.document.derive(origin, {"properties": names, Internal.ANYWHERE: True})
+    return _Object(lowering, ObjectShape(lowering.logic, (*base.parts, naming)), None).lower(groups)
+
+
 class _Object:
     __slots__ = ("_keys", "_lowering", "_named", "_order", "_passable", "_shape")
 
@@ -40,28 +50,39 @@ class _Object:
             elif self._order == "required":
                 names, ordered = merged
                 self._named = {name: self._named[name] for name in names}
-        if "$schema" in shape.parts[0] and self._order == "required" and shape.required:
-            self._put_schema_key_first()
-        self._passable: Collection[int] = ()
+        if self._order == "required" and shape.required:
+            if (agreed := agreed_keys(shape.parts)) is not None:
+                names = sorted(self._named, key=shape.required.__contains__)
+                self._named = {name: self._named[name] for name in names}
+                ordered = agreed if ordered is None else agreed & ordered
+            if "$schema" in shape.parts[0]:
+                ordered = self._put_schema_key_first(ordered)
+        self._passable: set[int] = set()
         if ordered is not None:
             self._passable = {i for i, name in enumerate(self._named) if name not in ordered}
         self._keys = tuple(map(spelling.key, self._named))
 
-    def _put_schema_key_first(self) -> None:
-        """By convention a document opens with "$schema", which its schema seldom declares."""
-        if self._lowering.options.extra_keys and "$schema" not in self._named:
+    def _put_schema_key_first(self, ordered: OrderedKeys) -> OrderedKeys:
+        """By convention a document opens with "$schema", wherever its schema declares that key."""
+        required = self._shape.required
+        if "$schema" in required and next(iter(self._named)) != "$schema":
+            ordered = (frozenset(required) if ordered is None else ordered) - {"$schema"}
+        if self._lowering.options.extra_keys or "$schema" in self._named:
             self._named = {"$schema": self._shape.value_of("$schema")} | self._named
+        return ordered
 
-    def lower(self) -> ir.Node:
+    def lower(self, groups: Sequence[Group] = ()) -> ir.Node:
         shape, lowering = self._shape, self._lowering
         classes = [] if shape.high == len(shape.required) else self._key_classes()
         unlisted = [self._unlisted(key_class) for key_class in classes]
-        listed, low, high = self._listed(), shape.low, shape.high
+        listed, low, high = self._listed(self._keys, self._named, shape), shape.low, shape.high
+        if groups:
+            self._gather(groups, listed)
         if shape.demands:
             entries = ir.choice(self._with_witnesses(classes, listed, unlisted))
         else:
             entries = lowering.members(listed, unlisted, low, high, self._order, self._passable)
-        may_be_empty = not (shape.low or shape.required or shape.demands)
+        may_be_empty = not (shape.low or shape.demands or any(map(itemgetter(1), listed)))
         return lowering.punctuation.object.around(entries, may_be_empty)
 
     def _key_classes(self) -> list[KeyClass]:
@@ -89,15 +110,40 @@ class _Object:
                 declares |= part["properties"] is written.get("properties")
         return declares
 
-    def _listed(self) -> list[Listed]:
+    def _listed(
+        self, keys: Iterable[ir.Node], named: dict[str, Schema], shape: ObjectShape
+    ) -> list[Listed]:
         lower, colon = self._lowering.lower, self._lowering.punctuation.colon
-        required = self._shape.required
         listed: list[Listed] = []
-        for key, (name, schema) in zip(self._keys, self._named.items(), strict=True):
+        for key, (name, schema) in zip(keys, named.items(), strict=True):
             value = lower(schema)
             entry = value if value is ir.NOTHING else ir.Sequence((key, colon, value))
-            listed.append((entry, name in required))
+            listed.append((entry, name in shape.required))
         return listed
+
+    def _gather(self, groups: Sequence[Group], listed: list[Listed]) -> None:
+        """Replaces each group's entries with one, in the place of its last required key."""
+        lowering, required = self._lowering, self._shape.required
+        places = {name: index for index, name in enumerate(self._named)}
+        for group in groups:
+            names = sorted(group.names, key=places.__getitem__)
+            if not names:
+                continue
+            ordered = [n for n in names if n in required and places[n] not in self._passable]
+            passable = {index for index, name in enumerate(names) if name not in ordered}
+            keys = [self._keys[places[name]] for name in names]
+            options, is_required = [], True
+            for case in group.cases:
+                shape = ObjectShape(lowering.logic, case.parts)
+                entries = self._listed(keys, {name: shape.value_of(name) for name in names}, shape)
+                options.append(lowering.members(entries, (), 1, None, self._order, passable))
+                is_required &= not shape.required.keys().isdisjoint(names)
+            for name in names:
+                listed[places[name]] = ir.NOTHING, False
+            place = places[ordered[-1] if ordered else names[0]]
+            listed[place] = ir.choice(options), is_required
+            if not ordered:
+                self._passable.add(place)
 
     def _unlisted(self, key_class: KeyClass) -> Unlisted:
         lowering = self._lowering

@@ -21,12 +21,13 @@ from cfgdecode.frontends.schema.keywords import (
 )
 from cfgdecode.frontends.schema.logic.case import Case
 from cfgdecode.frontends.schema.logic.combinators import Combinators
+from cfgdecode.frontends.schema.logic.groups import split_conditions
 from cfgdecode.frontends.schema.logic.overlap import finite_values
 from cfgdecode.frontends.schema.lowering.arrays import lower_array
 from cfgdecode.frontends.schema.lowering.base import Lowering, Options
 from cfgdecode.frontends.schema.lowering.diagnosis import no_instance
 from cfgdecode.frontends.schema.lowering.key_order import OrderedKeys, always_required
-from cfgdecode.frontends.schema.lowering.objects import lower_object
+from cfgdecode.frontends.schema.lowering.objects import lower_groups, lower_object
 from cfgdecode.frontends.schema.lowering.scalars import either, lower_scalars
 from cfgdecode.frontends.schema.references import MayShareSubschemas, copy_for_each_resource
 from cfgdecode.frontends.schema.terminals.spelling import CANONICAL_STRING, punctuation
@@ -120,6 +121,11 @@ class _Walker(Lowering):
             return self._plain((part,), types, groups)
         if groups == ANY_OF and types == ANY:
             return either([self.lower(branch) for branch in part["anyOf"]])
+        if types & OBJECT and (split := split_conditions(self.logic, part)):
+            others = self.logic.include([Case(ANY & ~OBJECT)], part)
+            return either(
+                [lower_groups(self, part, *split), *(self._case(c, None) for c in others)]
+            )
         cases = self.logic.cases(part)
         ordered = always_required(cases) if self.options.key_order == "required" else None
         return either([self._case(case, ordered) for case in cases])
