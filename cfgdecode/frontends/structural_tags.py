@@ -17,9 +17,9 @@ from cfgdecode._core import TokenTable
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.common.limits import Work
 from cfgdecode.frontends.composition import repeat, text_without
-from cfgdecode.frontends.detect import detect_syntax
 from cfgdecode.frontends.schema import read_schema
-from cfgdecode.frontends.syntaxes import LOWERINGS, lower_regex
+from cfgdecode.frontends.schema.terminals.spelling import at_most
+from cfgdecode.frontends.syntaxes import lower_xgrammar_grammar, lower_xgrammar_regex
 
 _MAX_DEPTH = 100
 _TASK = "reading a structural tag with too many triggers, excludes or token sets"
@@ -139,15 +139,15 @@ class _Reader:
             raise GrammarError(f'the {style!r} style of a schema cannot be enforced, only "json"')
         if excludes:
             raise GrammarError("'excludes' in a json_schema format cannot be enforced")
-        whitespace = self._whitespace if max_whitespace_cnt is None else "compact"
+        whitespace = self._whitespace if max_whitespace_cnt is None else at_most(max_whitespace_cnt)
         order = "any" if any_order else "required"
-        return read_schema(json_schema, whitespace, order)[0]
+        return read_schema(json_schema, whitespace, order, as_xgrammar=True)[0]
 
     def _regex(self, pattern: str) -> ir.Node:
-        return lower_regex(pattern)
+        return lower_xgrammar_regex(pattern)
 
     def _grammar(self, grammar: str, syntax: str = "ebnf") -> ir.Node:
-        return LOWERINGS["lark" if syntax == "lark" else detect_syntax(grammar)](grammar)
+        return lower_xgrammar_grammar(grammar)  # vLLM calls every syntax without "::=" Lark.
 
     def _any_text(self, excludes: Array | None = None, max_chars: int | None = None) -> ir.Node:
         return self._free_text(_markers(excludes or [], "excludes"), limit=max_chars)

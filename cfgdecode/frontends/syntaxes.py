@@ -7,9 +7,11 @@ from cfgdecode import ir
 from cfgdecode.frontends.abnf import read_abnf
 from cfgdecode.frontends.common.limits import check_names, counting_classes
 from cfgdecode.frontends.common.rules import Settled
+from cfgdecode.frontends.detect import detect_syntax
 from cfgdecode.frontends.ebnf.reader import read_ebnf
 from cfgdecode.frontends.gbnf.reader import read_gbnf
 from cfgdecode.frontends.lark.reader import lower_lark as lower_lark
+from cfgdecode.frontends.regex import xgrammar
 from cfgdecode.frontends.regex.reader import read_regex
 from cfgdecode.ir.fold import fold_regex, fold_terminals
 
@@ -60,6 +62,17 @@ def _lower(
 
 def lower_regex(pattern: str, flags: int = 0) -> ir.Node:
     return fold_regex(read_regex(pattern, flags))
+
+
+def lower_xgrammar_regex(pattern: str) -> ir.Node:
+    node = read_regex(pattern, xgrammar.MEANING, ecma=True)
+    return fold_regex(xgrammar.without_outer_anchors(node))
+
+
+def lower_xgrammar_grammar(text: str) -> ir.Node:
+    """A grammar in any syntax. Only Lark means something else to XGrammar than to us."""
+    syntax = detect_syntax(text)
+    return lower_lark(text, as_xgrammar=True) if syntax == "lark" else LOWERINGS[syntax](text)
 
 
 # The keys are the names that `detect_syntax` returns.

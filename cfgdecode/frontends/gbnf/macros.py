@@ -10,7 +10,7 @@ from cfgdecode.frontends.common.problems import Problem, did_you_mean
 from cfgdecode.frontends.common.rules import RuleTable
 from cfgdecode.frontends.composition import marker, text_without, token_budget
 from cfgdecode.frontends.gbnf.literals import STRING, read_string
-from cfgdecode.frontends.regex import chars
+from cfgdecode.frontends.regex import chars, xgrammar
 from cfgdecode.frontends.regex.reader import parse_regex
 from cfgdecode.ir.fold import fold_regex
 
@@ -94,16 +94,13 @@ def _regex(
 ) -> ir.Node:
     if unknown := set(flags) - set("isu"):
         raise Problem(f"unknown flag {min(unknown)!r}; there are i, s and u")
-    # XGrammar's dot takes a line break unless flags are given, and it folds only ASCII's case.
-    meaning = chars.ECMA | chars.ASCII | chars.IGNORECASE * ("i" in flags)
-    meaning |= chars.DOTALL * ("s" in flags or not flags)
+    meaning = xgrammar.MEANING | chars.IGNORECASE * ("i" in flags)
+    if flags and "s" not in flags:
+        meaning &= ~chars.DOTALL
     try:
-        pattern = parse_regex(patterns[0], meaning)
+        pattern = xgrammar.without_outer_anchors(parse_regex(patterns[0], meaning))
     except Problem as problem:
         raise Problem(f"in the regex, {problem.message}") from None
-    if isinstance(pattern, ir.Sequence):  # Without its anchors, a pattern can be folded.
-        first, last = pattern.items[0] is ir.TEXT_START, pattern.items[-1] is ir.TEXT_END
-        pattern = ir.sequence(pattern.items[first : len(pattern.items) - last])
     if json_string:
         return ir.Terminal(ir.Intersection((ir.FullMatch(pattern), _UNESCAPED_JSON)))
     return fold_regex(pattern)

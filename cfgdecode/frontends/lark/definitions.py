@@ -36,7 +36,9 @@ class Loading:
         path: str | os.PathLike[str] | None,
         work: Work,
         is_llguidance: bool = False,
+        as_xgrammar: bool = False,
     ) -> None:
+        self.as_xgrammar = as_xgrammar
         self.text, self.work, self.is_llguidance = text, work, is_llguidance
         self.path = None if path is None else os.fspath(path)
         self._length, self._files = len(text), 0

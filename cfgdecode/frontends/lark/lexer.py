@@ -54,7 +54,8 @@ class Lexer:
             return None
         try:
             is_text = isinstance(pattern, PatternStr) and not pattern.flags
-            node = ir.Text(pattern.value) if is_text else read_regex(pattern.to_regexp())
+            flags = self.grammar.regex_flags
+            node = ir.Text(pattern.value) if is_text else read_regex(pattern.to_regexp(), flags)
         except GrammarError as error:
             fault = "is not a regex that can be enforced: " + str(error).replace("\n", "\n    ")
         else:

@@ -223,7 +223,8 @@ class _Lowering:
             self.cautions.append(atom.problem(message))
         is_compact = layout.get("whitespace_flexible") is False and not ignored
         try:
-            return read_schema(schema, "compact" if is_compact else "flexible")[0]
+            whitespace = "compact" if is_compact else "flexible"
+            return read_schema(schema, whitespace, as_xgrammar=self._loading.as_xgrammar)[0]
         except GrammarError as error:
             raise atom.problem(f"in this schema, {error}") from None
 
@@ -276,7 +277,7 @@ class _Lowering:
             if node.kind == "%regex":
                 return _substrings(node, self._prefixes)
             if node.source not in self._literals:
-                self._literals[node.source] = _literal(node)
+                self._literals[node.source] = _literal(node, self._loading.as_xgrammar)
                 if self._doubts is not None and _has_lazy_repeat(node):
                     message = (
                         "this lazy repeat would be greedy in llguidance's dialect; mend the "
@@ -301,7 +302,7 @@ class _Lowering:
         return found
 
 
-def _literal(atom: Atom) -> ir.Node:
+def _literal(atom: Atom, is_ascii: bool) -> ir.Node:
     if atom.kind == "range":
         first, last = (_string(source, atom) for source in atom.value)
         if len(first) != 1 or len(last) != 1 or first > last:
@@ -315,6 +316,7 @@ def _literal(atom: Atom) -> ir.Node:
     if atom.kind != "regex":
         raise atom.problem(f"{atom.source} cannot be part of a terminal, or of a rule that is one")
     body, _, flags = atom.source[1:].rpartition("/")
+    flags += "-u" * (is_ascii and "u" not in flags)
     try:
         source = f"(?{flags}){body}" if flags else body
         pattern = rust.read_rust_regex(source, rust_classes.read_class, rust_classes.read_letter)

@@ -31,6 +31,7 @@ class LarkGrammar:
     ignored: list[str]
     labels: dict[str, str]  # For messages: how each anonymous terminal is written.
     inserted: dict[str, ir.Node]  # Grammars from `define`.
+    regex_flags: int = 0
     is_refused_by_us_alone: bool = False  # Set before an error in a grammar that Lark would load.
 
     def problem(self, name: str, message: str) -> Problem:

@@ -1,6 +1,7 @@
 """Checks the options of a Lark grammar, settles its dialect, and lowers it."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
@@ -34,10 +35,12 @@ def lower_lark(
     source_path: str | os.PathLike[str] | None = None,
     dialect: str | None = None,
     settled: dict[str, str] | None = None,
+    as_xgrammar: bool = False,
 ) -> ir.Node:
     """In `define`, a regex becomes a Lark terminal, and an IR node is inserted unchanged.
 
-    `settled` is filled with how the text was read.
+    `settled` is filled with how the text was read. With `as_xgrammar`, classes such as `\\d` hold
+    only ASCII, and `%json` has XGrammar's meaning.
     """
     define, settled = define or {}, {} if settled is None else settled
     if dialect not in (None, "lark", "llguidance"):
@@ -67,7 +70,7 @@ def lower_lark(
     work = Work("lark_alternatives", _STEPS_PER_ALTERNATIVE)
 
     def as_llguidance(statements: Statements, doubts: list[Problem] | None = None) -> ir.Node:
-        loading = Loading(text, source_path, work, is_llguidance=True)
+        loading = Loading(text, source_path, work, is_llguidance=True, as_xgrammar=as_xgrammar)
         root, first = lower_llguidance(statements, loading, start, define, doubts)
         settled.update({"syntax": "Lark, in llguidance's dialect", "start rule": first})
         return root
@@ -82,6 +85,7 @@ def lower_lark(
         try:
             with counting_classes():
                 grammar = load_lark(definitions, first, define, postlex, expand, work)
+                grammar.regex_flags = re.ASCII if as_xgrammar else 0
                 if parser == "earley":
                     return _earley_rules(grammar, first, lexer)
                 layout = [postlex.INDENT_type, postlex.DEDENT_type] if postlex else []

@@ -11,7 +11,7 @@ from cfgdecode.frontends.regex import unicode
 
 # The flags are plain ints, because arithmetic on `re.RegexFlag` takes a microsecond.
 IGNORECASE, LOCALE, MULTILINE, DOTALL, UNICODE, VERBOSE, ASCII = 2, 4, 8, 16, 32, 64, 256
-ECMA, NO_POSIX = 1 << 30, 1 << 29
+ECMA, NO_POSIX, XGRAMMAR = 1 << 30, 1 << 29, 1 << 28
 
 _CONTROLS = {"f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v", "b": "\b"}
 _ECMA_SPACES = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"
@@ -72,6 +72,10 @@ def read_escape(
         raise back_reference(start)
     if flags & ECMA and (pair := _SURROGATE_PAIR.match(pattern, start + 1)):
         return bytes.fromhex(pair[1] + pair[2]).decode("utf-16-be"), pair.end()
+    if flags & XGRAMMAR and letter in "aeNU":
+        if letter == "e":
+            return "\x1b", end
+        flags = 0  # To ECMA-262 these are plain letters, which nobody means.
     if code := (_ECMA_CODE if flags & ECMA else _PYTHON_CODE).match(pattern, start + 1):
         return code_point(code[code.lastindex or 0], start, code.end() - start), code.end()
     return (_read_ecma_letter if flags & ECMA else _read_python_letter)(pattern, start)

@@ -134,9 +134,10 @@ def _read_quantifier(
 ) -> tuple[int, int | None, str, int] | None:
     """The bounds, the mode (`?` lazy, `+` possessive) and the end, or None for a literal `{`."""
     high: int | None
+    syntax = _ECMA_COUNT if flags & (ECMA | chars.XGRAMMAR) == ECMA else _PYTHON_COUNT
     if pattern[start] != "{":
         (low, high), end = nodes.QUANTIFIERS[pattern[start]], start + 1
-    elif count := (_ECMA_COUNT if flags & ECMA else _PYTHON_COUNT).match(pattern, start):
+    elif count := syntax.match(pattern, start):
         end = count.end()
         upper = count[1] if count[2] is None else count[2]
         low, high = nodes.counts(count[1], upper, start, end - start)

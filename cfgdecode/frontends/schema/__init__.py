@@ -41,16 +41,17 @@ def read_schema(
     key_order: str = "required",
     extra_keys: bool = True,
     only_objects: bool = False,
+    as_xgrammar: bool = False,
 ) -> tuple[ir.Node, Callable[[str], Any]]:
     """The JSON texts that are valid under `schema`, and how to turn one into its value."""
-    if whitespace not in ("flexible", "compact"):
-        raise GrammarError(f'whitespace must be "flexible" or "compact", not {whitespace!r}')
     if key_order not in ir.KEY_ORDERS:
         raise GrammarError(f'key_order must be "required", "declared" or "any", not {key_order!r}')
     if not isinstance(extra_keys, bool):
         raise GrammarError(f"extra_keys must be True or False, not {extra_keys!r}")
     try:
-        options = Options(whitespace, key_order, extra_keys, only_objects)
+        options = Options(
+            whitespace, key_order, extra_keys and not as_xgrammar, only_objects, as_xgrammar
+        )
         with limits.shared("compile_work", "the work on the schema's patterns"):
             loaded, to_value = _load(schema)
             return lower_schema(schema_in(loaded), not isinstance(schema, str), options), to_value

@@ -16,6 +16,7 @@ class Options(NamedTuple):
     key_order: str
     extra_keys: bool = True
     only_objects: bool = False  # Whether the root must be an object, whatever the schema allows.
+    as_xgrammar: bool = False  # Whether to add what `implied` says.
 
 
 class Lowering(ABC):

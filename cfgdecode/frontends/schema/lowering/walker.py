@@ -1,6 +1,6 @@
 """Walks a schema and gives each subschema one node, however often it is referred to."""
 
-from functools import cache
+from functools import lru_cache
 
 from cfgdecode import ir
 from cfgdecode.frontends.schema.document import Document
@@ -26,6 +26,7 @@ from cfgdecode.frontends.schema.logic.overlap import finite_values
 from cfgdecode.frontends.schema.lowering.arrays import lower_array
 from cfgdecode.frontends.schema.lowering.base import Lowering, Options
 from cfgdecode.frontends.schema.lowering.diagnosis import no_instance
+from cfgdecode.frontends.schema.lowering.implied import implied_keywords
 from cfgdecode.frontends.schema.lowering.key_order import OrderedKeys, always_required
 from cfgdecode.frontends.schema.lowering.objects import lower_groups, lower_object
 from cfgdecode.frontends.schema.lowering.scalars import either, lower_scalars
@@ -82,6 +83,8 @@ class _Walker(Lowering):
             return self._follow(schema, part)
         if groups & LOGIC and (twin := self.logic.algebra.twin(schema)) is not schema:
             return self.lower(twin)
+        if self.options.as_xgrammar and (implied := implied_keywords(part, types, groups)):
+            part, types, groups = self.document.read(self.document.derive(part, part | implied))
         self.document.spend(_SUBSCHEMA_COST, schema)
         if not (groups & LOGIC or types & COMPOUND):
             scalars = lower_scalars(self.logic, (part,), types, groups)
@@ -173,7 +176,7 @@ class _Walker(Lowering):
         return self._lists[item]
 
 
-@cache
+@lru_cache(maxsize=16)
 def _bare_types(whitespace: str) -> dict[int, ir.Node]:
     """The nodes for the schemas that have only a `type`, and for the empty schema."""
     marks = punctuation(whitespace)

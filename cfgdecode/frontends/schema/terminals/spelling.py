@@ -5,10 +5,12 @@ has met before. A *canonical* string is spelled as `json.dumps(text, ensure_asci
 That gives each value one text, so that texts can be compared in place of values.
 """
 
-from functools import cache, lru_cache
+from functools import lru_cache
 from json.encoder import encode_basestring
 
 from cfgdecode import ir
+from cfgdecode._core import byte_vocabulary, matches_nothing
+from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.regex.reader import read_regex
 
 QUOTE = ir.Text('"')
@@ -78,6 +80,7 @@ NULL = ir.Terminal(ir.Text("null"), "null")
 BOOLEAN = ir.Terminal(ir.Choice((ir.Text("true"), ir.Text("false"))), "boolean")
 # A few blanks, then at most one empty line and an indent, so that a model cannot stall in it.
 _FLEXIBLE_SPACE = regex(r"[ \t]{0,16}(?:(?:\r?\n){1,2}[ \t]{0,80})?")
+_ANY_SPACE = regex(r"[ \t\r\n]*")
 
 
 def _mark(name: str, *pieces: ir.Node) -> ir.Terminal:
@@ -102,9 +105,9 @@ class Brackets:
 class Punctuation:
     """Each punctuation mark includes the whitespace around it, so values and keys have none."""
 
-    def __init__(self, space: ir.Node) -> None:
-        self.comma = _mark(",", space, ir.Text(","), space)
-        self.colon = _mark(":", space, ir.Text(":"), space)
+    def __init__(self, space: ir.Node, after_separator: str = "") -> None:
+        self.comma = _mark(",", space, ir.Text("," + after_separator), space)
+        self.colon = _mark(":", space, ir.Text(":" + after_separator), space)
         self.array = Brackets("[]", space)
         self.object = Brackets("{}", space)
 
@@ -116,6 +119,23 @@ class Punctuation:
         return ir.Sequence((item, ir.Repeat(more, max(low - 1, 0), high and high - 1)))
 
 
-@cache
+@lru_cache(maxsize=16)
 def punctuation(whitespace: str) -> Punctuation:
-    return Punctuation(_FLEXIBLE_SPACE if whitespace == "flexible" else ir.EMPTY)
+    if whitespace in ("flexible", "compact", "spaced"):
+        space = _FLEXIBLE_SPACE if whitespace == "flexible" else ir.EMPTY
+        return Punctuation(space, " " * (whitespace == "spaced"))
+    if not (isinstance(whitespace, str) and whitespace[:1] == whitespace[1:][-1:] == "/"):
+        raise GrammarError(
+            f'whitespace must be "flexible", "compact", "spaced" or "/regex/", not {whitespace!r}'
+        )
+    space = ir.Intersection((ir.FullMatch(regex(whitespace[1:-1])), _ANY_SPACE))
+    if matches_nothing(ir.Terminal(space), byte_vocabulary()):
+        raise GrammarError(f"the whitespace pattern {whitespace} matches no whitespace of JSON")
+    return Punctuation(space)
+
+
+def at_most(count: int) -> str:
+    """The `whitespace` for XGrammar's `max_whitespace_cnt`."""
+    if count < 0:
+        raise GrammarError(f"max_whitespace_cnt must not be negative, and is {count}")
+    return rf"/\s{{0,{count}}}/"
