@@ -43,6 +43,16 @@ class GuardedMatcher:
                 self._fail(error)
         return False
 
+    def advance_all(self, tokens: Sequence[int]) -> bool:
+        """Takes all of `tokens`, or else changes nothing."""
+        failure = self.failure
+        for count, token in enumerate(tokens):
+            if not self.advance(token):
+                self.rollback(count)
+                self.failure = failure
+                return False
+        return True
+
     def count_allowed(self, tokens: Sequence[int]) -> int:
         """How many of `tokens` are allowed, up to an end token. A failure here is forgotten."""
         failure, count = self.failure, 0

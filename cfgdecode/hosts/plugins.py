@@ -6,7 +6,6 @@ from typing import Any
 from cfgdecode.errors import Error
 
 VLLM_SWITCH = "CFGDECODE_VLLM"
-VLLM_VERSIONS = ("0.32", "0.33")
 
 
 def register_vllm() -> None:
@@ -14,18 +13,19 @@ def register_vllm() -> None:
     switch = os.environ.get(VLLM_SWITCH) or "0"
     if switch == "0":
         return
-    if switch not in ("1", "any-version"):
-        raise Error(f"{VLLM_SWITCH} must be 0, 1 or any-version, not {switch!r}")
+    if switch not in ("1", "any-version"):  # Both mean the same.
+        raise Error(f"{VLLM_SWITCH} must be 0 or 1, not {switch!r}")
     import vllm
 
-    if switch == "1" and ".".join(vllm.__version__.split(".")[:2]) not in VLLM_VERSIONS:
-        raise Error(
-            f"cfgdecode's plugin is for vLLM {' and '.join(VLLM_VERSIONS)}, and this is "
-            f"{vllm.__version__}; unset {VLLM_SWITCH}, or set it to any-version to try anyway"
-        )
-    from cfgdecode.hosts.vllm import install
+    try:
+        from cfgdecode.hosts.vllm import install
 
-    install()
+        install()
+    except (ImportError, AttributeError, TypeError) as error:
+        raise Error(
+            f"cfgdecode cannot attach to vLLM {vllm.__version__}: {error}; unset {VLLM_SWITCH}, or "
+            "install a version of vLLM that docs/vllm.md lists"
+        ) from error
 
 
 def register_sglang() -> None:

@@ -7,7 +7,9 @@ from typing import Any, Literal, cast
 from cfgdecode._core import Constraint
 from cfgdecode.cache import cached_constraint, cached_or_refused, cached_vocabulary
 from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.frontends.schema import read_schema
 from cfgdecode.frontends.structural_tags import read_structural_tag
+from cfgdecode.frontends.syntaxes import lower_xgrammar_grammar, lower_xgrammar_regex
 from cfgdecode.grammar import Grammar
 from cfgdecode.tokenizers.token_list import TokenList
 from cfgdecode.tokenizers.vocabulary import Vocabulary
@@ -17,16 +19,22 @@ Kind = Literal["json", "json_object", "regex", "choice", "grammar", "structural_
 
 @dataclass(frozen=True)
 class Spec:
-    """A constraint from a request. It cannot read files. `compact` forbids whitespace in JSON."""
+    """A constraint from a request. It cannot read files.
+
+    `whitespace` and `extra_keys` are those of `Grammar.from_json_schema`. With `as_xgrammar`, the
+    text means what it means to XGrammar, the stock backend of vLLM and SGLang.
+    """
 
     kind: Kind
     text: str = ""
-    compact: bool = False
+    whitespace: str = "flexible"
+    extra_keys: bool = True
+    as_xgrammar: bool = False
 
     def grammar(self, vocabulary: Vocabulary) -> Grammar:
         """Equal specs give the same `Grammar`, and so share their compiled form."""
         names = vocabulary if self.kind == "structural_tag" else None  # Only tags depend on it.
-        key = "grammar", self.kind, self.text, self.compact, names
+        key = "grammar", *vars(self).values(), names
         return cached_or_refused(key, lambda: _read(self, vocabulary))
 
     def compile(self, tokens: TokenList, eos_token_ids: tuple[int, ...], size: int) -> Constraint:
@@ -35,28 +43,29 @@ class Spec:
         return cast(Constraint, cached_constraint(self.grammar(vocabulary), vocabulary))
 
 
-def check_json_options(whitespace_pattern: str | None, disable_additional_properties: bool) -> None:
-    """Refuse the options of other engines that have no counterpart here."""
+def whitespace_for(disable_any_whitespace: bool, whitespace_pattern: str | None) -> str:
+    """The `whitespace` that these options of a request ask for. A pattern is the more exact."""
     if whitespace_pattern is not None:
-        raise GrammarError(
-            "a whitespace pattern cannot be enforced; JSON allows a limited amount of whitespace, "
-            "or none with disable_any_whitespace"
-        )
-    if disable_additional_properties:
-        raise GrammarError(
-            'disable_additional_properties cannot be enforced; put "additionalProperties": false '
-            "in the schema"
-        )
+        return f"/{whitespace_pattern}/"
+    return "compact" if disable_any_whitespace else "flexible"
 
 
 def _read(spec: Spec, vocabulary: Vocabulary) -> Grammar:
-    whitespace = "compact" if spec.compact else "flexible"
+    whitespace = spec.whitespace
     match spec.kind:
         case "json" | "json_object":
             schema = spec.text if spec.kind == "json" else {"type": "object"}
-            return Grammar.from_json_schema(schema, whitespace)
+            return Grammar._from_ir(
+                *read_schema(
+                    schema, whitespace, extra_keys=spec.extra_keys, as_xgrammar=spec.as_xgrammar
+                )
+            )
+        case "regex" if spec.as_xgrammar:
+            return Grammar._from_ir(lower_xgrammar_regex(spec.text))
         case "regex":
             return Grammar.from_regex(spec.text)
+        case "grammar" if spec.as_xgrammar:
+            return Grammar._from_ir(lower_xgrammar_grammar(spec.text))
         case "grammar":
             return Grammar(spec.text)
         case "choice":

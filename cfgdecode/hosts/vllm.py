@@ -1,6 +1,9 @@
 """vLLM's structured-output backend. It replaces XGrammar's, and keeps that name in vLLM."""
 
 import copy
+import inspect
+import sys
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -8,26 +11,47 @@ from vllm.exceptions import VLLMValidationError
 from vllm.logger import init_logger
 from vllm.sampling_params import SamplingParams
 from vllm.v1 import structured_output
-from vllm.v1.structured_output import backend_xgrammar
+from vllm.v1.structured_output import backend_xgrammar, request
 from vllm.v1.structured_output.backend_types import StructuredOutputBackend, StructuredOutputGrammar
-from vllm.v1.structured_output.request import get_structured_output_key
 
 from cfgdecode._core import Constraint
 from cfgdecode.cache import cached_token_list
 from cfgdecode.engine.masks import words_for
-from cfgdecode.errors import Error, GrammarError
+from cfgdecode.errors import Error
 from cfgdecode.hosts.guarded import GuardedMatcher
-from cfgdecode.hosts.specs import Spec, check_json_options
+from cfgdecode.hosts.specs import Spec, whitespace_for
 
+_BEAM_SEARCH = "vllm.entrypoints.generate.beam_search.offline"
 _validate_as_vllm_does = SamplingParams._validate_structured_outputs
+_key_as_vllm_makes_it = request.get_structured_output_key
 
 
 def install() -> None:
-    structured_output.XgrammarBackend = backend_xgrammar.XgrammarBackend = Backend
-    # XGrammar's check would refuse syntaxes that only we read. `_validate` checks in its place.
-    backend_xgrammar.validate_xgrammar_grammar = lambda sampling_params: None
-    SamplingParams._validate_structured_outputs = _validate
+    """Replaces five names in vLLM. If any no longer fits, it raises and changes none."""
+    patches: list[tuple[Any, str, Any]] = [
+        (structured_output, "XgrammarBackend", Backend),
+        (backend_xgrammar, "XgrammarBackend", Backend),
+        # XGrammar's check would refuse what only we read. `_validate` checks in its place.
+        (backend_xgrammar, "validate_xgrammar_grammar", lambda sampling_params: None),
+        (SamplingParams, "_validate_structured_outputs", _validate),
+        (request, "get_structured_output_key", _key_with_options),
+    ]
+    if _BEAM_SEARCH in sys.modules:  # It has imported the function by name already.
+        patches.append((sys.modules[_BEAM_SEARCH], "get_structured_output_key", _key_with_options))
+    for owner, name, ours in patches:
+        _check_fits(owner, name, ours)
+    for base, own in (StructuredOutputBackend, Backend), (StructuredOutputGrammar, RequestGrammar):
+        for name in base.__abstractmethods__:
+            _check_fits(base, name, vars(own).get(name))
+    for patch in patches:
+        setattr(*patch)
     init_logger("vllm.cfgdecode").info("Structured outputs are served by cfgdecode.")
+
+
+def _check_fits(owner: Any, name: str, ours: Any) -> None:
+    parameters = inspect.signature(getattr(owner, name)).parameters
+    if ours is None or len(parameters) > len(inspect.signature(ours).parameters):
+        raise TypeError(f"{owner.__name__}.{name}({', '.join(parameters)}) is new to the plugin")
 
 
 class RequestGrammar(StructuredOutputGrammar):
@@ -35,7 +59,7 @@ class RequestGrammar(StructuredOutputGrammar):
         self._matcher = GuardedMatcher(constraint.matcher())
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
-        return all(map(self._matcher.advance, tokens))
+        return self._matcher.advance_all(tokens)
 
     def validate_tokens(self, tokens: list[int]) -> list[int]:
         return tokens[: self._matcher.count_allowed(tokens)]
@@ -61,21 +85,43 @@ class Backend(StructuredOutputBackend):
     def compile_grammar(
         self, request_type: Any, grammar_spec: str, stop_token_ids: set[int] | None = None
     ) -> RequestGrammar:
-        spec = _spec(request_type, grammar_spec, self.vllm_config.structured_outputs_config)
+        config = self.vllm_config.structured_outputs_config
+        spec = _spec(request_type, grammar_spec, config, self.tokenizer)
         # vLLM stops at any of these, so none may be text.
         ends = sorted(stop_token_ids or self._tokens.eos_token_ids)
         usable_ends = tuple(token for token in ends if 0 <= token < self.vocab_size)
         return RequestGrammar(spec.compile(self._tokens, usable_ends, self.vocab_size))
 
     def allocate_token_bitmask(self, max_num_seqs: int) -> torch.Tensor:
+        """From 0.36 on, vLLM allocates the mask itself."""
         return torch.full((max_num_seqs, words_for(self.vocab_size)), -1, dtype=torch.int32)
 
     def destroy(self) -> None:
         """There is nothing to free, since the cache is shared and bounded."""
 
 
-def _spec(request_type: Any, text: str, config: Any) -> Spec:
-    return Spec(request_type.name.lower(), text, config.disable_any_whitespace)
+class _Text(str):
+    """vLLM shows a backend only a constraint's text, so the request's option rides on that."""
+
+    whitespace: str
+
+
+def _key_with_options(options: Any) -> tuple[Any, str]:
+    request_type, plain = _key_as_vllm_makes_it(options)
+    text = _Text(plain)
+    text.whitespace = whitespace_for(options.disable_any_whitespace, options.whitespace_pattern)
+    return request_type, text
+
+
+def _spec(request_type: Any, text: str, config: Any, tokenizer: Any) -> Spec:
+    """XGrammar's meaning has no undeclared keys, so it includes `disable_additional_properties`."""
+    kind, whitespace = request_type.name.lower(), getattr(text, "whitespace", "flexible")
+    spec = Spec(kind, str(text), whitespace, as_xgrammar=True)
+    if kind.startswith("json") and whitespace == "flexible" and config.disable_any_whitespace:
+        return replace(spec, whitespace="compact")
+    if kind == "grammar" and getattr(tokenizer, "is_tekken", False):
+        return replace(spec, as_xgrammar=False)  # vLLM gives Mistral's grammars to llguidance.
+    return spec
 
 
 def _validate(params: Any, model_config: Any, config: Any, tokenizer: Any) -> None:
@@ -83,7 +129,9 @@ def _validate(params: Any, model_config: Any, config: Any, tokenizer: Any) -> No
     options = params.structured_outputs
     if config is None or options is None:
         return
-    if config.backend not in ("auto", "xgrammar"):
+    # vLLM takes this option only with the guidance backend, which it makes behave like XGrammar.
+    is_like_xgrammar = getattr(config, "disable_additional_properties", False)
+    if config.backend not in ("auto", "xgrammar") and not is_like_xgrammar:
         raise VLLMValidationError(
             f"this server was started with both cfgdecode and the {config.backend} backend"
         )
@@ -91,12 +139,8 @@ def _validate(params: Any, model_config: Any, config: Any, tokenizer: Any) -> No
     config.backend = "xgrammar"  # Under "auto", some requests would start another backend.
     _validate_as_vllm_does(params, model_config, config, tokenizer)
     try:
-        check_json_options(options.whitespace_pattern, options.disable_additional_properties)
-        if options.disable_any_whitespace and not config.disable_any_whitespace:
-            raise GrammarError("in vLLM, disable_any_whitespace must be set for the whole server")
         tokens = cached_token_list(tokenizer)
-        request_type, text = get_structured_output_key(options)
-        spec = _spec(request_type, text, config)
+        spec = _spec(*_key_with_options(options), config, tokenizer)
         spec.compile(tokens, tokens.eos_token_ids, model_config.get_vocab_size())
     except Error as error:
         raise VLLMValidationError(str(error)) from None

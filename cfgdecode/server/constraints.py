@@ -3,8 +3,8 @@
 import json
 from typing import Any, get_args
 
-from cfgdecode.hosts.specs import Kind, Spec, check_json_options
-from cfgdecode.server.errors import ApiError, blaming
+from cfgdecode.hosts.specs import Kind, Spec, whitespace_for
+from cfgdecode.server.errors import ApiError
 from cfgdecode.server.protocol import Request, StructuredOutputs, without_nulls
 
 _FIELDS: dict[str, Kind] = {
@@ -28,14 +28,15 @@ def find_constraint(request: Request, calls_tools: bool) -> tuple[str | None, Sp
     structured = request.structured_outputs or StructuredOutputs()
     values = dict(structured, json=structured.json_schema)
     given |= {f"structured_outputs.{kind}": (kind, values[kind]) for kind in _STRUCTURED_FIELDS}
-    with blaming("structured_outputs"):
-        check_json_options(structured.whitespace_pattern, structured.disable_additional_properties)
+    whitespace = whitespace_for(structured.disable_any_whitespace, structured.whitespace_pattern)
 
     specs: dict[str, Spec | None] = {"tools": None} if calls_tools else {}
     for field, (kind, value) in given.items():
         if value is not None:
             text = value if isinstance(value, str) else json.dumps(value)
-            specs[field] = Spec(kind, text, structured.disable_any_whitespace)
+            specs[field] = Spec(
+                kind, text, whitespace, not structured.disable_additional_properties
+            )
     if len(specs) > 1:
         message = f"a request takes one constraint, and this has {' and '.join(specs)}"
         raise ApiError(message, list(specs)[-1])

@@ -73,15 +73,15 @@ def _abstract(*names):
     return {name: abc.abstractmethod(lambda self: None) for name in names}
 
 
-def vllm():
-    """vLLM 0.33."""
+def vllm(version="0.36.0"):
     kinds = enum.Enum("Kind", "JSON JSON_OBJECT REGEX GRAMMAR CHOICE STRUCTURAL_TAG")
 
     class VLLMValidationError(ValueError):
         pass
 
     class XgrammarBackend:
-        pass
+        def __init__(self, vllm_config, tokenizer, vocab_size):
+            pass
 
     def validate_xgrammar_grammar(params):
         raise VLLMValidationError("XGrammar cannot read this")
@@ -107,16 +107,17 @@ def vllm():
         value = "" if kind is kinds.JSON_OBJECT else getattr(options, kind.name.lower())
         return kind, value if isinstance(value, str) else json.dumps(value)
 
+    allocates = ["allocate_token_bitmask"] if version < "0.36" else []
     backend = dataclasses.make_dataclass(
         "StructuredOutputBackend",
         ["vllm_config", "tokenizer", "vocab_size"],
         bases=(abc.ABC,),
-        namespace=_abstract("compile_grammar", "allocate_token_bitmask", "destroy"),
+        namespace=_abstract("compile_grammar", "destroy", *allocates),
     )
     methods = "accept_tokens validate_tokens rollback fill_bitmask is_terminated reset"
     grammar = abc.ABCMeta("StructuredOutputGrammar", (), _abstract(*methods.split()))
     return {
-        "vllm": {"__version__": "0.33.0"},
+        "vllm": {"__version__": version},
         "vllm.exceptions": {"VLLMValidationError": VLLMValidationError},
         "vllm.logger": {"init_logger": logging.getLogger},
         "vllm.sampling_params": {"SamplingParams": SamplingParams},
@@ -136,7 +137,7 @@ def vllm():
 
 
 def sglang():
-    """SGLang 0.5.23. Its options are in `runtime_context.serving`."""
+    """SGLang 1.0.1. Its options are in `runtime_context.serving`."""
     factories, choices = {}, []
     serving = SimpleNamespace(
         constrained_json_whitespace_pattern=None,
@@ -183,6 +184,7 @@ def sglang():
         "sglang.srt.constrained.torch_ops.token_filter_torch_ops": {"set_token_filter_torch": None},
         "sglang.srt.parser.reasoning_parser": {"ReasoningParser": reasoning_parser},
         "sglang.srt.runtime_context": {"get_serving": lambda: serving, "serving": serving},
+        "sglang.srt.utils": {"is_pin_memory_available": lambda: False},
         "sglang.srt.server_args": {
             "add_grammar_backend_choices": choices.extend,
             "choices": choices,

@@ -1,6 +1,7 @@
 """The SGLang adapter through SGLang's calling sequence, against stand-ins for SGLang's modules."""
 
 import json
+from unittest import mock
 
 import pytest
 import served
@@ -114,19 +115,68 @@ def test_a_failed_step_is_raised_where_sglang_catches_it(create_backend, tokeniz
 
 
 @pytest.mark.parametrize(
-    "option",
-    [{"constrained_json_disable_any_whitespace": True}, {"constrained_json_max_whitespace_cnt": 0}],
+    ("option", "value", "good", "bad"),
+    [
+        ("disable_any_whitespace", True, '{"ok": true}', '{"ok":true}'),
+        ("max_whitespace_cnt", 0, '{"ok":true}', '{"ok": true}'),
+        ("max_whitespace_cnt", 2, '{\n "ok":true}', '{\n  "ok":true}'),
+        ("whitespace_pattern", r"\t?", '{"ok":\ttrue}', '{"ok": true}'),
+    ],
 )
-def test_whitespace_can_be_turned_off(create_backend, tokenizer, option):
-    grammar = create_backend(**option).dispatch_json(json.dumps(served.VERDICT))
-    assert write(grammar, tokenizer) in ('{"ok":true}', '{"ok":false}')
+def test_the_server_sets_the_whitespace(create_backend, tokenizer, option, value, good, bad):
+    backend = create_backend(**{f"constrained_json_{option}": value})
+    grammar = backend.dispatch_json(json.dumps(served.VERDICT))
+    assert not grammar.try_accept_tokens(tokenizer.encode(bad))
+    assert grammar.try_accept_tokens(tokenizer.encode(good))
+
+
+def test_tokens_are_tried_all_or_nothing(create_backend, tokenizer):
+    grammar, end = create_backend().dispatch_regex("12"), tokenizer.eos_token_id
+    one, two = tokenizer.encode("12")
+    for tokens in ([one, one], [one, two, end, one]):
+        assert not grammar.try_accept_tokens(tokens)
+        assert (allowed(grammar), grammar.current_token) == ([one], None)
+    assert grammar.try_accept_tokens([one, two, end])
+    assert (grammar.is_terminated(), grammar.current_token) == (True, end)
+    assert not grammar.try_accept_tokens([])
+
+
+def test_a_larger_grammar_is_charged_more_memory(create_backend):
+    words = "|".join(f"word{number**3}" for number in range(2000))
+    small, large = (create_backend().dispatch_regex(p).memory_size_bytes() for p in ("a", words))
+    assert 0 < small < large - len(words)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [("regex", '".*"'), ("ebnf", r'root ::= "\"" .* "\""'), ("json", '{"type": "string"}')],
+)
+def test_a_framing_token_is_never_text_inside_the_frame(create_backend, tokenizer, kind, text):
+    backend, (quote, mark) = create_backend(), tokenizer.convert_tokens_to_ids(['"', "END"])
+    token = {"type": "token", "token": mark}
+    backend.reserve_framing_tokens([mark])
+    plain = getattr(backend, f"dispatch_{kind}")(text)
+    framed = backend.compile_framed_grammar(
+        plain, lambda content: {"format": {"type": "sequence", "elements": [token, content, token]}}
+    )
+    assert allowed(framed) == [mark]
+    assert not framed.try_accept_tokens([mark, quote, mark])
+    assert framed.copy().try_accept_tokens([mark, quote, quote, mark, tokenizer.eos_token_id])
+    assert plain.try_accept_tokens([quote, mark])
+
+
+def test_a_mask_for_the_cpu_is_pinned_wherever_that_is_possible(srt, create_backend):
+    srt.utils.is_pin_memory_available = lambda: True
+    with mock.patch("torch.full") as full:
+        create_backend().allocate_vocab_mask(WIDTH, 1, "cpu")
+    assert full.call_args.kwargs["pin_memory"]
 
 
 def test_what_cannot_work_fails_at_startup(create_backend):
     with pytest.raises(cfgdecode.VocabularyError, match="32000 wide"):
         create_backend(width=32000)
     with pytest.raises(cfgdecode.GrammarError, match="whitespace pattern"):
-        create_backend(constrained_json_whitespace_pattern=" *")
+        create_backend(constrained_json_whitespace_pattern="x")
 
 
 def test_the_backend_is_wrapped_if_reasoning_has_an_end(create_backend):

@@ -1,7 +1,9 @@
 """The vLLM adapter through vLLM's calling sequence, against stand-ins for vLLM's modules."""
 
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
+from operator import attrgetter
 from types import SimpleNamespace
 
 import pytest
@@ -14,19 +16,19 @@ WIDTH = 49216  # Padded, as many models' logits are.
 
 
 @pytest.fixture
-def vllm(monkeypatch):
+def vllm(monkeypatch, request):
     monkeypatch.setenv("CFGDECODE_VLLM", "1")
-    with stand_ins.installed("vllm", stand_ins.vllm()) as module:
+    with stand_ins.installed("vllm", stand_ins.vllm(*getattr(request, "param", ()))) as module:
         yield module
 
 
 class Engine:
     """Makes the calls of vLLM's API process and of its scheduler."""
 
-    def __init__(self, vllm, tokenizer, backend="auto", compact=False):
+    def __init__(self, vllm, tokenizer, backend="auto", compact=False, **options):
         stand_ins.load_plugin("vllm.general_plugins")
         self.vllm, self.tokenizer = vllm, tokenizer
-        self.config = SimpleNamespace(backend=backend, disable_any_whitespace=compact)
+        self.config = SimpleNamespace(backend=backend, disable_any_whitespace=compact, **options)
         config = SimpleNamespace(structured_outputs_config=self.config)
         self.backend = vllm.v1.structured_output.XgrammarBackend(config, tokenizer, WIDTH)
         self.mask = self.backend.allocate_token_bitmask(2)
@@ -49,6 +51,10 @@ class Engine:
         assert (self.mask[0] == -1).all()
         return stand_ins.allowed_in(self.mask[1])
 
+    def takes(self, text, **constraint):
+        tokens = [*self.tokenizer.encode(text), self.tokenizer.eos_token_id]
+        return self.start(**constraint).accept_tokens("request", tokens)
+
     def write(self, grammar):
         """Takes random tokens, and closes each string or object as soon as it may."""
         rng, tokens = random.Random(0), []
@@ -66,6 +72,7 @@ def engine(vllm, tokenizer):
     return Engine(vllm, tokenizer)
 
 
+@pytest.mark.parametrize("vllm", [["0.32.0"], ["0.36.0"], ["0.99.0"]], indirect=True, ids=str)
 def test_the_plugin_patches_vllm_only_when_asked(vllm, monkeypatch):
     def backends():
         package = vllm.v1.structured_output
@@ -74,15 +81,38 @@ def test_the_plugin_patches_vllm_only_when_asked(vllm, monkeypatch):
 
     monkeypatch.delenv("CFGDECODE_VLLM")
     stand_ins.load_plugin("vllm.general_plugins")
-    vllm.__version__ = "0.99.0"
-    for switch, message in [("yes", "must be 0, 1"), ("1", "this is 0.99.0")]:
-        monkeypatch.setenv("CFGDECODE_VLLM", switch)
-        with pytest.raises(cfgdecode.Error, match=message):
-            stand_ins.load_plugin("vllm.general_plugins")
+    monkeypatch.setenv("CFGDECODE_VLLM", "yes")
+    with pytest.raises(cfgdecode.Error, match="must be 0 or 1"):
+        stand_ins.load_plugin("vllm.general_plugins")
     assert backends() == {stand_ins.__name__}
-    monkeypatch.setenv("CFGDECODE_VLLM", "any-version")
+    monkeypatch.setenv("CFGDECODE_VLLM", "1")
     stand_ins.load_plugin("vllm.general_plugins")
     assert backends() == {"cfgdecode.hosts.vllm"}
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [
+        ("v1.structured_output", "XgrammarBackend", None),
+        ("v1.structured_output.backend_xgrammar", "validate_xgrammar_grammar", None),
+        ("v1.structured_output.backend_types", "StructuredOutputGrammar", None),
+        ("v1.structured_output.request", "get_structured_output_key", lambda params, more: None),
+        ("sampling_params.SamplingParams", "_validate_structured_outputs", None),
+        ("v1.structured_output.backend_types.StructuredOutputBackend", "destroy", lambda _, n: n),
+        ("v1.structured_output.backend_types.StructuredOutputGrammar", "fork", lambda _: None),
+    ],
+)
+def test_a_changed_attachment_point_is_named_and_nothing_is_patched(vllm, owner, name, value):
+    owner = attrgetter(owner)(vllm)
+    if value is None:
+        delattr(owner, name)
+    else:
+        setattr(owner, name, value)
+        owner.__abstractmethods__ = {name}
+    with pytest.raises(cfgdecode.Error, match=f"cannot attach to vLLM 0.36.0: .*{name}"):
+        stand_ins.load_plugin("vllm.general_plugins")
+    stock = vllm.v1.structured_output.backend_xgrammar.XgrammarBackend
+    assert stock.__module__ == stand_ins.__name__
 
 
 @pytest.mark.parametrize("name", served.STRUCTURED_OUTPUTS)
@@ -102,9 +132,7 @@ def test_each_request_type_gives_a_valid_text_and_again_after_a_reset(engine, na
         ({"grammar": served.BAD_GRAMMAR}, "missing"),
         ({"regex": r"\x04"}, "cannot spell"),
         ({"structural_tag": "{"}, "not JSON"),
-        ({"json": {}, "whitespace_pattern": " *"}, "whitespace pattern"),
-        ({"json": {}, "disable_additional_properties": True}, "additionalProperties"),
-        ({"json": {}, "disable_any_whitespace": True}, "whole server"),
+        ({"json": {}, "whitespace_pattern": "x+"}, "whitespace pattern"),
     ],
 )
 def test_a_bad_constraint_fails_validation(vllm, engine, constraint, message):
@@ -122,6 +150,39 @@ def test_another_backend_refuses_only_constrained_requests(vllm, tokenizer):
 def test_whitespace_is_turned_off_for_the_whole_server(vllm, tokenizer):
     engine = Engine(vllm, tokenizer, compact=True)
     assert engine.write(engine.start(json=served.VERDICT)) in ('{"ok":true}', '{"ok":false}')
+
+
+@pytest.mark.parametrize(
+    ("options", "pattern"),
+    [
+        ({"disable_any_whitespace": True}, '{"ok":[a-z]+}'),
+        ({"whitespace_pattern": "\n"}, '{\n"ok"\n:\n[a-z]+\n}'),
+        ({"whitespace_pattern": " ", "disable_any_whitespace": True}, '{ "ok" : [a-z]+ }'),
+    ],
+)
+def test_a_request_sets_its_own_whitespace(engine, options, pattern):
+    assert re.fullmatch(pattern, engine.write(engine.start(json=served.VERDICT, **options)))
+    assert engine.takes('{"ok":  true}', json=served.VERDICT)
+
+
+def test_a_request_means_what_it_does_to_xgrammar(vllm, engine, tokenizer):
+    schema = {"properties": {"a": {}}}
+    guidance = Engine(vllm, tokenizer, backend="guidance", disable_additional_properties=True)
+    for each, option in [(engine, False), (engine, True), (guidance, False)]:
+        assert each.takes('{"a": 1}', json=schema, disable_additional_properties=option)
+        assert not each.takes('{"b": 1}', json=schema, disable_additional_properties=option)
+    assert engine.takes("1\n", regex=r"\d.")
+    assert not engine.takes("٣.", regex=r"\d.")
+
+
+def test_tokens_that_are_not_all_accepted_change_nothing(engine, tokenizer):
+    grammar, end = engine.start(regex="12"), tokenizer.eos_token_id
+    one, two = tokenizer.encode("12")
+    for tokens in ([one, one], [one, two, two], [one, end], [one, -1]):
+        assert not grammar.accept_tokens("request", tokens)
+        assert engine.allowed(grammar) == [one]
+    assert grammar.accept_tokens("request", [one, two, end, one])
+    assert grammar.is_terminated()
 
 
 def test_a_draft_is_validated_accepted_and_rolled_back(engine, tokenizer):

@@ -159,8 +159,8 @@ def test_the_older_structural_tag_is_enforced(client):
         ({"structured_outputs": {}}, "structured_outputs", "needs one of"),
         ({"structured_outputs": {"lark": "x"}}, "structured_outputs.lark", "not supported"),
         (
-            {"structured_outputs": {"json": {}, "whitespace_pattern": " "}},
-            "structured_outputs",
+            {"structured_outputs": {"json": {}, "whitespace_pattern": "x"}},
+            "structured_outputs.json",
             "whitespace pattern",
         ),
         ({"response_format": {"type": "json_schema"}}, "response_format", "must be"),
