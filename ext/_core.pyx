@@ -15,6 +15,8 @@ include "regex/derivatives.pyx"
 include "regex/priority.pyx"
 include "regex/automaton.pyx"
 include "regex/multiples.pyx"
+include "regex/excerpts.pyx"
+include "regex/token_limits.pyx"
 include "regex/words.pyx"
 include "regex/loader.pyx"
 

@@ -86,6 +86,32 @@ class MultipleOf(Node):
 
 
 @dataclass(slots=True, eq=False)
+class Excerpt(Node):
+    """Any non-empty `text[i:j]` where `marks[i]` has the bit START, and `marks[j]` the bit END.
+
+    `text` is UTF-8, and only places between characters may be marked.
+    """
+
+    START: ClassVar[int] = 1
+    END: ClassVar[int] = 2
+
+    text: bytes = field(repr=False)
+    marks: bytes = field(repr=False)
+    loaded: object = field(default=None, repr=False)
+
+
+@dataclass(slots=True, eq=False)
+class TokenLimit(Node):
+    """`item`, which must end in as few bytes as it can once `high` tokens have had a part in it.
+
+    So free text ends after exactly that many. Where a text is checked without tokens, it is `item`.
+    """
+
+    item: Node
+    high: int
+
+
+@dataclass(slots=True, eq=False)
 class Lookahead(Node):
     """No text, where what follows starts with `item`. It can see past its own terminal."""
 
@@ -262,7 +288,7 @@ def children(node: Node) -> tuple[Node, ...]:
     match node:
         case Sequence() | Choice() | Intersection():
             return node.items
-        case Repeat() | Lookahead() | Lookbehind() | FullMatch() | FirstMatch():
+        case Repeat() | Lookahead() | Lookbehind() | FullMatch() | FirstMatch() | TokenLimit():
             return (node.item,)
         case Rule():
             return (node.body,)

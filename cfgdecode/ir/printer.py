@@ -70,6 +70,10 @@ class _Printer:
                 return f"token{'_except' * node.negated}({listed})"
             case ir.MultipleOf():
                 return f"multiple_of({node.divisor}e-{node.decimals})"
+            case ir.Excerpt():
+                return f"excerpt(of {len(node.text):,} bytes)"
+            case ir.TokenLimit():
+                return f"within({node.high} tokens, {parts[0]})"
             case ir.Members():
                 return _members(node, parts)
         return f"{'Not' * getattr(node, 'negated', False)}{type(node).__name__}({parts[0]})"

@@ -77,6 +77,10 @@ cdef class Printer:
             return item + count + ("?" if regex.kind == LAZY_REPEAT else "")
         if regex.kind == MULTIPLE:
             return f"multiple(of {number.divisor}, remainder {number.remainder})"
+        if regex.kind == EXCERPT:
+            return f"excerpt(at {regex.of.excerpt.end - regex.of.excerpt.first} places)"
+        if regex.kind == LIMITED:
+            return f"within({regex.of.limited.tokens} tokens, {self.regex(regex.of.item)})"
         if regex.kind in REGEX_WRAPPERS:
             return f"{REGEX_WRAPPERS[regex.kind]}({self.regex(regex.of.item)})"
         cdef IdList* parts = self.rx.parts(id)

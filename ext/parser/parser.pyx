@@ -221,6 +221,8 @@ cdef class Parser:
         else:
             spelling = self.walker.trie.spelling(token)
             as_text = self.scan_text(state, spelling, spelling + length)
+            if cython.unlikely(self.rx.has_token_limits):
+                as_text = self.count_token(as_text)
         if self.special_tokens.empty() or not binary_search(
             self.special_tokens.begin(), self.special_tokens.end(), token
         ):
@@ -229,6 +231,14 @@ cdef class Parser:
         self.threads.clear()
         self.add_threads(as_text)
         self.add_threads(as_special)
+        return self.intern_threads()
+
+    cdef StateId count_token(self, StateId id) except -1:
+        cdef Thread thread
+        self.threads.clear()
+        for thread in self.at(id).threads[:thread_count(self.at(id))]:
+            thread.lexeme = after_one_token(self.rx, thread.lexeme)
+            self.threads.push_back(thread)
         return self.intern_threads()
 
     cdef int add_threads(self, StateId id) except -1:
@@ -292,6 +302,7 @@ cdef class Parser:
         cdef Split inside
         cdef TokenId token
         for thread in state.threads[:thread_count(state)]:
+            thread.lexeme = shift(self.rx, thread.lexeme, DROP_COUNTS)
             inside = self.walker.split(ROOT, thread.lexeme)
             pieces.push_back(self.walker.pieces.flatten(inside.piece))
             self.follow(thread, inside.exits, pieces, suspects)

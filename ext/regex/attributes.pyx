@@ -26,6 +26,8 @@ cdef int describe_regex(Regexes rx, Regex* made) except -1:
         for _ in range(min(made.of.multiple.decimals, 32)):  # More zeros add no useful factor.
             remainder = remainder * 10 % made.of.multiple.divisor
         made.guard = NOTHING if remainder else ANYTHING
+    elif kind == EXCERPT:
+        describe_excerpt(rx, made)
     elif kind != NOTHING:
         describe_wrapper(rx, made)
     return 0
@@ -109,6 +111,8 @@ cdef int describe_wrapper(Regexes rx, Regex* made) except -1:
     elif kind == FOLLOW:
         made.flags, made.guard = 0, made.of.item
         made.first, made.shortest, made.longest = NO_BYTES, 0, 0
+    elif kind == LIMITED:
+        made.flags = item.flags | (COUNTS_TOKENS if made.of.limited.has_begun else 0)
     elif kind == FULL:
         made.flags &= ~(LOOKS_AHEAD | LOOKS_BEHIND)
         made.guard = ANYTHING if rx.matches_at_end(made.of.item) else NOTHING

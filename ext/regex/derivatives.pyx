@@ -33,6 +33,8 @@ cdef RegexId derive(Regexes rx, RegexId id, int byte) except -1:
         return derive_first_match(rx, rx.parts(id), byte)
     if kind == MULTIPLE:
         return derive_multiple(rx, regex.of.multiple, byte)
+    if kind == EXCERPT:
+        return derive_excerpt(rx, regex.of.excerpt, byte)
     if kind == UNION or kind == PREFER or kind == BOTH:
         spend(rx.parts(id).count)
         for item in rx.parts(id).items[:rx.parts(id).count]:
@@ -49,6 +51,8 @@ cdef RegexId derive(Regexes rx, RegexId id, int byte) except -1:
         return rx.negate(rest)
     if kind == EXCEPT_GUARDS:
         return rx.except_guards(rest, regex.of.excepting.guards)
+    if kind == LIMITED:
+        return rx.node(LIMITED, rest, regex.of.limited.tokens, True)
     return rx.wrap(kind, rest)
 
 
@@ -94,9 +98,16 @@ cdef RegexId derive_multiple(Regexes rx, Multiple number, int byte) except -1:
     return rx.multiple(number)
 
 
+cdef inline bint is_shifted_by(Regexes rx, RegexId id, int byte) noexcept:
+    return rx.at(id).flags & (LOOKS_BEHIND if byte < COUNT_TOKEN else COUNTS_TOKENS)
+
+
 cdef inline RegexId shift(Regexes rx, RegexId id, int byte) except -1:
-    """`id`, not yet reached, once its lookbehinds have seen `byte` go by."""
-    if not rx.at(id).flags & LOOKS_BEHIND:
+    """`id`, not yet reached, once its lookbehinds have seen `byte` go by.
+
+    token_limits.pyx passes two pseudo-bytes, which change the counts of tokens instead.
+    """
+    if not is_shifted_by(rx, id, byte):
         return id
     cdef RegexId known = rx.shifts.get(id, byte)
     return known if known != UNKNOWN else rx.shifts.put(id, byte, shift_parts(rx, id, byte))
@@ -111,7 +122,7 @@ cdef RegexId shift_parts(Regexes rx, RegexId id, int byte) except -1:
     if kind == BEHIND:
         return rx.behind(derivative(rx, regex.of.item, byte))
     if kind == CONCAT:
-        while rx.at(id).kind == CONCAT and rx.at(id).flags & LOOKS_BEHIND:
+        while rx.at(id).kind == CONCAT and is_shifted_by(rx, id, byte):
             items.push_back(shift(rx, rx.head(id), byte))
             id = rx.tail(id)
         id = shift(rx, id, byte)
@@ -128,6 +139,8 @@ cdef RegexId shift_parts(Regexes rx, RegexId id, int byte) except -1:
     item = shift(rx, regex.of.item, byte)
     if kind == REPEAT or kind == LAZY_REPEAT:
         return rx.repeat(kind, item, regex.of.repeat.low, regex.of.repeat.high)
+    if kind == LIMITED and byte >= COUNT_TOKEN:
+        return shift_limited(rx, regex.of.limited, item, byte)
     if kind == NOT or kind == AHEAD:
         return rx.negate(item) if kind == NOT else rx.ahead(item)
     return rx.node(kind, item, regex.of.words[1], regex.of.words[2])

@@ -11,6 +11,7 @@ from cfgdecode.errors import GrammarError
 cdef type TEXT_NODE = ir.Text, CHARS_NODE = ir.Chars, SEQUENCE_NODE = ir.Sequence
 cdef type CHOICE_NODE = ir.Choice, REPEAT_NODE = ir.Repeat, TERMINAL_NODE = ir.Terminal
 cdef type RULE_NODE = ir.Rule, MEMBERS_NODE = ir.Members, TOKENS_NODE = ir.Tokens
+cdef type EXCERPT_NODE = ir.Excerpt
 cdef tuple ANY_RANGES = ir.ANY_CHAR.ranges
 
 
@@ -20,10 +21,12 @@ cdef class PatternLoader:
     cdef Regexes rx
     cdef object stamp
     cdef dict plain, prioritised
+    cdef bint counts_tokens
 
     def __cinit__(self, Walker walker):
         self.rx, self.stamp = walker.rx, walker.stamp
         self.plain, self.prioritised = {}, {}
+        self.counts_tokens = walker.trie is not BYTE_VOCABULARY.tables.trie
 
     cdef RegexId load(self, node, bint by_priority, int depth) except -1:
         cdef type kind = type(node)
@@ -34,7 +37,9 @@ cdef class PatternLoader:
         if known is None:
             check_nesting(depth)
             spend(16)
-            if kind is CHARS_NODE or kind is TERMINAL_NODE and not by_priority:
+            if kind is CHARS_NODE or kind is EXCERPT_NODE or (
+                kind is TERMINAL_NODE and not by_priority
+            ):
                 known = self.load_lasting(node, kind, depth + 1)
             else:
                 known = self.load_new(node, kind, by_priority, depth + 1)
@@ -87,6 +92,16 @@ cdef class PatternLoader:
             return rx.without(id, self.load(node.drop, False, depth))
         if kind is ir.MultipleOf:
             return rx.multiple(Multiple(node.divisor, 0, node.decimals, False))
+        if kind is EXCERPT_NODE:
+            return load_excerpt(rx, node.text, node.marks)
+        if kind is ir.TokenLimit:
+            id = self.load(node.item, by_priority, depth)
+            if not self.counts_tokens:
+                return id
+            rx.has_token_limits = True
+            if node.high == 0:
+                return shift_limited(rx, Limited(id, 0, False), id, COUNT_TOKEN)
+            return rx.node(LIMITED, id, repeat_bound(node.high), False)
         if kind is ir.FirstMatch:
             id = first_match(rx, self.load(node.item, True, depth))
             return rx.wrap(CUT_SHORT, id) if node.or_shorter else id

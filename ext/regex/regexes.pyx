@@ -32,6 +32,8 @@ cdef enum:  # Kinds. Only one regex has each of the first three, and its id is t
     EXCEPT_GUARDS  # An item that never ends under one of some guards.
     FOLLOW  # An AHEAD at the end of a terminal, whose guard the grammar implies anyway.
     MULTIPLE  # Digits whose value is a multiple of a divisor.
+    EXCERPT  # A stretch of a fixed text.
+    LIMITED  # An item that lasts a limited number of tokens.
 
 cdef enum:  # Flags. They pass from a part to the whole, unless the kind rules that out.
     INDIRECT = 1  # It may match no text even though it is not NOTHING.
@@ -41,6 +43,7 @@ cdef enum:  # Flags. They pass from a part to the whole, unless the kind rules t
     WIDE = 16  # It has a loop whose item can start with many different bytes.
     COUNTED = 32  # It has a bounded loop that is wide, or that has a wide one inside.
     OPEN_ENDED = 64  # It can end within such a loop.
+    COUNTS_TOKENS = 128  # It has a LIMITED part that has begun.
 
 cdef enum:
     WIDE_BYTES = 24  # Hex digits stay below this; the letters do not.
@@ -62,14 +65,24 @@ cdef struct Multiple:
     int16_t decimals  # How many more digits after the point count.
     int16_t has_point
 
+cdef struct Excerpt:
+    int32_t first, end  # A range of `excerpt_starts`.
+    int32_t depth  # The bytes read so far.
+
+cdef struct Limited:
+    RegexId item
+    int32_t tokens, has_begun
+
 cdef union Operands:  # The kind says which member is in use.
     ByteSetId bytes
     ListId parts
-    RegexId item  # For every kind that wraps one regex, the two structs with an item included.
+    RegexId item  # For every kind that wraps one regex, the structs with an item included.
     Concat concat
     Repeat repeat
     ExceptGuards excepting
     Multiple multiple
+    Excerpt excerpt
+    Limited limited
     int32_t words[3]
 
 cdef struct RegexKey:
@@ -101,6 +114,8 @@ cdef class Regexes:
     cdef int32_t single_byte[256]
     cdef Memo derivatives, shifts, ways, outlooks, plain_guards, characters
     cdef Ids rows
+    cdef Ids excerpt_text, excerpt_starts  # Of all excerpts. See excerpts.pyx.
+    cdef bint has_token_limits
 
     def __cinit__(self, Meter meter, Trie trie):
         self.meter = meter
