@@ -36,6 +36,7 @@ CASES = {
     "sql": (
         [
             "select * from fromage",
+            "select count (*), max (a) from t",
             "SELECT DISTINCT t.a, COUNT(*) AS n FROM things t LEFT JOIN u ON t.id = u.id\n"
             "WHERE a NOT IN (SELECT b FROM v) AND \"order\" LIKE 'it''s%' OR c BETWEEN -1 AND 2.5\n"
             "GROUP BY t.a HAVING SUM(b * 2) >= 10 ORDER BY n DESC LIMIT 5;",
