@@ -9,10 +9,11 @@ import inspect
 import logging
 from dataclasses import dataclass, field, replace
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 import torch
 import transformers
+from torch.utils.hooks import RemovableHandle
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from cfgdecode.decoding.drafts import Habits, PassCosts, Tree
@@ -46,6 +47,7 @@ class Abilities:
 
 
 _known: WeakKeyDictionary[Any, dict[Any, Abilities]] = WeakKeyDictionary()
+_hook_tables: WeakKeyDictionary[Any, tuple[int, list[ref[Any]]]] = WeakKeyDictionary()
 
 
 def abilities_for(model: Any, length: int) -> Abilities | None:
@@ -64,10 +66,7 @@ def abilities_for(model: Any, length: int) -> Abilities | None:
     known = _known.setdefault(model, {})
     is_cast = torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu")
     # A hook may take the last position for the last token, so each new one needs a new check.
-    hooks = [
-        i for part in model.modules() for i in (*part._forward_hooks, *part._forward_pre_hooks)
-    ]
-    state = model.dtype, model.device, config._attn_implementation, is_cast, *hooks
+    state = model.dtype, model.device, config._attn_implementation, is_cast, *_hook_ids(model)
     if state not in known:
         known = _known[model] = {}
         count, wanted = model.get_input_embeddings().num_embeddings, None
@@ -88,6 +87,16 @@ def abilities_for(model: Any, length: int) -> Abilities | None:
     # Some models have a window in their config, but read the whole prompt without it.
     slides = hasattr(inspect.getmodule(model.base_model), "create_sliding_window_causal_mask")
     return known[state] if length <= max(window, _MAX_UNSLID_LENGTH * slides) else None
+
+
+def _hook_ids(model: Any) -> list[int]:
+    """torch numbers all hooks in turn, so the modules are searched only if there is a new one."""
+    count, (seen, tables) = RemovableHandle.next_id, _hook_tables.get(model, (-1, []))
+    if count != seen:
+        pairs = ((part._forward_hooks, part._forward_pre_hooks) for part in model.modules())
+        tables = [ref(table) for pair in pairs for table in pair if table]
+        _hook_tables[model] = count, tables
+    return [hook for table in tables for hook in table() or ()]
 
 
 def _steady_length(config: Any) -> float:

@@ -134,6 +134,24 @@ def test_options_by_row_are_not_split(random_model, tokenizer):
         generate(random_model, ["a", "b"], DIGITS[0], tokenizer, **options)
 
 
+def test_a_time_limit_is_for_the_whole_batch(watched, tokenizer):
+    model, shapes = watched
+    outputs = generate(model, [[7], [8] * 300], DIGITS[8], tokenizer, 9, "truncate", max_time=1e-9)
+    assert shapes == [(2, 300)]  # Split by length, each prompt would get the time afresh.
+    assert [len(output.token_ids) for output in outputs] == [1, 1]
+
+
+def test_each_row_keeps_its_own_start_token(t5_model):
+    prompts, starts = ["Count: one two three four five " * 9, "Say no."], [0, 32099]
+    arguments = Grammar.from_regex("[a-z ]+"), None, 3
+    outputs = generate(t5_model, prompts, *arguments, decoder_start_token_id=starts, logprobs=True)
+    for output, prompt, start in zip(outputs, prompts, starts, strict=True):
+        alone = generate(t5_model, prompt, *arguments, decoder_start_token_id=start, logprobs=True)
+        assert output.logprobs == pytest.approx(alone.logprobs, abs=1e-3)
+    with pytest.raises(ValueError, match="decoder_start_token_id"):
+        generate(t5_model, prompts, *arguments, decoder_start_token_id=starts, batch_size=1)
+
+
 def test_a_hook_that_comes_after_the_first_call(make_random_model, tokenizer):
     def steer(_, __, output):
         output[:, -1] += 5 * torch.linspace(-1, 1, output.shape[-1])

@@ -8,56 +8,23 @@ import draft_cases
 import pytest
 import torch
 import transformers
-from draft_cases import GRAMMARS, cases, reference
+from draft_cases import GRAMMARS, OLD, SMALL, TAKE_NONE, TAKE_TREES, cases, reference, tiny
 
 from cfgdecode import Grammar, generate, stream
 from cfgdecode.decoding.drafts import PassCosts
 from cfgdecode.hosts.transformers import models
+from cfgdecode.hosts.transformers.abilities import abilities_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*with its text unfinished")
 
 CASES = int(os.environ.get("CFGDECODE_DRAFT_CASES", 12))
 PERSON, ABOUT_ANN = GRAMMARS[0], "Ann Lee, 34, lives in Leeds and is glad. Give that as JSON."
-SMALL = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "head_dim": 8}
-SMALL |= {"num_attention_heads": 2, "num_key_value_heads": 1}
-BOTH = {"layer_types": ["sliding_attention", "full_attention"], "sliding_window": 5}
-OLD = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
-LOCAL = {"attention_types": [[["global", "local"], 1]], "window_size": 20}
-STRETCHED = {"rope_type": "longrope", "rope_theta": 100.0, "original_max_position_embeddings": 24}
-STRETCHED |= {"short_factor": [1.0] * 4, "long_factor": [8.0] * 4}
-
-TAKE_TREES = {
-    "llama": ("llama", SMALL),
-    "eager": ("llama", SMALL | {"attn_implementation": "eager"}),
-    "all sliding": ("mistral", SMALL | {"sliding_window": 5}),
-    "some sliding": ("qwen2", SMALL | BOTH | {"use_sliding_window": True}),
-    "capped logits": ("gemma2", SMALL | BOTH | {"final_logit_softcapping": 2.0}),
-    "scaled logits": ("granite", SMALL | {"logits_scaling": -2.0}),
-    "gemma3": ("gemma3_text", SMALL | BOTH),
-    "experts": ("mixtral", SMALL | {"num_local_experts": 4}),
-    "table of positions": ("gpt2", OLD),
-}
-TAKE_NONE = {
-    "alibi": ("bloom", OLD),
-    "alibi beside position ids": ("falcon", OLD | {"alibi": True}),
-    "window by columns": ("gpt_neo", OLD | LOCAL),
-    "convolutions": ("lfm2", SMALL | {"layer_types": ["conv", "full_attention"]}),
-    "recurrent": ("mamba", {"hidden_size": 16, "num_hidden_layers": 1}),
-    "rope that stretches": ("llama", SMALL | {"rope_parameters": STRETCHED}),
-}  # fmt: skip
 
 
 @pytest.fixture(autouse=True)
 def steady_costs(monkeypatch):
     """Trees would otherwise follow the load of the machine."""
     monkeypatch.setattr(PassCosts, "record", lambda *_: None)
-
-
-def tiny(kind, settings):
-    torch.manual_seed(0)
-    ids = {"vocab_size": 49152, "eos_token_id": 2, "bos_token_id": 1, "pad_token_id": 2}
-    config = transformers.AutoConfig.for_model(kind, initializer_range=0.5, **ids, **settings)
-    return transformers.AutoModelForCausalLM.from_config(config).eval()
 
 
 @pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
@@ -208,6 +175,34 @@ def test_a_long_prompt_is_read_without_a_mask(tokenizer):
     wanted = [reference(model, prompt, PERSON, tokenizer, 20) for prompt in prompts]
     outputs = generate(model, prompts, PERSON, tokenizer, 20, "truncate")
     assert [output.token_ids for output in outputs] == wanted
+
+
+def test_a_window_that_the_model_only_half_honours(tokenizer):
+    """Llama's cache slides if its config has a window, but it reads a prompt without one."""
+    model, prompt = tiny("llama", SMALL | {"sliding_window": 40}), tokenizer.encode("one, two, ")
+    grammar = Grammar.from_regex("(one, two, ){3}[a-z ]*")
+    for budget, has_drafts in ((20, True), (60, False)):
+        output = generate(model, prompt, grammar, tokenizer, budget)
+        assert output.token_ids == reference(model, prompt, grammar, tokenizer, budget)
+        assert (output.passes < len(output.token_ids)) == has_drafts
+
+
+@pytest.mark.parametrize(("budget", "has_drafts"), [(4000, True), (4200, False)])
+def test_a_long_text_gets_a_cache_that_slides(tokenizer, budget, has_drafts):
+    model, text = tiny(*TAKE_TREES["all sliding"]), "one, two, " * 5
+    output = generate(model, text, Grammar.literal(text), tokenizer, budget)
+    assert (output.passes < len(output.token_ids)) == has_drafts
+
+
+def test_modules_are_searched_for_hooks_only_after_a_new_one(make_random_model, monkeypatch):
+    model, searches = make_random_model(), []
+    assert abilities_for(model, 1)
+    with model.model.norm.register_forward_hook(lambda _, __, output: output.flip(1)):
+        assert not abilities_for(model, 1)
+    assert abilities_for(model, 1)
+    monkeypatch.setattr(model, "modules", lambda: searches.append(None) or [])
+    assert abilities_for(model, 1)
+    assert not searches
 
 
 def test_drafts_stop_at_the_end_of_a_table_of_positions(tokenizer):
