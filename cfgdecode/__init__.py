@@ -24,17 +24,30 @@ from cfgdecode.tokenizers.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from cfgdecode.hosts.transformers.generation import generate
     from cfgdecode.hosts.transformers.processor import LogitsProcessor
-    from cfgdecode.hosts.transformers.streaming import Stream, stream
+    from cfgdecode.hosts.transformers.ranking import rank
+    from cfgdecode.hosts.transformers.streaming import (
+        AsyncStream,
+        Stream,
+        agenerate,
+        astream,
+        stream,
+    )
 
-# These import torch and transformers, which takes seconds, so they load on first use.
+    __version__: str
+
+# These load on first use. Importing torch and transformers takes seconds.
 _LAZY_MODULES = {
     "LogitsProcessor": "cfgdecode.hosts.transformers.processor",
-    "Stream": "cfgdecode.hosts.transformers.streaming",
     "generate": "cfgdecode.hosts.transformers.generation",
-    "stream": "cfgdecode.hosts.transformers.streaming",
+    "rank": "cfgdecode.hosts.transformers.ranking",
+    **dict.fromkeys(
+        ["AsyncStream", "Stream", "agenerate", "astream", "stream"],
+        "cfgdecode.hosts.transformers.streaming",
+    ),
 }
 
 __all__ = [
+    "AsyncStream",
     "Constraint",
     "DeadEnd",
     "Error",
@@ -53,18 +66,23 @@ __all__ = [
     "ToolCall",
     "Vocabulary",
     "VocabularyError",
+    "agenerate",
     "allocate_mask",
     "apply_mask",
+    "astream",
     "describe_tools",
     "fill_masks",
     "generate",
     "limits",
+    "rank",
     "stream",
 ]
 
 if not TYPE_CHECKING:  # Hidden, so that a type checker still catches a misspelled name.
 
     def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("cfgdecode")
         if name not in _LAZY_MODULES:
             raise AttributeError(f"module 'cfgdecode' has no attribute {name!r}")
         return getattr(import_module(_LAZY_MODULES[name]), name)

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
 from importlib import resources
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Generic, Self, cast, overload
 
 from lark.indenter import Indenter, PythonIndenter
+from typing_extensions import TypeVar
 
 from cfgdecode import ir
 from cfgdecode._core import Constraint, NothingMatches, TokenTable, byte_vocabulary
@@ -21,17 +22,20 @@ from cfgdecode.frontends.schema import read_schema
 from cfgdecode.frontends.schema_files import YAML_SUFFIXES, read_schema_file, read_utf8
 from cfgdecode.frontends.syntaxes import lower_abnf, lower_ebnf, lower_gbnf, lower_lark, lower_regex
 from cfgdecode.frontends.tools.formats import read_tools
+from cfgdecode.ir.printer import show
 
+Value = TypeVar("Value", covariant=True, default=Any)  # What `value_of` gives.
+_Type = TypeVar("_Type")
 Definitions = Mapping[str, Any]  # Each value is a regex, a Grammar, a schema dict or a type.
 _SYNTAX_OF_SUFFIX = {".abnf": "abnf", ".gbnf": "gbnf", ".lark": "lark", ".json": "json_schema"}
 _SYNTAX_OF_SUFFIX |= dict.fromkeys(YAML_SUFFIXES, "json_schema")
 
 
-class Grammar:
+class Grammar(Generic[Value]):
     """A language of texts. `Grammar(text)` reads EBNF, ABNF, GBNF or Lark, whichever `text` is."""
 
     _root: ir.Node
-    _to_value: Callable[[str], Any]
+    _to_value: Callable[[str], Value]
     _settled: Mapping[str, str] = {}  # How the text was read, for `cfgdecode check`.
     _compiled_on_bytes: Constraint | None = None
     _ir_bytes = 0  # Not estimated yet.
@@ -113,6 +117,16 @@ class Grammar:
         """The texts that `re.fullmatch(pattern, text, flags)` matches."""
         return cls._from_ir(lower_regex(pattern, flags))
 
+    # fmt: off
+    @overload
+    @classmethod
+    def from_json_schema(cls, schema: type[_Type], whitespace: str = ...,
+                         key_order: str = ..., extra_keys: bool = ...) -> "Grammar[_Type]": ...
+    @overload
+    @classmethod
+    def from_json_schema(cls, schema: object, whitespace: str = ...,
+                         key_order: str = ..., extra_keys: bool = ...) -> "Grammar": ...
+    # fmt: on
     @classmethod
     def from_json_schema(
         cls,
@@ -122,7 +136,10 @@ class Grammar:
         extra_keys: bool = True,
     ) -> Self:
         """JSON that is valid under a schema: a dict, JSON text, or a type that Pydantic takes."""
-        return cls._from_ir(*read_schema(schema, whitespace, key_order, extra_keys))
+        grammar = cls._from_ir(*read_schema(schema, whitespace, key_order, extra_keys))
+        named = {"type": schema.__name__} if isinstance(schema, type) else {}
+        grammar._settled = {"syntax": "json-schema", **named}
+        return grammar
 
     @classmethod
     def from_choices(cls, strings: Iterable[str]) -> Self:
@@ -205,19 +222,19 @@ class Grammar:
         root = ir.choice(grammar._root for grammar in grammars)
         return cls._from_ir(root, partial(_value_of_first_match, grammars))
 
-    def __add__(self, other: Any) -> Self:
+    def __add__(self, other: Any) -> "Grammar":
         return self.sequence(self, other)
 
-    def __radd__(self, other: Any) -> Self:
+    def __radd__(self, other: Any) -> "Grammar":
         return self.sequence(other, self)
 
-    def __or__(self, other: Any) -> Self:
+    def __or__(self, other: Any) -> "Grammar":
         return self.any_of(self, other)
 
-    def __ror__(self, other: Any) -> Self:
+    def __ror__(self, other: Any) -> "Grammar":
         return self.any_of(other, self)
 
-    def repeat(self, low: int = 0, high: int | None = None, separator: str = "") -> Self:
+    def repeat(self, low: int = 0, high: int | None = None, separator: str = "") -> "Grammar":
         """From `low` to `high` texts of this grammar, with the text `separator` between them."""
         return self._from_ir(composition.repeat(self._root, low, high, separator))
 
@@ -233,7 +250,7 @@ class Grammar:
         root = ir.sequence([ir.optional(block) if optional else block, self._root])
         return self._from_ir(root, partial(_value_after_reasoning, self, start, end))
 
-    def value_of(self, text: str) -> Any:
+    def value_of(self, text: str) -> Value:
         """Parse a text of the language into JSON data, an instance, a `Reply` or a string."""
         return self._to_value(text)
 
@@ -249,6 +266,11 @@ class Grammar:
         """About how much the grammar holds, with the tables that `accepts` has built."""
         self._ir_bytes = self._ir_bytes or _estimate_bytes(self._root)
         return self._ir_bytes + getattr(self._compiled_on_bytes, "memory_bytes", 0)
+
+    def __repr__(self) -> str:
+        about = ", ".join(filter(None, map(self._settled.get, ("syntax", "type", "start rule"))))
+        shown = about or " ".join(show(self._root)[:200].split())
+        return f"<Grammar {shown[:60]}{'...' * (len(shown) > 60)}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {"graph": ir.flattened(self._root), "to_value": self._to_value}
@@ -320,6 +342,16 @@ def _lower(define: Definitions | None, keeps_regexes: bool = False) -> dict[str,
         name: read_regex(value) if isinstance(value, str) else as_grammar(value)._root
         for name, value in (define or {}).items()
     }
+
+
+def without_reasoning(grammar: Grammar, text: str) -> str:
+    """What `text`, which may be unfinished, has so far of the answer after a reasoning block."""
+    reader = grammar._to_value
+    if not isinstance(reader, partial) or reader.func is not _value_after_reasoning:
+        return text
+    start, end = reader.args[1] or "", reader.args[2]
+    is_in_block = start.startswith(text[: len(start)])
+    return text.removeprefix(start).partition(end)[2] if is_in_block else text
 
 
 def _value_after_reasoning(answer: Grammar, start: str | None, end: str, text: str) -> Any:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import InitVar, dataclass, field
-from typing import Any, Literal
+from typing import Any, Generic, Literal
 
 from cfgdecode.decoding.steps import Step
 from cfgdecode.errors import Error, IncompleteOutput
+from cfgdecode.grammar import Value
 
 FinishReason = Literal["stop", "closed", "length"]
 
 
 @dataclass
-class Output:
+class Output(Generic[Value]):
     """One generated text.
 
     `finish_reason` is "stop" if the model ended it, "closed" if it was steered to an end within
@@ -24,18 +25,18 @@ class Output:
     text: str
     finish_reason: FinishReason
     is_complete: bool
-    token_ids: list[int] = field(repr=False)
-    prompt_tokens: int = field(repr=False)
+    token_ids: list[int]
+    prompt_tokens: int
     to_value: InitVar[Callable[[str], Any]]
-    passes: int = field(default=0, repr=False, compare=False)
+    passes: int = field(default=0, compare=False)
 
     def __post_init__(self, to_value: Callable[[str], Any]) -> None:
         self._to_value = to_value
-        self._parsed: list[Any] = []  # A list, since the value may be None.
+        self._parsed: list[Value] = []  # A list, since the value may be None.
         self._steps: list[Step] | None = None
 
     @property
-    def value(self) -> Any:
+    def value(self) -> Value:
         """The text as its grammar means it: JSON data, an instance of a type, a `Reply`, or itself.
 
         It is parsed on first use, so a validator that rejects it does not cost the text.
@@ -62,6 +63,11 @@ class Output:
     def overruled(self) -> list[Step]:
         """The steps at which the model's first choice was forbidden."""
         return [step for step in self.steps if step.is_overruled]
+
+    def __repr__(self) -> str:
+        text = self.text if len(self.text) <= 120 else f"{self.text[:90]}...{self.text[-27:]}"
+        ending = f"finish_reason={self.finish_reason!r}, is_complete={self.is_complete}"
+        return f"Output(text={text!r}, {ending})"
 
     def __str__(self) -> str:
         return self.text

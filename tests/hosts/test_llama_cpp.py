@@ -113,15 +113,27 @@ def test_a_raw_prompt_is_healed(host, llama):
 
 
 @pytest.mark.parametrize("drafts", [True, False])
-def test_logprobs_are_near_those_of_the_original_model(host, llama, model, tokenizer, drafts):
-    prompt = tokenizer.encode("one, two, three. Again: one,")
-    grammar = Grammar.literal(" two, three, tea")
-    output = host.generate(llama, prompt, grammar, temperature=0, drafts=drafts, top_logprobs=1)
-    table = model(torch.tensor([prompt + output.token_ids])).logits[0, len(prompt) - 1 :]
-    wanted = table.log_softmax(-1)[range(len(output.token_ids)), output.token_ids].tolist()
-    assert output.logprobs == pytest.approx(wanted, abs=0.3)  # The real model is quantised.
+def test_logprobs_are_the_models_own(host, llama, drafts):
+    shown, grammar = [], Grammar.literal(" two, three, tea")
+
+    def watch(_, scores):
+        shown.append(torch.tensor(scores.copy()).log_softmax(0))
+        return scores
+
+    options = {"chat": False, "drafts": drafts, "top_logprobs": 1, "logits_processor": [watch]}
+    output = host.generate(llama, "one, two, three, one,", grammar, temperature=0, **options)
+    wanted = [float(row[token]) for row, token in zip(shown, output.token_ids, strict=True)]
+    assert output.logprobs == pytest.approx(wanted, abs=1e-3)
     assert [step.alternatives for step in output.steps] == [(s.token,) for s in output.steps]
     assert output.overruled[-1].token.bytes == b""
+
+
+def test_rank_is_near_that_of_the_original_model(host, llama, model):
+    arguments = "The biggest city in America is ", ["New", "New York", "New Orleans", "Chicago"]
+    ranking = host.rank(llama, *arguments, chat=False)
+    assert ranking == pytest.approx(cfgdecode.rank(model, *arguments, chat=False), abs=0.05)
+    with pytest.raises(cfgdecode.LimitExceeded, match="n_ctx is 256"):
+        host.rank(llama, "Hi", ["no", "1" * 300])
 
 
 def test_ctrl_c_in_a_step_is_not_swallowed(host, llama, monkeypatch):

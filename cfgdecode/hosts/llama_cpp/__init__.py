@@ -3,9 +3,10 @@
 import ctypes
 import logging
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, overload
 
 import llama_cpp
 import numpy as np
@@ -15,12 +16,16 @@ from cfgdecode.cache import cached, cached_constraint, cached_grammar
 from cfgdecode.decoding.budget import check_budget
 from cfgdecode.decoding.masker import Masker, Search
 from cfgdecode.decoding.output import Output
-from cfgdecode.decoding.prompts import encode_prompt, split_prompts
+from cfgdecode.decoding.prompts import Prompt, encode_prompt, split_prompts
+from cfgdecode.decoding.ranking import check_choices, rank_spellings, spell_choices
 from cfgdecode.decoding.request import ON_LIMIT, OnLimit, Request
 from cfgdecode.decoding.sequence import Sequence
 from cfgdecode.decoding.steps import alternatives_asked_for
+from cfgdecode.decoding.types import TypedGrammar
 from cfgdecode.errors import Error, LimitExceeded, VocabularyError
+from cfgdecode.grammar import Value
 from cfgdecode.hosts.llama_cpp.chains import Chains
+from cfgdecode.hosts.llama_cpp.scoring import score_paths
 from cfgdecode.tokenizers.vocabulary import Vocabulary
 
 _NEVER_TEXT = (
@@ -40,6 +45,14 @@ def vocabulary_of(llama: llama_cpp.Llama) -> Vocabulary:
     return cached(("vocabulary", weakref.ref(llama)), lambda: _read_vocabulary(llama))
 
 
+# fmt: off
+@overload
+def generate(llama: Any, prompt: Any, grammar: TypedGrammar[Value], max_new_tokens: int = ...,
+             on_limit: OnLimit = ..., **options: Any) -> Output[Value]: ...
+@overload
+def generate(llama: Any, prompt: Any, grammar: object, max_new_tokens: int = ...,
+             on_limit: OnLimit = ..., **options: Any) -> Output: ...
+# fmt: on
 def generate(
     llama: llama_cpp.Llama,
     prompt: Any,
@@ -59,11 +72,7 @@ def generate(
     """`cfgdecode.generate` for one prompt. `sampling` goes to `Llama.generate`, as `top_k` does."""
     check_budget(max_new_tokens, on_limit, ON_LIMIT)
     vocabulary, grammar = vocabulary_of(llama), cached_grammar(grammar)
-    if split_prompts(prompt)[1]:
-        raise ValueError("llama-cpp-python takes one prompt at a time")
-    encoded = encode_prompt(prompt, _Encoder(llama), chat, template_options or {})
-    if not all(0 <= token < llama.n_vocab() for token in encoded.ids):
-        raise VocabularyError(f"the prompt has a token outside the model's {llama.n_vocab()}")
+    encoded = _encode(llama, prompt, chat, template_options)
     budget = min(max_new_tokens, llama.n_ctx() - len(encoded.ids))
     if budget < 1:
         raise LimitExceeded(
@@ -96,6 +105,23 @@ def generate(
     output = request.output(0, row, chains.passes if chains else len(row))
     request.check_complete([output])
     return output
+
+
+def rank(
+    llama: llama_cpp.Llama,
+    prompt: Any,
+    choices: Iterable[str],
+    *,
+    chat: bool | None = None,
+    template_options: Mapping[str, Any] | None = None,
+) -> dict[str, float]:
+    """`cfgdecode.rank` for one prompt."""
+    decode = vocabulary_of(llama).decode
+    encoded, texts = _encode(llama, prompt, chat, template_options), check_choices(choices)
+    spellings = spell_choices(
+        encoded, texts, lambda t: llama.tokenize(t.encode(), False, True), decode
+    )
+    return rank_spellings(spellings, partial(score_paths, llama))
 
 
 class LogitsProcessor(llama_cpp.LogitsProcessorList):
@@ -192,6 +218,17 @@ class _Encoder:
         }
         text = render_jinja_template([messages], **(defaults | dict(options)))[0][0]
         return list(llama.tokenize(text.encode(), add_bos=False, special=True))
+
+
+def _encode(
+    llama: llama_cpp.Llama, prompt: Any, chat: bool | None, options: Mapping[str, Any] | None
+) -> Prompt:
+    if split_prompts(prompt)[1]:
+        raise ValueError("llama-cpp-python takes one prompt at a time")
+    encoded = encode_prompt(prompt, _Encoder(llama), chat, options or {})
+    if not all(0 <= token < llama.n_vocab() for token in encoded.ids):
+        raise VocabularyError(f"the prompt has a token outside the model's {llama.n_vocab()}")
+    return encoded
 
 
 def _read_vocabulary(llama: llama_cpp.Llama) -> Vocabulary:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator, Mapping
-from itertools import chain, cycle, islice
+from itertools import cycle, islice
 from operator import itemgetter
-from typing import Any
+from typing import Any, Literal, overload
 
 import torch
 import transformers
@@ -21,11 +20,12 @@ from cfgdecode.decoding.prompts import Prompt, encode_prompt, split_prompts
 from cfgdecode.decoding.request import ON_LIMIT, OnLimit, Request, Transcript
 from cfgdecode.decoding.rows import TokenRows
 from cfgdecode.decoding.steps import Step, alternatives_asked_for
-from cfgdecode.errors import LimitExceeded, VocabularyError
+from cfgdecode.decoding.types import Batch, OnePrompt, TypedGrammar
+from cfgdecode.grammar import Value
 from cfgdecode.hosts.transformers.abilities import Abilities, abilities_for
-from cfgdecode.hosts.transformers.inputs import Encoder
+from cfgdecode.hosts.transformers.inputs import Encoder, check_tokens, fit_context
 from cfgdecode.hosts.transformers.loop import Loop
-from cfgdecode.hosts.transformers.models import load_model, load_tokenizer
+from cfgdecode.hosts.transformers.models import load_both
 from cfgdecode.hosts.transformers.options import (
     effective_config,
     names_rows,
@@ -51,6 +51,42 @@ class Stopped(Exception):
     """Unwinds a run that nobody waits for any more."""
 
 
+# fmt: off
+@overload
+def generate(
+    model: Any, prompt: OnePrompt, grammar: TypedGrammar[Value], tokenizer: Any = ...,
+    max_new_tokens: int = ..., on_limit: OnLimit = ...,
+    *, num_return_sequences: Literal[1] = ..., **options: Any,
+) -> Output[Value]: ...
+@overload
+def generate(
+    model: Any, prompt: OnePrompt, grammar: object, tokenizer: Any = ...,
+    max_new_tokens: int = ..., on_limit: OnLimit = ...,
+    *, num_return_sequences: Literal[1] = ..., **options: Any,
+) -> Output: ...
+@overload
+def generate(
+    model: Any, prompt: Batch, grammar: TypedGrammar[Value], tokenizer: Any = ...,
+    max_new_tokens: int = ..., on_limit: OnLimit = ..., **options: Any,
+) -> list[Output[Value]]: ...
+@overload
+def generate(
+    model: Any, prompt: Batch, grammar: object, tokenizer: Any = ...,
+    max_new_tokens: int = ..., on_limit: OnLimit = ..., **options: Any,
+) -> list[Output]: ...
+@overload
+def generate(
+    model: Any, prompt: OnePrompt, grammar: TypedGrammar[Value], tokenizer: Any = ...,
+    max_new_tokens: int = ..., on_limit: OnLimit = ...,
+    *, num_return_sequences: int, **options: Any,
+) -> list[Output[Value]]: ...
+@overload
+def generate(
+    model: Any, prompt: OnePrompt, grammar: object, tokenizer: Any = ...,
+    max_new_tokens: int = ..., on_limit: OnLimit = ...,
+    *, num_return_sequences: int, **options: Any,
+) -> list[Output]: ...
+# fmt: on
 def generate(
     model: Any,
     prompt: Any,
@@ -119,8 +155,8 @@ class Generation:
                 f"there are {len(grammar)} grammars for {len(prompts)} prompts; give one grammar, "
                 "or one for each prompt. For a choice of strings, use Grammar.from_choices"
             )
-        grammars = grammars_by_prompt(grammar)
-        self._model, tokenizer = _load(model, tokenizer)
+        self.grammars = grammars_by_prompt(grammar)
+        self._model, tokenizer = load_both(model, tokenizer)
         self._seed, self._adjust = None if seed is None else int(seed) % 2**64, adjust
         self._drafts, self._batch_size, self._progress = drafts, batch_size, progress
         self._options = settle_options(self._model, options)
@@ -132,7 +168,8 @@ class Generation:
         # A decoder after an encoder begins afresh, so there is no seam to heal.
         if self._model.config.is_encoder_decoder or any(map(self._options.get, _TOKEN_RULES)):
             encoded = [Prompt(prompt.ids) for prompt in encoded]
-        self._check_prompt_tokens(encoded)
+        check_tokens(self._model, [prompt.ids for prompt in encoded])
+        longest = max((len(prompt.ids) for prompt in encoded), default=0)
 
         config = effective_config(self._model, self._options)
         self.beams: int = config.num_beams or 1
@@ -142,9 +179,9 @@ class Generation:
             self._options["num_return_sequences"] = self.beams
         self._request = Request(
             encoded,
-            grammars * (len(prompts) // len(grammars)),
+            self.grammars * (len(prompts) // len(self.grammars)),
             self.vocabulary,
-            self._fit_context(int(max_new_tokens), encoded),
+            fit_context(self._model, int(max_new_tokens), longest),
             on_limit,
             search_of(config, self._options.get("assistant_model")),
             asked_for=max_new_tokens,
@@ -298,24 +335,6 @@ class Generation:
             check_width(width, vocabulary.text_size, vocabulary.eos_token_ids)
         return vocabulary
 
-    def _check_prompt_tokens(self, prompts: list[Prompt]) -> None:
-        known = self._model.get_input_embeddings().num_embeddings
-        for token in chain.from_iterable(prompt.ids for prompt in prompts):
-            if not 0 <= token < known:
-                raise VocabularyError(f"a prompt has token {token}, and the model has {known} ids")
-
-    def _fit_context(self, budget: int, prompts: list[Prompt]) -> int:
-        """A model with a table of positions crashes past its end; rotary ones only get worse."""
-        config = self._model.config.get_text_config(decoder=True)
-        positions: int | None = getattr(config, "max_position_embeddings", None)
-        if positions is None or getattr(config, "rope_parameters", None):
-            return budget
-        longest = max((len(prompt.ids) for prompt in prompts), default=0)
-        room = positions - (2 if self._model.config.is_encoder_decoder else longest)
-        if longest > positions or room < 1:
-            raise LimitExceeded(f"a prompt has {longest} tokens, and the model holds {positions}")
-        return min(budget, room)
-
 
 class _Streamer:
     """Passes a text to a callback or the user's streamer, as if its prompt were not healed."""
@@ -347,23 +366,3 @@ class _Streamer:
     def end(self) -> None:
         if self._streamer is not None:
             self._streamer.end()
-
-
-def _load(model: Any, tokenizer: Any) -> tuple[Any, Any]:
-    if isinstance(model, str | os.PathLike):
-        model = load_model(os.fspath(model))
-    if not hasattr(model, "generate"):
-        raise TypeError(
-            f"model must be a name or a generative transformers model, not {type(model).__name__}"
-        )
-    if tokenizer is None:
-        tokenizer = model.name_or_path
-        if not tokenizer:
-            raise ValueError("this model was not loaded by name, so pass its tokenizer")
-    if isinstance(tokenizer, str | os.PathLike):
-        tokenizer = load_tokenizer(os.fspath(tokenizer))
-    if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
-        raise TypeError(
-            f"generate needs a transformers tokenizer or its name, not {type(tokenizer).__name__}"
-        )
-    return model, tokenizer

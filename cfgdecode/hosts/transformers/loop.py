@@ -17,9 +17,7 @@ from cfgdecode.decoding.drafts import PassCosts
 from cfgdecode.decoding.drafts.costs import trim
 from cfgdecode.hosts.transformers.head import Head
 from cfgdecode.hosts.transformers.row import Row
-from cfgdecode.hosts.transformers.tree_cache import Calling, TreeCache
-
-_MAX_MASKED_TOKENS = 1024  # A mask grows with the square of this, so longer prompts go without.
+from cfgdecode.hosts.transformers.tree_cache import MAX_MASKED_TOKENS, Calling, TreeCache
 
 
 class Loop:
@@ -51,12 +49,12 @@ class Loop:
             self._read(start, rows, shared)
 
         def fits(lengths: list[int], length: int) -> bool:
-            is_short = length - start.lengths[0] <= _MAX_MASKED_TOKENS
+            is_short = length - start.lengths[0] <= MAX_MASKED_TOKENS
             return is_short and len(lengths) * (length - lengths[-1]) <= pass_worth
 
         for group in by_length(rows, lambda row: len(row.tokens), fits):
             cache = start.repeated(len(group))
-            if len(group[0].tokens) - start.lengths[0] > _MAX_MASKED_TOKENS:
+            if len(group[0].tokens) - start.lengths[0] > MAX_MASKED_TOKENS:
                 self._read(cache, group, len(group[0].tokens) - 1)
             yield cache, group
 

@@ -2,11 +2,33 @@
 
 from __future__ import annotations
 
+import os
 from functools import lru_cache
 from typing import Any
 
 import torch
 import transformers
+
+
+def load_both(model: Any, tokenizer: Any) -> tuple[Any, Any]:
+    """Each may be a name or loaded already. The tokenizer is by default the model's."""
+    if isinstance(model, str | os.PathLike):
+        model = load_model(os.fspath(model))
+    if not hasattr(model, "generate"):
+        raise TypeError(
+            f"model must be a name or a generative transformers model, not {type(model).__name__}"
+        )
+    if tokenizer is None:
+        tokenizer = model.name_or_path
+        if not tokenizer:
+            raise ValueError("this model was not loaded by name, so pass its tokenizer")
+    if isinstance(tokenizer, str | os.PathLike):
+        tokenizer = load_tokenizer(os.fspath(tokenizer))
+    if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+        raise TypeError(
+            f"this needs a transformers tokenizer or its name, not {type(tokenizer).__name__}"
+        )
+    return model, tokenizer
 
 
 @lru_cache(maxsize=1)

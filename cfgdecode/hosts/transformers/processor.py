@@ -74,6 +74,10 @@ class LogitsProcessor(transformers.LogitsProcessor):
         masker = self._maskers.get(id(call.config)) or self._begin(call, ids)
         return masker(ids, scores)
 
+    def __repr__(self) -> str:
+        shown = f"{len(self._grammars)} grammars" if self._grammars[1:] else self._grammars[0]
+        return f"<LogitsProcessor for {shown}, on_limit={self._on_limit!r}>"
+
     def reset(self) -> None:
         """In a decoding loop of your own: take the next `input_ids` as new prompts."""
         self._own_loop = None

@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 
 from cfgdecode.decoding.drafts import Tree
 
+MAX_MASKED_TOKENS = 1024  # A mask grows with the square of this, so longer prompts go without.
+
 
 @dataclass(frozen=True)
 class Calling:

@@ -46,3 +46,20 @@ def test_a_stream_that_nobody_reads_stops_the_model(random_model, tokenizer, how
 def test_what_cannot_be_streamed_is_refused_at_once(random_model, tokenizer, prompt, options):
     with pytest.raises(ValueError, match="one prompt"):
         stream(random_model, prompt, ENDLESS, tokenizer, **options)
+
+
+@pytest.mark.parametrize("start", [None, "<think>", ""])
+def test_partial_is_the_json_read_so_far(random_model, tokenizer, start):
+    grammar = Grammar.from_json_schema({"const": {"a": ["🦀 two", 345]}}, "compact")
+    if start is not None:
+        grammar = grammar.with_reasoning(start or None, max_chars=9)
+    source = stream(random_model, "Hi", grammar, tokenizer, logprobs=True)
+    seen = [source.partial, *(source.partial for _ in source)]
+    assert (seen[0], seen[-1]) == (None, source.output.value)
+    assert {"a": ["🦀"]} in seen and {"a": ["🦀 two"]} in seen
+    assert (source.text, source.steps) == (source.output.text, source.output.steps)
+
+
+def test_a_lone_number_is_known_at_the_end(random_model, tokenizer):
+    source = stream(random_model, "Hi", {"const": 345}, tokenizer)
+    assert ({source.partial for _ in source}, source.partial) == ({None}, 345)

@@ -1,0 +1,96 @@
+"""`rank` against one plain forward pass for each choice."""
+
+import pytest
+import torch
+from draft_cases import TAKE_NONE, TAKE_TREES, tiny
+
+from cfgdecode import GrammarError, LimitExceeded, VocabularyError, rank
+
+CITIES = ["New", "New York", "New York City", "New Orleans", "Newark", "Rome", "🦀"]
+# Each choice, less the nearest choices that extend its tokens.
+EXTENSIONS = {"New": ["New York", "New Orleans", "Newark"], "New York": ["New York City"]}
+
+
+@torch.no_grad()
+def chance(model, ids, start):
+    table = model(torch.tensor([ids])).logits[0].double().log_softmax(-1)
+    return table[range(start - 1, len(ids) - 1), ids[start:]].sum().exp().item()
+
+
+def scaled(chances):
+    total = sum(chances.values())
+    return pytest.approx({choice: p / total for choice, p in chances.items()}, rel=2e-3, abs=0)
+
+
+def expected(model, tokenizer, prompt):
+    whole = {city: chance(model, prompt + tokenizer.encode(city), len(prompt)) for city in CITIES}
+    return scaled({c: p - sum(map(whole.get, EXTENSIONS.get(c, []))) for c, p in whole.items()})
+
+
+def test_a_real_model(model, tokenizer):
+    question = [{"role": "user", "content": "Name the biggest city in America, and nothing else."}]
+    prompt = tokenizer.apply_chat_template(question, add_generation_prompt=True, return_dict=False)
+    ranking = rank(model, question[0]["content"], CITIES)
+    assert ranking == expected(model, tokenizer, prompt)
+    assert [*ranking.values()] == sorted(ranking.values(), reverse=True)
+
+
+@pytest.mark.parametrize(
+    "name", ["some sliding", "capped logits", "table of positions", *TAKE_NONE]
+)
+def test_architectures(name, tokenizer):
+    model, prompts = tiny(*(TAKE_TREES | TAKE_NONE)[name]), [[*range(50, 62)], [9]]
+    wanted = [expected(model, tokenizer, prompt) for prompt in prompts]
+    assert rank(model, prompts, CITIES, tokenizer) == wanted
+
+
+@pytest.mark.parametrize("takes_trees", [True, False])
+@pytest.mark.parametrize("count", [3, 200])
+def test_the_prompt_is_read_once(make_random_model, tokenizer, takes_trees, count):
+    model, shown, prompt = make_random_model().train(not takes_trees), [], [5, 777, 6]
+    model.model.embed_tokens.register_forward_hook(lambda _, ids, __: shown.append(ids[0].tolist()))
+    choices = [f"{number:03}-x" for number in range(count)]
+    rank(model, [5], ["a"], tokenizer)  # The first call also tries whether the model takes trees.
+    shown.clear()
+    ranking = rank(model, prompt, choices, tokenizer)
+    assert sum(rows[0].count(777) for rows in shown) == 1
+    assert len(shown) == ({3: 1, 200: 3}[count] if takes_trees else count + 1)
+    some = choices[:: count // 3]
+    wanted = {choice: chance(model, prompt + tokenizer.encode(choice), 3) for choice in some}
+    total = sum(map(ranking.get, some))
+    assert {choice: ranking[choice] / total for choice in some} == scaled(wanted)
+
+
+@pytest.mark.parametrize("name", ["smollm", "mistral"])
+@pytest.mark.parametrize("prompt", ["It is ", "word " * 30 + "It is", "It is un"])
+def test_a_raw_prompt_is_tokenised_with_each_choice(random_model, load_tokenizer, name, prompt):
+    tokenizer, choices = load_tokenizer(name), ["happy", " kind", "42"]
+    wanted = {c: chance(random_model, tokenizer.encode(prompt + c), 1) for c in choices}
+    ranking = rank(random_model, prompt, choices, tokenizer, chat=False)
+    assert ranking == scaled(wanted)
+
+
+def test_an_encoder_decoder(t5_model, load_tokenizer):
+    tokenizer, prompt, wanted = load_tokenizer("flan-t5"), "Is the sky blue?", {}
+    for choice in ("yes", "no", "not at all"):
+        labels = tokenizer(choice, add_special_tokens=False, return_tensors="pt").input_ids
+        loss = t5_model(**tokenizer(prompt, return_tensors="pt"), labels=labels).loss
+        wanted[choice] = (-loss * labels.shape[1]).exp().item()
+    assert rank(t5_model, prompt, [*wanted, "no"]) == scaled(wanted)
+    for choices, message in ((["yes", "{"], "cannot spell"), (["a b", "a  b"], "same tokens")):
+        with pytest.raises(VocabularyError, match=message):
+            rank(t5_model, prompt, choices)
+
+
+@pytest.mark.parametrize("choices", ["yes", [], ["yes", ""], [1, 2], None], ids=repr)
+def test_bad_choices_are_named(random_model, tokenizer, choices):
+    with pytest.raises(GrammarError, match="choices must be"):
+        rank(random_model, "Hi", choices, tokenizer)
+
+
+def test_a_choice_must_fit_a_table_of_positions(tokenizer):
+    kind, settings = TAKE_TREES["table of positions"]
+    model = tiny(kind, settings | {"n_positions": 12})
+    assert rank(model, [5, 6], ["1" * 10], tokenizer) == {"1" * 10: 1.0}
+    with pytest.raises(LimitExceeded, match="11 tokens"):
+        rank(model, [5, 6], ["1" * 11], tokenizer)
