@@ -1,12 +1,13 @@
 """The `cfgdecode` command. A subcommand is a module with `EXAMPLES`, `add_arguments` and `run`."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import metadata
 
+import cfgdecode
 from cfgdecode.cli import check, generate, next_tokens, sample, serve
 from cfgdecode.cli.arguments import EXIT_MISTAKE, EXIT_NO
 from cfgdecode.errors import Error, IncompleteOutput
@@ -26,6 +27,10 @@ _EXIT_CODES = """exit status:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Files are read as UTF-8 in any locale, so what is printed can be read back.
+    for output in (sys.stdout, sys.stderr):
+        if isinstance(output, io.TextIOWrapper):
+            output.reconfigure(encoding="utf-8", errors="backslashreplace")
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     try:
         with warnings.catch_warnings():
@@ -39,14 +44,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _EXIT_PIPE_CLOSED
     except KeyboardInterrupt:
         return _EXIT_INTERRUPTED
-    except (Error, OSError, ValueError) as error:  # transformers raises the last two.
+    # transformers raises the last two.
+    except (Error, argparse.ArgumentTypeError, OSError, ValueError) as error:
         _say(f"error: {error}")
         return EXIT_NO if isinstance(error, IncompleteOutput) else EXIT_MISTAKE
 
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        print(metadata.version("cfgdecode"))
+        print(cfgdecode.__version__)
         parser.exit()
 
 

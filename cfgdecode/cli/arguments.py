@@ -32,6 +32,14 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def unicode(text: str) -> str:
+    """An argument that is no path. Bytes that the locale could not decode are read as UTF-8."""
+    try:
+        return text.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not UTF-8") from None
+
+
 def add_grammar_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "grammar",
@@ -40,7 +48,7 @@ def add_grammar_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group = parser.add_argument_group("reading the grammar")
     group.add_argument("--syntax", choices=_SYNTAXES, help="detected by default, except for regex")
-    group.add_argument("--start", metavar="RULE", help="the rule to start from")
+    group.add_argument("--start", metavar="RULE", type=unicode, help="the rule to start from")
     group.add_argument(
         "--define",
         metavar="NAME=REGEX",
@@ -48,7 +56,9 @@ def add_grammar_arguments(parser: argparse.ArgumentParser) -> None:
         type=_definition,
         help="define a name that the grammar uses; may be repeated",
     )
-    group.add_argument("--skip", metavar="REGEX", help="EBNF: what may come between tokens")
+    group.add_argument(
+        "--skip", metavar="REGEX", type=unicode, help="EBNF: what may come between tokens"
+    )
     group.add_argument("--dialect", choices=("lark", "llguidance"), help="Lark: whose reading")
     group.add_argument("--parser", choices=("earley", "lalr"), help="Lark: its parser option")
     group.add_argument("--lexer", help="Lark: its lexer option")
@@ -90,7 +100,7 @@ def read_text(path: str) -> str:
 
 
 def _definition(text: str) -> tuple[str, str]:
-    name, equals, pattern = text.partition("=")
+    name, equals, pattern = unicode(text).partition("=")
     if not name or not equals:
         raise argparse.ArgumentTypeError(f"must be NAME=REGEX, not {text!r}")
     return name, pattern
@@ -100,6 +110,7 @@ def _read_grammar(source: str, syntax: str | None, options: dict[str, Any]) -> G
     # A regex such as `.` or `tests` may happen to name a folder, which cannot be a grammar.
     if os.path.exists(source) and not os.path.isdir(source):
         return Grammar._from_file(Path(source), syntax and syntax.replace("-", "_"), options)
+    source = unicode(source)
     if syntax != "regex" and not re.search(r"[=:{]", source):  # It holds no rule.
         if not re.fullmatch(r"\w+", source):
             raise GrammarError(f"there is no file {source!r}; for a regex, add --syntax regex")

@@ -7,7 +7,7 @@ import json
 from itertools import takewhile
 
 from cfgdecode._core import byte_vocabulary
-from cfgdecode.cli.arguments import EXIT_NO, add_grammar_arguments, load_grammar, read_text
+from cfgdecode.cli.arguments import EXIT_NO, add_grammar_arguments, load_grammar, read_text, unicode
 from cfgdecode.errors import LimitExceeded
 from cfgdecode.grammar import Grammar
 from cfgdecode.ir.printer import show
@@ -23,7 +23,7 @@ EXAMPLES = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_grammar_arguments(parser)
     parser.add_argument("file", metavar="FILE", nargs="?", help="the text; - for standard input")
-    parser.add_argument("--text", help="the text itself")
+    parser.add_argument("--text", type=unicode, help="the text itself")
     parser.add_argument(
         "--debug", action="store_true", help="also show the IR, and the parser's state in the text"
     )

@@ -11,11 +11,14 @@ from cfgdecode.cli.arguments import (
     load_grammar,
     positive,
     read_text,
+    unicode,
 )
+from cfgdecode.cli.trace import coloured, print_overruled
 
 EXAMPLES = (
     "cfgdecode generate --syntax regex '[0-9]{4}' 'In which year was the first Moon landing?'",
     "cfgdecode generate schema.json 'Describe Paris in JSON.' --on-limit close",
+    "cfgdecode generate schema.json 'Describe Paris.' --trace",
     "cfgdecode generate query.lark - --model ./my-model --temperature 0.7 < question.txt",
 )
 
@@ -23,11 +26,11 @@ EXAMPLES = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_grammar_arguments(parser)
     add = parser.add_argument
-    add("prompt", metavar="PROMPT", help="the user's message; - for standard input")
+    add("prompt", metavar="PROMPT", type=unicode, help="the user's message; - for standard input")
     add("-m", "--model", default=DEFAULT_MODEL, help="a hub name or folder (default %(default)s)")
     add("--tokenizer", help="a hub name or folder (default: the model's)")
     template = parser.add_mutually_exclusive_group()
-    template.add_argument("--system", metavar="TEXT", help="a system message")
+    template.add_argument("--system", metavar="TEXT", type=unicode, help="a system message")
     template.add_argument("--raw", action="store_true", help="do not use the chat template")
     add("--max-new-tokens", metavar="N", type=positive, default=256, help="(default %(default)s)")
     add(
@@ -38,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--temperature", metavar="T", type=float, help="0 is greedy (default: the model's setting)")
     add("--seed", type=int, help="for the same sample every time")
+    add("--trace", action="store_true", help="show where the grammar overruled the model")
     add_drafts_argument(parser)
 
 
@@ -58,12 +62,15 @@ def run(arguments: argparse.Namespace) -> int:
         chat=False if arguments.raw else None,
         seed=arguments.seed,
         drafts=arguments.drafts,
+        logprobs=arguments.trace,
         **options,
     ) as pieces:
-        for piece in pieces:
+        for piece in coloured(pieces) if arguments.trace else pieces:
             print(piece, end="", flush=True)
     print(flush=True)
     assert pieces.output is not None
+    if arguments.trace:
+        print_overruled(pieces.output)
     if not pieces.output.is_complete:
         raise cfgdecode.IncompleteOutput(
             "the text was cut off; raise --max-new-tokens, or pass --on-limit close"

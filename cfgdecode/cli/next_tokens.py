@@ -9,6 +9,7 @@ from cfgdecode.cli.arguments import (
     add_grammar_arguments,
     load_grammar,
     positive,
+    unicode,
 )
 from cfgdecode.engine.masks import next_tokens
 from cfgdecode.tokenizers.vocabulary import Vocabulary
@@ -23,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_grammar_arguments(parser)
     add = parser.add_argument
     add("-t", "--tokenizer", default=DEFAULT_MODEL, help="hub name or folder (default %(default)s)")
-    add("--prefix", metavar="TEXT", default="", help="the text so far")
+    add("--prefix", metavar="TEXT", type=unicode, default="", help="the text so far")
     add("--limit", metavar="N", type=positive, default=20, help="tokens to list (default 20)")
 
 

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -146,6 +147,42 @@ def test_the_examples_in_the_help_parse():
     for name, module in cli._COMMANDS.items():
         for example in module.EXAMPLES:
             assert cli._parse(shlex.split(example.partition(" < ")[0])[1:]).command == name
+
+
+@pytest.mark.parametrize("variables", [{}, {"FORCE_COLOR": "1"}], ids=str)
+def test_trace_shows_where_the_model_was_overruled(command, monkeypatch, variables):
+    for name in ("FORCE_COLOR", "NO_COLOR"):
+        monkeypatch.setenv(name, variables.get(name, ""))
+    line = "generate --syntax regex ' is Rome' 'The capital of France' --raw --trace"
+    status, out, errors = command(line)
+    plain = re.sub(r"\x1b\[[\d;]+m", "", out + errors)
+    assert (status, plain[:9]) == (0, " is Rome\n")
+    assert re.search(r"1:4 +\d+\.\d% .* ' Paris' \d+\.\d%", plain)
+    assert ("\x1b[30;41mRome\x1b[0m" in out) == bool(variables)
+
+
+def test_an_ascii_locale(tmp_path):
+    (tmp_path / "é.ebnf").write_text('s = "é🦀";', "utf-8")
+    lines = [
+        ["sample", "é.ebnf"],
+        ["sample", "--syntax", "regex", "é🦀", "--json"],
+        ["check", "s = é;", "--define", "é=é🦀", "--text", "é🦀"],
+        ["check", "é.ebnf", "--text", "é🐍"],
+        ["check", "s = é;"],
+    ]
+    code = "import sys; from cfgdecode.cli import main\n"
+    code += "print([main(line.split('|')) for line in sys.argv[1:]])"
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    result = subprocess.run(
+        [sys.executable, "-c", code, *map("|".join, lines)],
+        cwd=tmp_path,
+        env=os.environ | ascii_only | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert result.stdout.startswith('é🦀\n"é🦀"\nok: ')
+    assert "é🐍" in result.stdout and "é" in result.stderr
+    assert result.stdout.endswith("[0, 0, 0, 1, 2]\n")
 
 
 def test_as_a_module_with_a_reader_that_leaves():
