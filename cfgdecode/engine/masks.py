@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cfgdecode._core import Matcher, TokenTable, mask_scores
+from cfgdecode._core import Matcher, TokenTable, mask_in_place, mask_scores
 from cfgdecode.errors import VocabularyError
 
 Mask = NDArray[np.int32]
@@ -169,33 +169,15 @@ def _apply(scores: Any, mask: Any, rows: list[int] | None) -> None:
         apply_on_device(scores, mask, rows)
         return
     mask = np.ascontiguousarray(mask if isinstance(mask, np.ndarray) else mask.cpu())
-    if not _suits_core(scores):
-        for row in range(len(scores)) if rows is None else rows:
-            _overwrite(scores[row], mask[row])
-    elif rows is None:
-        mask_scores(scores, scores, mask)
-    else:
-        for row in rows:
-            mask_scores(scores[row, None], scores[row, None], mask[row, None])
-
-
-def _overwrite(scores: NDArray[Any], words: Mask) -> None:
-    """Mask one row with bitwise operations, since a branch per score is often mispredicted."""
-    lanes, minus_infinity = _bit_patterns(scores.dtype)
-    keep = lanes.take(words.view(np.uint8), axis=0).ravel()[: len(scores)]
-    bits = scores.view(lanes.dtype)
-    covered = bits[: len(keep)]
-    covered ^= minus_infinity
-    covered &= keep
-    covered ^= minus_infinity
-    bits[len(keep) :] = minus_infinity
+    minus_infinity = _minus_infinity_bits(scores.dtype)
+    if rows is None:
+        mask_in_place(scores, mask, minus_infinity)
+    for row in rows or ():
+        mask_in_place(scores[row, None], mask[row, None], minus_infinity)
 
 
 @cache
-def _bit_patterns(dtype: np.dtype[Any]) -> tuple[NDArray[Any], Any]:
-    """A table from a mask byte to eight all-ones or all-zeros integers, and the bits of -inf."""
-    bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
-    lanes = np.negative(bits.astype(f"u{dtype.itemsize}"))
+def _minus_infinity_bits(dtype: np.dtype[Any]) -> int:
     if dtype == np.uint16:  # It stands in for bfloat16, which NumPy lacks.
-        return lanes, np.uint16(0xFF80)
-    return lanes, np.array(-np.inf, dtype).view(lanes.dtype)
+        return 0xFF80
+    return int(np.array(-np.inf, dtype).view(f"u{dtype.itemsize}"))

@@ -8,8 +8,10 @@ import torch
 import cfgdecode
 
 WIDTH = 128_256
-# The share of tokens allowed: at punctuation, in a word of letters, and inside a JSON string.
-DENSITIES = {"few": 0.0002, "half": 0.5, "most": 0.97}
+# The share of tokens allowed: at punctuation, in a word of letters, inside a JSON string, in free
+# text, and one of those for each stretch of 256 tokens.
+DENSITIES = {"few": 0.0002, "half": 0.5, "most": 0.97, "nearly all": 0.999}
+DENSITIES["mixed"] = np.resize([*DENSITIES.values()], WIDTH // 256).repeat(256)
 CASES = [("cpu", 1), ("cpu", 32), ("cuda", 1), ("cuda", 32), ("cuda", 256)]
 
 
@@ -27,7 +29,7 @@ ENGINES = {
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("density", DENSITIES)
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
 @pytest.mark.parametrize(("device", "batch"), CASES)
 def test_apply_mask(benchmark, device, batch, dtype, density, engine):
     if device == "cuda" and not torch.cuda.is_available():

@@ -31,6 +31,24 @@ def test_forbidden_logits_and_padding_are_masked_in_place(layout, size, width):
     assert logits.tolist() == expected
 
 
+@pytest.mark.parametrize("layout", [*LAYOUTS, "copy"])
+def test_long_rows_of_every_density_are_masked(layout):
+    """The core fills, skips, blends or picks out single scores, by how many a stretch allows."""
+    rng, size, width = np.random.default_rng(0), 20_011, 20_100
+    shares = [0, 0.001, 0.5, 0.97, 0.998, 1, rng.choice([0, 0.5, 1], 20).repeat(1100)[:size]]
+    allowed = np.zeros((len(shares) + 1, width), bool)
+    allowed[:-1, :size] = [rng.random(size) < share for share in shares]
+    allowed[-1, :size] = np.arange(size) // 1100 != 2  # The core's sample of words may miss these.
+    mask = np.packbits(allowed[:, :20_032], axis=1, bitorder="little").view(np.int32)
+    values = rng.choice([-3, 0, 7, np.inf, np.nan], allowed.shape)
+    logits = LAYOUTS.get(layout, LAYOUTS["numpy"])(values)
+    if layout == "copy":
+        logits = masked_copy(logits, mask)[0]
+    else:
+        apply_mask(logits, mask)
+    assert np.array_equal(logits.tolist(), np.where(allowed, values, -np.inf), equal_nan=True)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("rows", [[], [3, 1], torch.tensor([2, 2])])
 def test_only_the_chosen_rows_are_masked(layout, rows):
