@@ -1,13 +1,14 @@
 """Applies a mask to logits on an accelerator. It uploads only the mask, and never blocks."""
 
-from importlib.util import find_spec
+import logging
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-_HAS_TRITON = find_spec("triton") is not None  # torch's CUDA builds for Windows lack it.
+_logger = logging.getLogger(__name__)
+_without_triton: set[torch.device] = set()
 
 
 def apply_on_device(logits: torch.Tensor, mask: Any, rows: list[int] | None) -> None:
@@ -18,17 +19,30 @@ def apply_on_device(logits: torch.Tensor, mask: Any, rows: list[int] | None) -> 
     else:
         words = mask.to(logits.device)
         words = words.contiguous() if indices is None else words.index_select(0, indices)
-    if logits.is_cuda and not logits.requires_grad and _HAS_TRITON:
-        from cfgdecode.engine.mask_kernel import apply_with_triton
-
-        with torch.cuda.device(logits.device):  # Triton launches on the current device.
-            apply_with_triton(logits, words, indices)
-    elif indices is None:
+    if logits.is_cuda and not logits.requires_grad and _try_triton(logits, words, indices):
+        return
+    if indices is None:
         _apply_with_torch(logits, words)
     else:
         chosen = logits[indices]
         _apply_with_torch(chosen, words)
         logits[indices] = chosen
+
+
+def _try_triton(logits: torch.Tensor, words: torch.Tensor, rows: torch.Tensor | None) -> bool:
+    """Triton may be missing, lack a C compiler or not know the GPU. Only a launch can tell."""
+    if logits.device in _without_triton:
+        return False
+    try:
+        from cfgdecode.engine.mask_kernel import apply_with_triton
+
+        with torch.cuda.device(logits.device):  # Triton launches on the current device.
+            apply_with_triton(logits, words, rows)
+    except Exception as error:  # Its failures share no class. A broken device fails in torch too.
+        _logger.warning("Triton fails on %s, so torch applies the masks: %r", logits.device, error)
+        _without_triton.add(logits.device)
+        return False
+    return True
 
 
 def _upload(array: NDArray[np.int32], device: torch.device) -> torch.Tensor:

@@ -1,10 +1,15 @@
 """The Triton kernel: on a GPU if there is one, and otherwise under Triton's interpreter."""
 
+import sys
+from contextlib import nullcontext
+from unittest import mock
+
 import pytest
 import torch
 from mask_cases import random_case
 
 from cfgdecode import Grammar, apply_mask, generate
+from cfgdecode.engine import device_masks
 
 HAS_GPU = torch.cuda.is_available()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no CUDA device")
@@ -54,6 +59,30 @@ def test_a_mask_on_another_device_is_never_read_back():
     for rows in (None, [1, 2]):
         apply_mask(logits, torch.empty(4, 3, dtype=torch.int32, device="meta"), rows)
         apply_mask(logits, torch.zeros(4, 3, dtype=torch.int32), rows)
+
+
+class PretendsCuda(torch.Tensor):
+    is_cpu, is_cuda = False, True
+
+
+@pytest.mark.parametrize("rows", [None, [3, 1]])
+@pytest.mark.parametrize("failure", [ImportError("no module"), RuntimeError("no C compiler"), None])
+def test_torch_takes_over_for_good_if_triton_fails(monkeypatch, caplog, failure, rows):
+    kernel = mock.Mock(side_effect=failure)
+    module = None if isinstance(failure, ImportError) else mock.Mock(apply_with_triton=kernel)
+    monkeypatch.setitem(sys.modules, "cfgdecode.engine.mask_kernel", module)
+    monkeypatch.setattr(device_masks, "_without_triton", set())
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    mask, values, expected = random_case(301, 310)
+    masked_rows = (rows or range(5)) if failure else []  # The working mock writes nothing.
+    for _ in range(2):
+        logits = torch.tensor(values).as_subclass(PretendsCuda)
+        apply_mask(logits, mask, rows)
+        assert logits.tolist() == [
+            expected[r] if r in masked_rows else values[r].tolist() for r in range(5)
+        ]
+    assert caplog.text.count("Triton fails") == bool(failure)
+    assert kernel.call_count == (2 if not failure else module is not None)
 
 
 @needs_gpu
