@@ -9,7 +9,8 @@ import cfgdecode
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-HOSTED = {"server.md", "llama-cpp.md"}  # These need a host, whose own tests make the same calls.
+# These need a host, whose own tests make the same calls.
+HOSTED = {"server.md", "llama-cpp.md", "mlx.md"}
 
 
 def examples(page):
