@@ -52,6 +52,7 @@ _PARTS = re.compile(
 _BASES = {"b": 2, "d": 10, "x": 16}
 _VALUE = re.compile(r"%([bdx])([0-9a-f]{1,32}(?:-[0-9a-f]{1,32}|(?:\.[0-9a-f]{1,32})*+))")
 _LIST_SEPARATOR = r"[ \t]*,[ \t]*"
+_ONE_LEAF = ir.Note("regex")
 _ADVICE = {
     **dict.fromkeys('"“”', "this string has no closing quote"),
     **dict.fromkeys("*0123456789+?", "a repeat goes directly before its item, as in *x or 1*3x"),
@@ -155,7 +156,7 @@ class _Reader:
         if high == 0:  # RFC 3986 writes the empty text as `0<pchar>`.
             items[-1] = ir.EMPTY
         elif "#" in source:
-            item = ir.Rule("item", items[-1])
+            item = ir.Rule("", items[-1])
             another = ir.sequence([parse_regex(_LIST_SEPARATOR, 0), item])
             several = ir.sequence([item, ir.Repeat(another, max(low - 1, 0), high and high - 1)])
             items[-1] = several if low else ir.optional(several)
@@ -167,7 +168,8 @@ class _Reader:
             return nodes.text(source[3:-1])
         if kind == "string":
             letters = source[3 if source[0] == "%" else 1 : -1]
-            return nodes.joined([any_case(letter, True) for letter in letters])
+            word = nodes.joined([any_case(letter, True) for letter in letters])
+            return word.with_note(_ONE_LEAF) if type(word) is ir.Sequence else word
         if kind == "value":
             return _read_value(source)
         if kind == "stray":

@@ -57,11 +57,11 @@ def _lower(
     check_names(start, define or {})
     with counting_classes():
         root = read(text, start, define or {}, settled={} if settled is None else settled)
-    return fold_terminals(root)
+    return ir.noted(fold_terminals(root), ir.Note("rules", root))
 
 
 def lower_regex(pattern: str, flags: int = 0) -> ir.Node:
-    return fold_regex(read_regex(pattern, flags))
+    return fold_regex(read_regex(pattern, flags, captures=True))
 
 
 def lower_xgrammar_regex(pattern: str) -> ir.Node:

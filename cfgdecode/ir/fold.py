@@ -37,9 +37,9 @@ def fold_regex(pattern: ir.Node) -> ir.Node:
     while pending:
         node = pending.pop()
         if not isinstance(node, (*_COMPOSITE, ir.Text, ir.Chars)):
-            return ir.FullMatch(pattern)
+            return ir.noted(ir.FullMatch(pattern), ir.Note("regex", pattern))
         pending += ir.children(node)
-    return fold_terminals(pattern)
+    return ir.noted(fold_terminals(pattern), ir.Note("regex", pattern))
 
 
 def fold_terminals(root: ir.Node) -> ir.Node:

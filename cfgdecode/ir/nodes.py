@@ -15,14 +15,42 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 MAX_CODE_POINT = 0x10FFFF
 KEY_ORDERS = ("declared", "required", "any")
 
 
 class Node:
-    __slots__ = ()
+    __slots__ = ("note",)
+    note: Note  # Most nodes have none.
+
+    def with_note(self, note: Note) -> Self:
+        """Give a new node a note. For a node that may be shared, see `noted`."""
+        self.note = note
+        return self
+
+
+class Note(NamedTuple):
+    """How a part appears in the tree of a finished text. The engine never reads it.
+
+    If `written` is set, it has the part's language and is read in its place. By role, the part is:
+
+    - "rules": a grammar of rules;
+    - "regex": one leaf, except for its groups;
+    - "json": a JSON value;
+    - "skip": text that the tree leaves out;
+    - "group": a tree node and a capture, both called `name`. `detail` may give its value;
+    - "capture": a capture called `name`, with no node of its own;
+    - "reread": text whose tree comes from reading it once more, as `inner`;
+    - "lark": a grammar in Lark's dialect, whose source is `detail`.
+    """
+
+    role: Literal["rules", "regex", "json", "skip", "group", "capture", "reread", "lark"]
+    written: Node | None = None
+    name: str = ""
+    inner: Node | None = None
+    detail: Any = None
 
 
 @dataclass(slots=True, eq=False)
@@ -159,13 +187,16 @@ class Terminal(Node):
 
 @dataclass(slots=True, eq=False)
 class Rule(Node):
-    """A nonterminal. Create it, refer to it, then set `body`; any recursion is fine."""
+    """A nonterminal. Create it, refer to it, then set `body`; any recursion is fine.
+
+    In a text's tree it is a node, unless its name is empty.
+    """
 
     name: str
     body: Node = field(default_factory=lambda: NOTHING, repr=False)
 
     def __reduce__(self) -> tuple[type[Rule], tuple[str]]:
-        return Rule, (self.name,)  # `flattened` carries the body.
+        return Rule, (self.name,)  # `flattened` carries the body and the note.
 
 
 @dataclass(slots=True, eq=False)
@@ -268,6 +299,17 @@ def optional(item: Node) -> Node:
     return Repeat(item, 0, 1)
 
 
+def noted(root: Node, note: Note) -> Node:
+    """The root of a finished grammar, with a note. It is copied if other grammars may share it."""
+    if hasattr(root, "note"):
+        note = note._replace(written=note.written or root)
+    if type(root) is Terminal:  # The engine remembers that it has loaded the inner one.
+        root = Terminal(root, root.name)
+    elif type(root) is not Rule or hasattr(root, "note"):
+        root = type(root)(*[getattr(root, name) for name in root.__match_args__])  # type: ignore[attr-defined]
+    return root.with_note(note)
+
+
 def chars(ranges: Iterable[tuple[int, int]], negated: bool = False) -> Chars:
     """A character class from ranges in any order, overlapping or not."""
     merged: list[tuple[int, int]] = []
@@ -303,26 +345,35 @@ def children(node: Node) -> tuple[Node, ...]:
     return ()
 
 
-def flattened(root: Node) -> list[tuple[Node, Node | None]]:
-    """For pickle, which recurses: each node after its parts, and each rule beside its body."""
+Flat = list[tuple[Node, tuple[Node, Note | None] | None]]
+
+
+def flattened(root: Node) -> Flat:
+    """For pickle, which recurses: each node after its parts, then each rule's body and note."""
     order: dict[Node, None] = {}
-    rules: list[Rule] = []
+    rules: Flat = []
     pending = [root]
     while pending:
         node = pending.pop()
-        parts = [] if isinstance(node, Rule) else [n for n in children(node) if n not in order]
-        if parts:
-            pending += [node, *parts]
-        elif node not in order:
+        if node in order:
+            continue
+        parts = [part for part in children(node) if part not in order]
+        if note := getattr(node, "note", None):
+            parts += [part for part in (note.written, note.inner) if part and part not in order]
+        if isinstance(node, Rule):
+            rules.append((node, (node.body, note)))
+        if parts and not isinstance(node, Rule):
+            pending.append(node)
+        else:
             order[node] = None
-            if isinstance(node, Rule):
-                rules.append(node)
-                pending.append(node.body)
-    return [*((node, None) for node in order), *((rule, rule.body) for rule in rules), (root, None)]
+        pending += parts
+    return [*((node, None) for node in order), *rules, (root, None)]
 
 
-def restored(graph: list[tuple[Node, Node | None]]) -> Node:
-    for node, body in graph:
-        if isinstance(node, Rule) and body is not None:
-            node.body = body
+def restored(graph: Flat) -> Node:
+    for node, rest in graph:
+        if isinstance(node, Rule) and rest:
+            node.body, note = rest
+            if note:
+                node.with_note(note)
     return graph[-1][0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from cfgdecode import ir
+from cfgdecode.ir.graph import reachable
 
 _MAX_DEPTH = 50
 _MAX_RANGES = 12
@@ -22,8 +23,7 @@ class _Printer:
 
     def __init__(self, root: ir.Node) -> None:
         self._root = root
-        nodes = {node for node, _ in ir.flattened(root)}
-        self._uses = Counter(child for node in nodes for child in ir.children(node))
+        self._uses = Counter(child for node in reachable(root) for child in ir.children(node))
         self._names: dict[ir.Node, str] = {}
         self._name_counts: Counter[str] = Counter()
         self._named: list[ir.Node] = []
@@ -64,7 +64,7 @@ class _Printer:
                 item = f"({parts[0]})" if is_compound else parts[0]
                 return item + _count(node.low, node.high) + "?" * node.lazy
             case ir.Terminal():
-                return f"/{parts[0]}/"
+                return parts[0] if isinstance(node.pattern, ir.Terminal) else f"/{parts[0]}/"
             case ir.Tokens():
                 listed = ", ".join(map(repr, node.tokens[:_MAX_RANGES]))
                 return f"token{'_except' * node.negated}({listed})"

@@ -1,6 +1,7 @@
 """IR constructors that merge adjacent texts and classes, so that the IR has fewer nodes."""
 
 import re
+from typing import Literal
 
 from cfgdecode import ir
 from cfgdecode.frontends.common import limits
@@ -62,6 +63,26 @@ def _union(characters: list[ir.Text | ir.Chars]) -> ir.Chars:
         ranges += each.ranges if isinstance(each, ir.Chars) else [(ord(each.text), ord(each.text))]
     limits.count_ranges(len(ranges))
     return ir.chars(ranges)
+
+
+def marked(node: ir.Node, role: Literal["regex", "group", "capture"], name: str = "") -> ir.Node:
+    """`node` with a note, inside a sequence so that it is not merged with its neighbours."""
+    return ir.Sequence((node,)).with_note(ir.Note(role, name=name))
+
+
+def captured(
+    node: ir.Node, name: str, parts: tuple[ir.Node, ir.Node] | None = None, ending_name: str = ""
+) -> ir.Node:
+    """A rule's body, captured unless `name` is empty.
+
+    `parts` are patterns for its own text and for the stop or suffix, which has its own capture.
+    """
+    if not parts or not (name or ending_name):
+        return marked(node, "capture", name) if name else node
+    own, ending = captured(parts[0], name), captured(parts[1], ending_name)
+    # A stop that the grammar goes on with is not part of the rule's text.
+    inner = marked(ir.Choice((ir.Sequence((own, ending)), own)), "regex")
+    return ir.Sequence((node,)).with_note(ir.Note("reread", inner=inner))
 
 
 def listed_ranges(members: list[str | ir.Chars | None]) -> list[tuple[int, int]]:

@@ -12,7 +12,7 @@ def insert_skip(
 
     An `explicit` rule gets no `skip` between its own items, though the rules that it uses do.
     """
-    gap = ir.Rule("skip", ir.Repeat(skip))
+    gap = ir.Rule("skip", ir.Repeat(skip)).with_note(ir.Note("skip"))
     copies: dict[ir.Rule, ir.Rule] = {}
     uncopied: list[ir.Rule] = []
 

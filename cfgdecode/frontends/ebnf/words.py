@@ -60,7 +60,7 @@ def seal_words(table: RuleTable, root: ir.Rule, spaced: Container[ir.Rule]) -> l
             if node is root.body and not (shape.has_space or shape.is_loose):
                 break  # If the whole text were one token, `skip` would have no use.
             if shape.spells and (is_word or shape.has_space):
-                kept.append(ir.Rule(rule.name, node))
+                kept.append(ir.Rule("", node))
                 names.append(rule.name)
                 continue
             if shape.spells or shape.is_doubtful:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 from cfgdecode import ir
@@ -30,6 +31,8 @@ _LABELS = (
 _BUDGETS = ("lazy", "max_chars", "max_tokens")
 _ATTRIBUTE_FORMS = "rule attributes are written [lazy] or [max_chars=20, capture]"
 _FREE_TEXT = "free text"
+# The characters that take one, two, three and four bytes.
+_BY_WIDTH = [ir.Chars(((a, b - 1),)) for a, b in pairwise([0, 0x80, 0x800, 0x10000, 0x110000])]
 _UNESCAPED_JSON = ir.Repeat(ir.chars([(0, 0x1F), (0x22, 0x22), (0x5C, 0x5C)], negated=True))
 
 
@@ -109,7 +112,7 @@ def _regex(
 def _substring(table: RuleTable, chunks: list[str]) -> ir.Node:
     tails: list[ir.Node] = [ir.EMPTY]
     for chunk in reversed(chunks):
-        tails.append(ir.Rule("substring", ir.sequence([nodes.text(chunk), ir.optional(tails[-1])])))
+        tails.append(ir.Rule("", ir.sequence([nodes.text(chunk), ir.optional(tails[-1])])))
     return ir.choice(tails)
 
 
@@ -187,6 +190,7 @@ def with_attributes(
 ) -> ir.Node:
     """The body of `rule` under the attributes whose brackets span `start` to `end`."""
     budgets: dict[str, int] = {}
+    labels: dict[str, str] = {}
     position = start + 1
     while position < end:
         if not (attribute := _ATTRIBUTE.match(table.text, position, end)):
@@ -200,7 +204,9 @@ def with_attributes(
             table.report(_ATTRIBUTE_FORMS, offset, len(name))
         elif name == "temperature":
             table.caution("a rule's temperature is ignored", offset, len(name))
-        elif name not in _LABELS:
+        elif name in _LABELS:
+            labels[name] = value.removeprefix('"').removesuffix('"') or rule.name
+        else:
             hint = did_you_mean(name, (*_BUDGETS, "temperature", *_LABELS))
             table.report(f"unknown rule attribute {name[:80]!r}{hint}", offset, len(name))
     tokens = budgets.pop("max_tokens", None)
@@ -209,13 +215,29 @@ def with_attributes(
         body = _ending_early(body, budgets[name])
         table.require_pattern(body, name, start + 1)
     if tokens is not None and (token := _repeated_token(rule, body)):
-        return ir.Repeat(token, 0, tokens)
-    if tokens is not None:
+        body = ir.Repeat(token, 0, tokens)
+    elif tokens is not None:
         budget, meaning = token_budget(tokens)
         table.caution(f"max_tokens is enforced as {meaning}", start + 1)
         body = ir.Intersection((body, budget))
         table.require_pattern(body, "max_tokens", start + 1)
-    return body
+    parts = _capture_parts(table, rule.name, labels)
+    return nodes.captured(body, labels.get("capture", ""), parts, labels.get("stop_capture", ""))
+
+
+def _capture_parts(
+    table: RuleTable, name: str, labels: dict[str, str]
+) -> tuple[ir.Node, ir.Node] | None:
+    """A rule's own text and its stop or suffix, as XGrammar prints those of a Lark rule."""
+    if "capture_hidden_marker_rule_id" in labels and f"{name}_stop_marker ::=" in table.text:
+        return table.rule(f"{name}_stop_body"), table.rule(f"{name}_stop_marker")
+    size = labels.get("capture_hidden_suffix_bytes") or labels.get("capture_hidden_stop_bytes", "")
+    if not re.fullmatch("[0-9]{1,3}", size):
+        return None
+    by_size: list[ir.Node] = [ir.EMPTY]
+    for _ in range(int(size)):
+        by_size.append(ir.choice(map(ir.sequence, zip(_BY_WIDTH, by_size[::-1], strict=False))))
+    return ir.ANY_TEXT, by_size[-1]
 
 
 def _repeated_token(rule: ir.Rule, body: ir.Node) -> ir.Tokens | None:

@@ -36,6 +36,10 @@ class Lexeme(ir.Node):
     longer: set[Lexeme] = field(default_factory=set)  # These read on after one of its texts.
     cutting: set[Lexeme] = field(default_factory=set)  # These lazy ones match a start of one.
 
+    def __reduce__(self) -> tuple[object, ...]:  # Pickle would recurse through all its rivals.
+        unused = ir.NOTHING
+        return Lexeme, (self.name, self.pattern, unused, False, unused, self.is_lazy, self.stop)
+
 
 def in_order(lexemes: Iterable[Lexeme]) -> list[Lexeme]:
     return sorted(lexemes, key=attrgetter("number"))

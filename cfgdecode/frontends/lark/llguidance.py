@@ -118,7 +118,8 @@ class _Lowering:
                 self.cautions.append(Problem(message))
         lexemes = list(self._lexemes.values())
         on_swallow = None if self._doubts is None else self._doubt_swallowing
-        return with_lexer(start, lexemes, ignored, self._options, self._loading.work, on_swallow)
+        root = with_lexer(start, lexemes, ignored, self._options, self._loading.work, on_swallow)
+        return ir.noted(root, ir.Note("reread", inner=start))
 
     def _doubt_swallowing(self, lexeme: Lexeme, following: Lexeme) -> None:
         assert self._doubts is not None
@@ -139,8 +140,9 @@ class _Lowering:
             raise self._problem(f"unknown attribute {min(unknown)!r}; there are {known}")
         if "temperature" in attributes:
             self.cautions.append(self._problem("temperature is ignored; set it for the whole text"))
+        capture, stop_capture = (self._capture(rule, key) for key in ("capture", "stop_capture"))
         if _LEXEME_ATTRIBUTES.isdisjoint(attributes):
-            return self._lower(rule.tree)
+            return nodes.captured(self._lower(rule.tree), capture)
         body = written = self._pattern(rule.tree)
         ending = ir.EMPTY
         if "max_tokens" in attributes:
@@ -154,9 +156,18 @@ class _Lowering:
         is_lazy = "lazy" in attributes or ending is not ir.EMPTY
         stop = (body, ending.text) if "stop" in attributes and type(ending) is ir.Text else None
         if not is_lazy:  # A greedy lexeme can end where its budget does, so that must be known.
-            return self._lexeme(body, rule.name)
+            return nodes.captured(self._lexeme(body, rule.name), capture)
         unbounded = None if body is written else ir.sequence([written, ending])
-        return self._lexeme(ir.sequence([body, ending]), rule.name, True, stop, unbounded)
+        lexeme = self._lexeme(ir.sequence([body, ending]), rule.name, True, stop, unbounded)
+        return nodes.captured(lexeme, capture, (written, ending), stop_capture)
+
+    def _capture(self, rule: Definition, attribute: str) -> str:
+        """The name that `attribute` gives, which is empty if the rule does not have it."""
+        if (value := rule.attributes.get(attribute)) is None:
+            return rule.name if attribute in rule.attributes else ""
+        if type(value) is not Atom or value.kind != "string":
+            raise self._problem(f"{attribute} takes a name in double quotes")
+        return _string(value.source, value)
 
     def _budget(self, tokens: Any) -> ir.Node:
         if not isinstance(tokens, float) or not tokens.is_integer() or not 0 < tokens < 1 << 27:

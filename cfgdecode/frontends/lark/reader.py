@@ -18,6 +18,7 @@ from cfgdecode.frontends.lark.lexer import IGNORED, Lexer
 from cfgdecode.frontends.lark.llguidance import lower_llguidance
 from cfgdecode.frontends.lark.loader import LarkGrammar, load_lark
 from cfgdecode.frontends.lark.rules import lower_rules
+from cfgdecode.frontends.lark.source import LarkSource
 from cfgdecode.frontends.lark.syntax import Statements, parse
 from cfgdecode.ir.graph import unfinishable
 
@@ -86,12 +87,15 @@ def lower_lark(
             with counting_classes():
                 grammar = load_lark(definitions, first, define, postlex, expand, work)
                 grammar.regex_flags = re.ASCII if as_xgrammar else 0
+                source = LarkSource.of(grammar, first, parser, lexer, postlex, define, source_path)
                 if parser == "earley":
-                    return _earley_rules(grammar, first, lexer)
+                    root = _earley_rules(grammar, first, lexer, source.symbols)
+                    return ir.noted(root, ir.Note("lark", detail=source))
                 layout = [postlex.INDENT_type, postlex.DEDENT_type] if postlex else []
                 lexed = dict.fromkeys([*grammar.terminals, *layout], ir.ANY_CHAR)
                 _finishing_rules(grammar, first, lexed)
-                return lalr_table(grammar, first, lexer == "contextual", postlex)
+                root = lalr_table(grammar, first, lexer == "contextual", postlex)
+                return ir.noted(root, ir.Note("lark", detail=source))
         except GrammarError as error:  # Such as an empty terminal, or a regex in Rust's syntax.
             doubts: list[Problem] = []
             if not dialect and not (grammar and grammar.is_refused_by_us_alone):
@@ -131,19 +135,22 @@ def _is_plain_indenter(postlex: object) -> bool:
     )
 
 
-def _earley_rules(grammar: LarkGrammar, start: str, lexer_name: str) -> ir.Node:
+def _earley_rules(
+    grammar: LarkGrammar, start: str, lexer_name: str, terminals: dict[str, ir.Node]
+) -> ir.Node:
+    """`terminals` is filled with the node of each terminal, and of all that is ignored."""
     lexer = Lexer(grammar)
     if lexer_name == "basic":
         scanned = lexer.scanner(frozenset(grammar.terminals))
         ignored = [terminal for name, terminal in scanned if name == IGNORED]
-        terminals: dict[str, ir.Node] = dict(scanned)
+        terminals.update(scanned)
     else:
         ignored = [lexer.alone(name) for name in grammar.ignored]
         or_shorter = lexer_name == "dynamic_complete"
-        terminals = {name: lexer.alone(name, or_shorter) for name in grammar.terminals}
+        terminals |= {name: lexer.alone(name, or_shorter) for name in grammar.terminals}
     # Ignored text goes after each terminal, so the parser need not guess the next terminal first.
     skipped = ir.Repeat(ir.choice(ignored)) if ignored else ir.EMPTY
-    terminals |= grammar.inserted
+    terminals |= grammar.inserted | {IGNORED: skipped}
     never = ir.Terminal(ir.NOTHING)  # The basic lexer may read all of a terminal's texts as others.
     made = [*grammar.terminals, *grammar.inserted]
     symbols = {name: ir.sequence([terminals.get(name, never), skipped]) for name in made}

@@ -35,7 +35,9 @@ _EXTENSION = re.compile(
 _NOTHING, _ATOM, _REPEAT = range(3)
 
 
-def read_regex(pattern: str | re.Pattern[str], flags: int = 0, ecma: bool = False) -> ir.Node:
+def read_regex(
+    pattern: str | re.Pattern[str], flags: int = 0, ecma: bool = False, captures: bool = False
+) -> ir.Node:
     """The pattern of a regex. The caller wraps it in `ir.FullMatch` or `ir.FirstMatch`."""
     if not isinstance(flags, int):
         raise GrammarError(f"regex flags must be like re.IGNORECASE | re.DOTALL, not {flags!r}")
@@ -44,13 +46,13 @@ def read_regex(pattern: str | re.Pattern[str], flags: int = 0, ecma: bool = Fals
     limits.check_text(pattern, "regex")
     try:
         with limits.counting_classes():
-            return parse_regex(pattern, int(flags) & ~ECMA | (ECMA if ecma else 0))
+            return parse_regex(pattern, int(flags) & ~ECMA | (ECMA if ecma else 0), captures)
     except Problem as problem:
         problem.message = f"in the regex, {problem.message}"
         raise grammar_error(pattern, [problem]) from None
 
 
-def parse_regex(pattern: str, flags: int) -> ir.Node:
+def parse_regex(pattern: str, flags: int, captures: bool = False) -> ir.Node:
     """Like `read_regex`, but raises `Problem`, so the caller can place it in a larger text."""
     _check_flags(flags, None)
     groups: list[tuple[str, int, int, list[ir.Node], list[ir.Node | str]]] = []
@@ -100,7 +102,10 @@ def parse_regex(pattern: str, flags: int) -> ir.Node:
             branches.append(nodes.joined(items))
             body = nodes.either(branches)
             kind, start, flags, branches, items = groups.pop()
-            item = body if kind == ":" else _wrap_group(kind, body, flags, start)
+            if kind[0] == "P":
+                item = nodes.marked(body, "group", kind[1:]) if captures else body
+            else:
+                item = body if kind == ":" else _wrap_group(kind, body, flags, start)
         elif char == "|":
             branches.append(nodes.joined(items))
             items, last = [], _NOTHING
@@ -186,7 +191,7 @@ def _read_extension(pattern: str, start: int, flags: int, names: set[str]) -> tu
     if name in names and not flags & ECMA:
         raise Problem(f"two groups are named {name!r}", start, width)
     names.add(name)
-    return ":", flags, head.end()
+    return f"P{name}", flags, head.end()
 
 
 def _change_flags(flags: int, on: str, off: str, scoped: bool, offset: int) -> int:

@@ -54,7 +54,8 @@ def read_schema(
         )
         with limits.shared("compile_work", "the work on the schema's patterns"):
             loaded, to_value = _load(schema)
-            return lower_schema(schema_in(loaded), not isinstance(schema, str), options), to_value
+            root = lower_schema(schema_in(loaded), not isinstance(schema, str), options)
+            return ir.noted(root, ir.Note("json")), to_value
     except RecursionError:
         raise LimitExceeded(
             "the schema is nested too deeply for Python's recursion limit; move inner schemas "
