@@ -17,7 +17,7 @@ from cfgdecode.errors import (
     VocabularyError,
 )
 from cfgdecode.frontends.tools.definitions import describe_tools
-from cfgdecode.frontends.tools.formats import Reply, ToolCall
+from cfgdecode.frontends.tools.replies import Reply, ToolCall
 from cfgdecode.grammar import Grammar
 from cfgdecode.tokenizers.vocabulary import Vocabulary
 

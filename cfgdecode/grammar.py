@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from importlib import resources
 from pathlib import Path
@@ -20,13 +20,18 @@ from cfgdecode.frontends import composition
 from cfgdecode.frontends.detect import detect_syntax
 from cfgdecode.frontends.schema import read_schema
 from cfgdecode.frontends.schema_files import YAML_SUFFIXES, read_schema_file, read_utf8
+from cfgdecode.frontends.structural_tags import StructuralTag
 from cfgdecode.frontends.syntaxes import lower_abnf, lower_ebnf, lower_gbnf, lower_lark, lower_regex
-from cfgdecode.frontends.tools.formats import read_tools
+from cfgdecode.frontends.tools.definitions import tools_by_name
+from cfgdecode.frontends.tools.derivation import read_format
+from cfgdecode.frontends.tools.replies import Reply, ReplyReader, read_reply
+from cfgdecode.frontends.tools.turns import Turn, read_turn
 from cfgdecode.ir.printer import show
 
 Value = TypeVar("Value", covariant=True, default=Any)  # What `value_of` gives.
 _Type = TypeVar("_Type")
 Definitions = Mapping[str, Any]  # Each value is a regex, a Grammar, a schema dict or a type.
+Join = Callable[[list[ir.Node]], ir.Node]
 _SYNTAX_OF_SUFFIX = {".abnf": "abnf", ".gbnf": "gbnf", ".lark": "lark", ".json": "json_schema"}
 _SYNTAX_OF_SUFFIX |= dict.fromkeys(YAML_SUFFIXES, "json_schema")
 
@@ -38,6 +43,10 @@ class Grammar(Generic[Value]):
     _to_value: Callable[[str], Value]
     _settled: Mapping[str, str] = {}  # How the text was read, for `cfgdecode check`.
     _compiled_on_bytes: Constraint | None = None
+    # Set if only a vocabulary can tell which parts of the grammar's strings are special tokens.
+    _root_for: Callable[[TokenTable], ir.Node] | None = None
+    _turn: Turn | None = None  # What `from_tools` was given, with `_answer`.
+    _answer: "Grammar | None" = None
     _ir_bytes = 0  # Not estimated yet.
 
     def __init__(self, text: str, **options: Any) -> None:
@@ -59,6 +68,16 @@ class Grammar(Generic[Value]):
         grammar = cls.__new__(cls)
         grammar._root, grammar._to_value = root, to_value
         return grammar
+
+    @classmethod
+    def _from_parts(cls, join: Join, parts: Sequence["Grammar"], to_value: Any = str) -> Self:
+        grammar = cls._from_ir(join([part._root for part in parts]), to_value)
+        if any(part._root_for for part in parts):
+            grammar._root_for = partial(_joined_for, join, parts)
+        return grammar
+
+    def _bound(self, vocabulary: TokenTable) -> ir.Node:
+        return self._root_for(vocabulary) if self._root_for else self._root
 
     @classmethod
     def _from_rules(cls, lower: Callable[..., ir.Node], *arguments: Any) -> Self:
@@ -183,15 +202,51 @@ class Grammar(Generic[Value]):
         return cls(files[name].read_text(encoding="utf-8"), **options)
 
     @classmethod
+    def from_structural_tag(cls, tag: Any, whitespace: str = "flexible") -> Self:
+        """XGrammar's notation for free text with constrained parts, as a dict or JSON text."""
+        read = StructuralTag(tag, whitespace)
+        grammar = cls._from_ir(read.root)
+        grammar._root_for, grammar._settled = read.root_for, {"syntax": "structural tag"}
+        return grammar
+
+    @classmethod
     def from_tools(
         cls,
         tools: Iterable[Any],
         tool_choice: str | Mapping[str, Any] | None = "auto",
-        format: str = "hermes",
+        format: Any = None,
         parallel_tool_calls: bool = True,
-    ) -> Self:
-        """A reply that may or must call `tools`: schemas or functions. Its value is a `Reply`."""
-        return cls._from_ir(*read_tools(tools, tool_choice, format, parallel_tool_calls))
+        *,
+        answer: Any = None,
+        reasoning: bool | None = None,
+        max_reasoning_tokens: int | None = None,
+        template_options: Mapping[str, Any] | None = None,
+    ) -> "Grammar[Reply]":
+        """A turn that may or must call `tools`: schemas or functions. Its value is a `Reply`.
+
+        `format` is a name, a tokenizer or a chat template's text. Without one, `generate` takes its
+        model's. `answer` is a grammar for a reply without calls, in place of free text.
+        """
+        turn = read_turn(
+            tools_by_name(tools),
+            tool_choice,
+            parallel_tool_calls,
+            format=read_format("hermes" if format is None else format, template_options or {}),
+            is_format_chosen=format is not None,
+            has_answer=answer is not None,
+            reasoning=reasoning,
+            max_reasoning_tokens=max_reasoning_tokens,
+        )
+        return cls._from_turn(turn, None if answer is None else _as_part(answer))
+
+    @classmethod
+    def _from_turn(cls, turn: Turn, answer: "Grammar | None") -> "Grammar":
+        root = turn.lower(turn.format.special or (), answer._root if answer else None)
+        grammar = cls._from_ir(root, partial(read_reply, turn))
+        grammar._turn, grammar._answer, grammar._settled = turn, answer, {"syntax": "tool calls"}
+        if turn.format.special is None or (answer and answer._root_for):
+            grammar._root_for = partial(_turn_for, turn, answer)
+        return grammar
 
     @classmethod
     def literal(cls, text: str) -> Self:
@@ -211,7 +266,7 @@ class Grammar(Generic[Value]):
     @classmethod
     def sequence(cls, *parts: Any) -> Self:
         """Each of `parts` in turn; also written `a + b`."""
-        return cls._from_ir(ir.sequence(_as_part(part)._root for part in parts))
+        return cls._from_parts(ir.sequence, [_as_part(part) for part in parts])
 
     @classmethod
     def any_of(cls, *parts: Any) -> Self:
@@ -219,8 +274,7 @@ class Grammar(Generic[Value]):
         if not parts:
             raise GrammarError("there are no alternatives, so no text can match")
         grammars = [_as_part(part) for part in parts]
-        root = ir.choice(grammar._root for grammar in grammars)
-        return cls._from_ir(root, partial(_value_of_first_match, grammars))
+        return cls._from_parts(ir.choice, grammars, partial(_value_of_first_match, grammars))
 
     def __add__(self, other: Any) -> "Grammar":
         return self.sequence(self, other)
@@ -236,7 +290,7 @@ class Grammar(Generic[Value]):
 
     def repeat(self, low: int = 0, high: int | None = None, separator: str = "") -> "Grammar":
         """From `low` to `high` texts of this grammar, with the text `separator` between them."""
-        return self._from_ir(composition.repeat(self._root, low, high, separator))
+        return self._from_parts(partial(_repeated, low, high, separator), [self])
 
     def with_reasoning(
         self,
@@ -247,8 +301,15 @@ class Grammar(Generic[Value]):
     ) -> Self:
         """Free reasoning, then this grammar. `start` is None if the prompt has opened the block."""
         block = composition.reasoning_block(start, end, max_chars)
-        root = ir.sequence([ir.optional(block) if optional else block, self._root])
-        return self._from_ir(root, partial(_value_after_reasoning, self, start, end))
+        parts = [self._from_ir(ir.optional(block) if optional else block), self]
+        to_value = partial(_value_after_reasoning, self, start, end)
+        return self._from_parts(ir.sequence, parts, to_value)
+
+    def reader(self) -> ReplyReader:
+        """For a grammar of `from_tools`: splits a reply into its parts while it is written."""
+        if self._turn is None:
+            raise GrammarError("only a grammar that from_tools has made has a reader")
+        return ReplyReader(self._turn)
 
     def value_of(self, text: str) -> Value:
         """Parse a text of the language into JSON data, an instance, a `Reply` or a string."""
@@ -256,10 +317,11 @@ class Grammar(Generic[Value]):
 
     def compile(self, vocabulary: TokenTable) -> Constraint:
         """The grammar as a constraint on `vocabulary`'s tokens, for any number of sequences."""
+        root = self._bound(vocabulary)
         try:
-            return Constraint(self._root, vocabulary)
+            return Constraint(root, vocabulary)
         except NothingMatches:
-            raise GrammarError(why_nothing_matches(self._root, vocabulary)) from None
+            raise GrammarError(why_nothing_matches(root, vocabulary)) from None
 
     @property
     def memory_bytes(self) -> int:
@@ -273,10 +335,10 @@ class Grammar(Generic[Value]):
         return f"<Grammar {shown[:60]}{'...' * (len(shown) > 60)}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"graph": ir.flattened(self._root), "to_value": self._to_value}
+        return vars(self) | {"_root": ir.flattened(self._root), "_compiled_on_bytes": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._root, self._to_value = ir.restored(state["graph"]), state["to_value"]
+        vars(self).update(state, _root=ir.restored(state["_root"]))
 
     @property
     def _on_bytes(self) -> Constraint:
@@ -339,9 +401,31 @@ def _as_part(part: Any) -> Grammar:
 def _lower(define: Definitions | None, keeps_regexes: bool = False) -> dict[str, Any]:
     read_regex = str if keeps_regexes else partial(lower_regex, flags=0)
     return {
-        name: read_regex(value) if isinstance(value, str) else as_grammar(value)._root
+        name: read_regex(value) if isinstance(value, str) else _defined(name, as_grammar(value))
         for name, value in (define or {}).items()
     }
+
+
+def _defined(name: str, grammar: Grammar) -> ir.Node:
+    if grammar._root_for:
+        raise GrammarError(
+            f"{name!r} cannot be defined as a structural tag or as tool calls in a template's "
+            "format; join it to other grammars with + or |"
+        )
+    return grammar._root
+
+
+def _repeated(low: int, high: int | None, separator: str, roots: list[ir.Node]) -> ir.Node:
+    return composition.repeat(roots[0], low, high, separator)
+
+
+def _joined_for(join: Join, parts: Sequence[Grammar], vocabulary: TokenTable) -> ir.Node:
+    return join([part._bound(vocabulary) for part in parts])
+
+
+def _turn_for(turn: Turn, answer: Grammar | None, vocabulary: TokenTable) -> ir.Node:
+    special = turn.format.special or composition.special_names(vocabulary)
+    return turn.lower(special, answer._bound(vocabulary) if answer else None)
 
 
 def without_reasoning(grammar: Grammar, text: str) -> str:

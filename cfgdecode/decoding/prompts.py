@@ -7,12 +7,22 @@ takes the prompt's last token back, and lets the model choose any token that beg
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from cfgdecode._core import Constraint
 from cfgdecode.engine.masks import next_tokens
+from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.tools.definitions import describe_tools
+from cfgdecode.frontends.tools.derivation import format_of
+from cfgdecode.frontends.tools.formats import TOOL_FORMATS, ChatFormat, named_format
+from cfgdecode.frontends.tools.templates import Message, as_template_wants
+
+_TOOL_LIST = "You can call these tools:\n{}\n\n"
+_HOW_TO_CALL = """To call one, write:
+<tool_call>{"name": "its name", "arguments": {...}}</tool_call>\n\n"""
 
 
 class PromptEncoder(Protocol):
@@ -76,6 +86,59 @@ def encode_prompt(
     is_continued = bool(template_options.get("continue_final_message"))
     options = {"add_generation_prompt": not is_continued, **template_options}
     return Prompt(encoder.encode_chat(list(prompt), options), is_continued)
+
+
+def chat_format(
+    tokenizer: Any,
+    template_options: Mapping[str, Any],
+    messages: Sequence[Mapping[str, Any]] = (),
+    tool_format: str | None = None,
+) -> ChatFormat:
+    """The format of the turn after `messages`. `tool_format` names a format for its calls."""
+    follows_result = bool(messages) and messages[-1].get("role") == "tool"
+    derived = format_of(tokenizer, template_options, follows_result)
+    if tool_format is None:
+        return derived
+    named = named_format(tool_format)
+    if not (derived.describes_tools or derived.writes_calls or named == TOOL_FORMATS["hermes"]):
+        raise GrammarError(
+            "the chat template does not describe tools, so the model cannot be told to use "
+            f"the {tool_format} format; leave the tool format unset"
+        )
+    return derived.with_calls_of(named)
+
+
+def template_inputs(
+    format: ChatFormat, messages: Sequence[Mapping[str, Any]], tools: Iterable[Any]
+) -> tuple[list[Message], dict[str, Any]]:
+    """The messages and options for a template. What it would leave out goes into the messages."""
+    described = describe_tools(tools)
+    chat = [as_template_wants(message, format) for message in messages]
+    for message in () if format.writes_calls else chat:
+        for call in message.pop("tool_calls", None) or ():
+            _add_text(message, "", f"<tool_call>{_json(call['function'])}</tool_call>")
+        if message["role"] == "tool" and not format.describes_tools:
+            _add_text(message, "<tool_response>", "</tool_response>")
+            message["role"] = "user"
+    if not described or format.describes_tools:
+        return chat, {"tools": described} if described else {}
+    listing = _TOOL_LIST.format("\n".join(_json(tool["function"]) for tool in described))
+    # It goes into the first message, as some templates take no system message.
+    _add_text(chat[0], listing + _HOW_TO_CALL * (not format.writes_calls), "")
+    return chat, {}
+
+
+def _add_text(message: Message, before: str, after: str) -> None:
+    content = message.get("content") or ""
+    if isinstance(content, str):
+        message["content"] = before + content + after
+    else:
+        first, last = ([{"type": "text", "text": text}] * bool(text) for text in (before, after))
+        message["content"] = [*first, *content, *last]
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def find_seam(prompt: Prompt, constraint: Constraint) -> Seam | None:

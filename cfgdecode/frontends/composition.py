@@ -1,6 +1,11 @@
 """The pieces from which grammars are put together: markers, free text and reasoning blocks."""
 
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
 from cfgdecode import ir
+from cfgdecode._core import TokenTable
 from cfgdecode.errors import GrammarError
 
 MAX_NEWLINES_AFTER_REASONING = 2
@@ -12,6 +17,29 @@ def marker(text: str) -> ir.Node:
     if not isinstance(text, str) or not text:
         raise GrammarError(f"a marker must be a string such as '</think>', not {text!r}")
     return ir.Tokens((text,), or_text=True)
+
+
+def special_names(vocabulary: TokenTable, with_ends: bool = True) -> tuple[str, ...]:
+    """The names of the tokens that are not text."""
+    left_out = () if with_ends else vocabulary.eos_token_ids
+    return tuple(
+        name
+        for name, token in vocabulary.special_tokens.items()
+        if name and token not in left_out and not vocabulary.token_bytes(token)
+    )
+
+
+def marked(text: str, names: tuple[str, ...], read: Callable[[str], ir.Node] = ir.Text) -> ir.Node:
+    """`text` with each of `names` in it as a marker. `read` takes the runs between them."""
+    if not names:
+        return read(text) if text else ir.EMPTY
+    runs = enumerate(_any_name(names).split(text))
+    return ir.sequence(marker(run) if i % 2 else read(run) for i, run in runs if run)
+
+
+@lru_cache(maxsize=16)
+def _any_name(names: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile(f"({'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})")
 
 
 def tokens(names: tuple[str | int, ...]) -> ir.Node:
@@ -30,7 +58,9 @@ def repeat(item: ir.Node, low: int, high: int | None, separator: str) -> ir.Node
     return several if low else ir.optional(several)
 
 
-def text_without(*stops: str, trigger: str = "", max_chars: int | None = None) -> ir.Node:
+def text_without(
+    *stops: str, trigger: str | Sequence[str] = (), max_chars: int | None = None
+) -> ir.Difference:
     """A pattern for any text that contains none of `stops`.
 
     If `trigger` is to follow the text, no stop may begin in the text and end before the trigger
@@ -39,9 +69,10 @@ def text_without(*stops: str, trigger: str = "", max_chars: int | None = None) -
     if max_chars is not None and max_chars < 0:
         raise GrammarError(f"max_chars cannot be {max_chars}")
     endings = [ir.sequence([ir.choice(map(ir.Text, stops)), ir.ANY_TEXT])]
-    for stop in stops if trigger else ():
-        cuts = [n for n in range(1, len(stop)) if trigger[:-1].startswith(stop[n:])]
-        endings += [ir.Text(stop[:n]) for n in cuts]
+    for each in [trigger] if isinstance(trigger, str) else trigger:
+        for stop in stops if each else ():
+            cuts = [n for n in range(1, len(stop)) if each[:-1].startswith(stop[n:])]
+            endings += [ir.Text(stop[:n]) for n in cuts]
     text = ir.ANY_TEXT if max_chars is None else ir.Repeat(ir.ANY_CHAR, 0, max_chars)
     return ir.Difference(text, ir.sequence([ir.ANY_TEXT, ir.choice(endings)]))
 

@@ -5,23 +5,26 @@ name, whose keyword parameters are the format's fields, so an unknown field is r
 """
 
 import inspect
-import re
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Hashable, Iterable, Sequence
 from copy import copy
-from functools import cache
+from functools import cache, lru_cache
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
 
 from cfgdecode import ir
-from cfgdecode._core import TokenTable
+from cfgdecode._core import TokenTable, byte_vocabulary
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.common.limits import Work
-from cfgdecode.frontends.composition import repeat, text_without
+from cfgdecode.frontends.composition import marked, repeat, special_names, text_without
 from cfgdecode.frontends.schema import read_schema
-from cfgdecode.frontends.schema.terminals.spelling import at_most
+from cfgdecode.frontends.schema.terminals.spelling import at_most, punctuation
 from cfgdecode.frontends.syntaxes import lower_xgrammar_grammar, lower_xgrammar_regex
+from cfgdecode.frontends.tools.respelling import Style, respell
+from cfgdecode.frontends.tools.spellings import STYLES
 
 _MAX_DEPTH = 100
+_MAX_NAME = 100
 _TASK = "reading a structural tag with too many triggers, excludes or token sets"
 _FORMATS = (
     *("const_string", "json_schema", "regex", "grammar", "any_text"),
@@ -36,14 +39,56 @@ Array = list[Any]
 Branch = tuple[ir.Node, ir.Node]  # The free text that leads up to a part, and the part.
 
 
+class StructuralTag:
+    """A tag for any vocabulary. `root` is what it means for one without special tokens."""
+
+    def __init__(self, tag: Any, whitespace: str) -> None:
+        try:
+            self._tag = json.loads(tag if isinstance(tag, str | bytes) else _as_json(tag))
+        except (TypeError, ValueError) as error:
+            raise GrammarError(f"the structural tag is not JSON: {error}") from None
+        except RecursionError:
+            raise LimitExceeded("the structural tag is nested too deeply to be read") from None
+        self._whitespace = whitespace
+        self._findings = _Findings()
+        self.root = _Reader(None, whitespace, self._findings).read(_format_in(self._tag))
+
+    def root_for(self, vocabulary: TokenTable) -> ir.Node:
+        """Which parts of its strings are special tokens, only a vocabulary can tell."""
+        is_plain = not (vocabulary.special_tokens or self._findings.has_tokens)
+        if is_plain or vocabulary is byte_vocabulary():
+            return self.root
+        return _Reader(vocabulary, self._whitespace, self._findings).read(_format_in(self._tag))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StructuralTag, (self._tag, self._whitespace)
+
+
+class _Findings:
+    """What one reading of a tag leaves for the next."""
+
+    def __init__(self) -> None:
+        self.schemas: dict[Hashable, ir.Node] = {}
+        self.has_tokens = False
+
+
+def _as_json(tag: Any) -> str:
+    """XGrammar's own objects are Pydantic models."""
+    return json.dumps(tag, default=lambda part: getattr(part, "model_dump", None)())  # type: ignore[misc]
+
+
 def read_structural_tag(tag: Any, vocabulary: TokenTable, whitespace: str) -> ir.Node:
-    """Read `{"format": ...}`, or the older form `{"structures": ..., "triggers": ...}`."""
+    """Read a parsed tag for one vocabulary."""
+    return _Reader(vocabulary, whitespace, _Findings()).read(_format_in(tag))
+
+
+def _format_in(tag: Any) -> Any:
+    """Takes `{"format": ...}`, or the older form `{"structures": ..., "triggers": ...}`."""
     if not isinstance(tag, dict) or ("format" in tag) == ("structures" in tag):
         raise GrammarError('a structural tag is an object with either "format" or "structures"')
     if "format" in tag and (others := sorted(tag.keys() - {"type", "format"})):
         raise GrammarError(f"{others[0]!r} beside 'format' in a structural tag cannot be enforced")
-    root = tag["format"] if "format" in tag else _as_format(tag)
-    return _Reader(vocabulary, whitespace).read(root)
+    return tag["format"] if "format" in tag else _as_format(tag)
 
 
 def _as_format(tag: dict[str, Any]) -> dict[str, Any]:
@@ -89,16 +134,14 @@ def _fields_of(kind: str) -> dict[str, inspect.Parameter]:
 class _Reader:
     """Reads formats. Each is read by a copy of the reader, so a tag's ends apply only inside it."""
 
-    def __init__(self, vocabulary: TokenTable, whitespace: str) -> None:
-        self._vocabulary, self._whitespace = vocabulary, whitespace
+    def __init__(self, vocabulary: TokenTable | None, whitespace: str, findings: _Findings) -> None:
+        self._vocabulary, self._whitespace, self._findings = vocabulary, whitespace, findings
         self._work = Work("compile_work", 1 / 10)  # A step lists a token or compares a character.
-        names = vocabulary.special_tokens
-        specials = [name for name, token in names.items() if not vocabulary.token_bytes(token)]
-        longest_first = sorted(filter(None, specials), key=len, reverse=True)
-        self._special_name = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        self._special = special_names(vocabulary) if vocabulary else ()
+        self._inner_special = special_names(vocabulary, with_ends=False) if vocabulary else ()
         self._depth = 0
         self._ends: Sequence[str] = ()  # The ends of the enclosing tag, which also end free text.
-        self._end_tokens: Sequence[int] = ()
+        self._end_tokens: Sequence[int | str] = ()
 
     def read(self, part: Any, default_kind: str | None = None) -> ir.Node:
         kind = part.get("type", default_kind) if isinstance(part, dict) else None
@@ -124,8 +167,7 @@ class _Reader:
         return node
 
     def _const_string(self, value: str) -> ir.Node:
-        pieces = enumerate(self._special_name.split(value))
-        return ir.sequence(self._token(p) if i % 2 else ir.Text(p) for i, p in pieces if p)
+        return marked(value, self._special)
 
     def _json_schema(
         self,
@@ -135,13 +177,20 @@ class _Reader:
         max_whitespace_cnt: int | None = None,
         excludes: Array | None = None,
     ) -> ir.Node:
-        if style != "json":
-            raise GrammarError(f'the {style!r} style of a schema cannot be enforced, only "json"')
-        if excludes:
-            raise GrammarError("'excludes' in a json_schema format cannot be enforced")
+        if style not in STYLES:
+            raise GrammarError(f"no style {style!r:.60} of a schema; there are {', '.join(STYLES)}")
+        spelling, stops = STYLES[style], tuple(_markers(excludes or [], "excludes"))
+        self._work.spend(sum(map(len, stops)) * 10, _TASK)
         whitespace = self._whitespace if max_whitespace_cnt is None else at_most(max_whitespace_cnt)
         order = "any" if any_order else "required"
-        return read_schema(json_schema, whitespace, order, as_xgrammar=True)[0]
+        has_tags, known = bool(spelling.tags), self._findings.schemas
+        if (key := (id(json_schema), whitespace, order, has_tags)) not in known:
+            options = {"only_objects": has_tags, "as_xgrammar": True}
+            known[key] = read_schema(json_schema, whitespace, order, **options)[0]
+        # Tags stand on lines of their own even where JSON is to be compact.
+        blanks = punctuation("flexible" if max_whitespace_cnt is None else whitespace).space
+        node = respell(known[key], Style(spelling, self._special, stops, blanks))
+        return ir.sequence((margin := ir.Terminal(blanks), node, margin)) if has_tags else node
 
     def _regex(self, pattern: str) -> ir.Node:
         return lower_xgrammar_regex(pattern)
@@ -149,16 +198,28 @@ class _Reader:
     def _grammar(self, grammar: str, syntax: str = "ebnf") -> ir.Node:
         return lower_xgrammar_grammar(grammar)  # vLLM calls every syntax without "::=" Lark.
 
-    def _any_text(self, excludes: Array | None = None, max_chars: int | None = None) -> ir.Node:
-        return self._free_text(_markers(excludes or [], "excludes"), limit=max_chars)
+    def _any_text(
+        self,
+        excludes: Array | None = None,
+        max_chars: int | None = None,
+        max_tokens: int | None = None,
+    ) -> ir.Node:
+        stops = _markers(excludes or [], "excludes")
+        if max_chars is None and max_tokens is None:
+            return self._free_text(stops)
+        if max_tokens is not None and max_tokens < 0:
+            raise GrammarError(f"max_tokens cannot be {max_tokens}")
+        text: ir.Node = text_without(*self._with_ends(stops), max_chars=max_chars)
+        if max_tokens is not None:
+            text = ir.TokenLimit(text, max_tokens) if max_tokens else ir.EMPTY
+        return ir.Terminal(text, "free text")
 
     def _token(self, token: int | str) -> ir.Node:
         return ir.Tokens(tuple(self._ids([token])))
 
     def _exclude_token(self, exclude_tokens: Array | None = None) -> ir.Node:
-        excluded = {*self._ids(exclude_tokens or []), *self._end_tokens}
-        spellings = enumerate(self._spellings())
-        return ir.Tokens(tuple([i for i, text in spellings if text and i not in excluded]))
+        self._work.spend(self._vocabulary.size if self._vocabulary else 0, _TASK)
+        return ir.Tokens((*self._ids(exclude_tokens or []), *self._end_tokens), negated=True)
 
     def _any_tokens(
         self, exclude_tokens: Array | None = None, max_tokens: int | None = None
@@ -254,27 +315,46 @@ class _Reader:
         part = ir.choice(ir.sequence([self._token(t), self.read(content)]) for t, content in rules)
         return _interleave([(free, part)], free, False, not loop)
 
-    def _ids(self, tokens: Iterable[Any]) -> list[int]:
+    def _ids(self, tokens: Iterable[Any]) -> list[int | str]:
         """The ids of `tokens`, each of which is given by its id, its name or its text."""
-        names, ids = self._vocabulary.special_tokens, []
-        for token in _all_of(int | str, tokens, "tokens"):
-            if isinstance(token, int) or token in names:
-                ids.append(names.get(token, token))
-            elif (text := token.encode(errors="replace")) in (spellings := self._spellings()):
-                ids.append(spellings.index(text))
-            else:
-                raise GrammarError(f"the vocabulary has no token {token!r}")
+        self._findings.has_tokens, vocabulary = True, self._vocabulary
+        ids = _all_of(int | str, tokens, "tokens")
+        for place, token in enumerate(ids):
+            if vocabulary and isinstance(token, str) and token not in vocabulary.special_tokens:
+                self._work.spend(vocabulary.size, _TASK)
+                spellings = list(map(vocabulary.token_bytes, range(vocabulary.size)))
+                if (text := token.encode(errors="replace")) not in spellings:
+                    raise GrammarError(f"the vocabulary has no token {token!r}")
+                ids[place] = spellings.index(text)
         return ids
 
-    def _spellings(self) -> list[bytes | None]:
-        self._work.spend(self._vocabulary.size, _TASK)
-        return list(map(self._vocabulary.token_bytes, range(self._vocabulary.size)))
-
-    def _free_text(self, stops: list[str], trigger: str = "", limit: int | None = None) -> ir.Node:
-        """Up to `limit` characters that hold none of `stops` and no end of the enclosing tag."""
+    def _with_ends(self, stops: list[str], trigger: str = "") -> tuple[str, ...]:
+        """The ends of the enclosing tag end free text too."""
         stops = [*stops, *self._ends]
         self._work.spend(sum(map(len, stops)) * (len(trigger) + 10), _TASK)
-        return ir.Terminal(text_without(*stops, trigger=trigger, max_chars=limit), "free text")
+        return tuple(stops)
+
+    def _free_text(self, stops: list[str], trigger: str = "") -> ir.Node:
+        """Text and special tokens that spell none of `stops`."""
+        ends = self._with_ends(stops, trigger)
+        text = ir.Terminal(text_without(*ends, trigger=trigger), "free text")
+        names = [n for n in _apart(self._inner_special, ends) if n not in self._end_tokens]
+        if not names:
+            return text
+        return ir.sequence((text, ir.Repeat(ir.Sequence((ir.Tokens(tuple(names)), text)))))
+
+
+@lru_cache(maxsize=64)
+def _apart(names: tuple[str, ...], stops: tuple[str, ...]) -> list[str]:
+    """The names that can be no part of a stop, whatever text is beside them."""
+    starts = tuple({stop[:n] for stop in stops for n in range(1, min(len(stop), _MAX_NAME))})
+    ends = tuple({stop[-n:] for stop in stops for n in range(1, min(len(stop), _MAX_NAME))})
+    return [
+        name
+        for name in names
+        if len(name) < _MAX_NAME and not (name.endswith(starts) or name.startswith(ends))
+        if not any(name in stop or stop in name for stop in stops)
+    ]
 
 
 def _pairs(rules: list[Any]) -> list[Any]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from threading import Event
 
-from cfgdecode.frontends.tools.formats import ToolCall, ToolFormat
+from cfgdecode.frontends.tools.replies import ReplyReader, ToolCall
 from cfgdecode.hosts.transformers.generation import Generation
 
 
@@ -29,12 +29,12 @@ class _Stopped(Exception):
 
 @dataclass
 class Choice:
-    """`tool_format` is set if the model may call tools."""
+    """`reader` is set if the model may call tools."""
 
     index: int
     generation: Generation
     stops: Sequence[str]
-    tool_format: ToolFormat | None
+    reader: ReplyReader | None
     continues_prompt: bool
 
     def run(self, emit: Callable[[Piece | Ending], None], client_left: Event) -> None:
@@ -53,26 +53,24 @@ class Choice:
             if found or client_left.is_set():
                 text = text[: min(found, default=None)]
                 raise _Stopped
-            send_up_to(self._known_content(text))
+            send_up_to(self._known_content(text, characters))
 
         reason, calls = "stop", []
         with suppress(_Stopped):
             [output] = self.generation.run(add_token, keeps_space=self.continues_prompt)
-            if self.tool_format is not None and output.is_complete and output.value.tool_calls:
+            if self.reader is not None and output.is_complete and output.value.tool_calls:
                 reason, calls = "tool_calls", output.value.tool_calls
             reason = "length" if output.finish_reason == "length" else reason
         if not calls:  # A call that was cut off is sent as plain content.
             send_up_to(len(text))
         emit(Ending(self.index, reason, tokens, calls))
 
-    def _known_content(self, text: str) -> int:
+    def _known_content(self, text: str, added: str) -> int:
         """How much of `text` can no longer become part of a stop string or a tool call."""
-        if self.tool_format is None:
+        if self.reader is None:
             return _before_any_start(text, self.stops)
-        if text.isspace():  # A call may follow, and then the reply has no content.
-            return 0
-        before_opener = _before_any_start(text, [self.tool_format.opener])
-        return min(self.tool_format.calls_start(text), before_opener)
+        self.reader.feed(added)
+        return len(self.reader.reply.content)
 
 
 def _before_any_start(text: str, markers: Sequence[str]) -> int:

@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, ClassVar
 
-from cfgdecode.frontends.tools.formats import ToolCall
+from cfgdecode.frontends.tools.replies import ToolCall
 from cfgdecode.server.choices import Ending, Piece
 from cfgdecode.server.errors import ApiError
 from cfgdecode.server.service import Job

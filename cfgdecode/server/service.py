@@ -9,7 +9,6 @@ from typing import Any
 from cfgdecode.cache import cached
 from cfgdecode.decoding.prompts import Prompt, encode_prompt, split_prompts
 from cfgdecode.errors import IncompleteOutput
-from cfgdecode.frontends.tools.formats import TOOL_FORMATS
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.transformers.generation import Generation
 from cfgdecode.hosts.transformers.inputs import Encoder
@@ -53,7 +52,6 @@ class Service:
         field, grammar = self._grammar(request)
         prompts = self._prompts(request)
         limit = getattr(request, request.limit_field) or self._settings.default_max_tokens
-        tool_format = TOOL_FORMATS[self._chat.tool_format] if field == "tools" else None
         is_free_completion = grammar is None and isinstance(request, CompletionRequest)
         continues_prompt = is_free_completion and not self._model.config.is_encoder_decoder
         choices = []
@@ -66,7 +64,8 @@ class Service:
             arguments = self._model, prompt, grammar, self._tokenizer, budget, request.on_limit
             with blaming(field), blaming(request.limit_field, IncompleteOutput):
                 generation = Generation(*arguments, drafts=self._settings.drafts, **options)
-            choices.append(Choice(index, generation, request.stops, tool_format, continues_prompt))
+            reader = grammar.reader() if grammar and field == "tools" else None
+            choices.append(Choice(index, generation, request.stops, reader, continues_prompt))
         return Job(choices, sum(len(prompt.ids) for prompt in prompts))
 
     def _grammar(self, request: Request) -> tuple[str | None, Grammar | None]:

@@ -1,5 +1,6 @@
 """Reads a tool's definition: OpenAI's, Anthropic's, MCP's, or a Python function.
 
+A custom tool takes a text, and becomes a function whose one argument is the string `input`.
 A definition in an unknown form is refused, because the tool would otherwise lose its arguments.
 """
 
@@ -11,10 +12,14 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from cfgdecode import ir
+from cfgdecode._core import Constraint, Matcher, byte_vocabulary
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.schema import read_schema
 from cfgdecode.frontends.schema.keywords import ENUM, KEYWORDS, LOGIC, OBJECT
 from cfgdecode.frontends.schema.mistakes import looks_like_field, schema_in
+from cfgdecode.frontends.syntaxes import lower_lark
+from cfgdecode.frontends.tools.respelling import Style, respell
+from cfgdecode.frontends.tools.spellings import Spelling
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 # The keys of these APIs that do not describe the arguments.
@@ -25,12 +30,39 @@ _LIKE_ARGUMENTS = re.compile(
     r"^(?:.*_)?(?:args?|arguments?|param\w*|schema|inputs?|inputschema|properties|required)$", re.I
 )
 _NO_ARGUMENTS = {"type": "object", "properties": {}}
+_TEXT = {"type": "string"}
+_ONE_INPUT = {"type": "object", "properties": {"input": _TEXT}, "required": ["input"]}
+_IN_SLASHES = {"/": r"\/", "\n": r"\n", "\\\n": r"\n"}
 
 
 class Tool(NamedTuple):
     name: str
     description: str
     parameters: Any  # A schema, a type, a function, or None.
+    input_format: Mapping[str, Any] | None = None  # A custom tool's `format`.
+
+
+class Arguments:
+    """What a tool takes: the IR of its JSON, and for a custom tool, the grammar of its input."""
+
+    def __init__(self, tool: Tool) -> None:
+        self.json, self.input = _lower_arguments(tool), _lower_input(tool)
+        self.is_custom = tool.input_format is not None
+        self._constraint: Constraint | None = None
+
+    def matcher(self) -> Matcher:
+        """A matcher for the bytes of the JSON, with its keys in any order."""
+        if self._constraint is None:
+            any_order = respell(self.json, Style(Spelling(sorts_keys=True)))
+            self._constraint = Constraint(any_order, byte_vocabulary())
+        return self._constraint.matcher()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return ir.flattened(self.json), self.input and ir.flattened(self.input), self.is_custom
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.json, self.input = ir.restored(state[0]), state[1] and ir.restored(state[1])
+        self.is_custom, self._constraint = state[2], None
 
 
 def tools_by_name(tools: Any) -> dict[str, Tool]:
@@ -66,13 +98,16 @@ def read_tool(definition: Any, place: str) -> Tool:
 def _from_mapping(definition: Any, place: str) -> Tool:
     """Chat Completions nests a tool under "function"; the other APIs do not."""
     items = list(definition.items()) if isinstance(definition, Mapping) else []
-    if items and isinstance(inner := definition.get("function"), Mapping):
-        items = [*inner.items(), *(item for item in items if item[0] != "function")]
+    for kind in ("function", "custom"):
+        if items and isinstance(inner := definition.get(kind), Mapping):
+            items = [*inner.items(), *(item for item in items if item[0] != kind)]
     items = [(str(key), value) for key, value in items if value is not None]
     fields = dict(items)
     schemas = [key for key, _ in items if key in _SCHEMA_KEYS]
-    # Anthropic calls an ordinary tool "custom". OpenAI's custom tools take free text.
-    kinds = ("function", "custom") if schemas == ["input_schema"] else ("function",)
+    # Anthropic calls an ordinary tool "custom". OpenAI's custom tools have no schema.
+    kinds = ("function", "custom") if schemas in ([], ["input_schema"]) else ("function",)
+    is_custom = fields.get("type") == "custom" and not schemas
+    input_format = fields.pop("format", {"type": "text"}) if is_custom else None
     if fields.get("type", "function") not in kinds or not isinstance(fields.get("name"), str):
         raise GrammarError(
             f'{place} must be a function, or like {{"type": "function", "function": {{"name": ..., '
@@ -87,15 +122,15 @@ def _from_mapping(definition: Any, place: str) -> Tool:
                 f'{place} has the unknown key "{key}". Describe the arguments in '
                 'one JSON Schema, under "parameters", "input_schema" or "inputSchema"'
             )
-    parameters = fields[schemas[0]] if schemas else None
+    parameters = fields[schemas[0]] if schemas else _ONE_INPUT if is_custom else None
     # Pydantic must never get a string in place of a type, because it would evaluate it as code.
     if isinstance(parameters, str | bytes | int | float | list | tuple):
         problem = f"they must be a schema for an object, not a {type(parameters).__name__}"
         raise GrammarError(f"in the parameters of tool {fields['name']!r}: {problem}")
-    return Tool(fields["name"], fields.get("description", ""), parameters)
+    return Tool(fields["name"], fields.get("description", ""), parameters, input_format)
 
 
-def lower_arguments(tool: Tool) -> ir.Node:
+def _lower_arguments(tool: Tool) -> ir.Node:
     """Each schema is read by itself, so that its references resolve within it."""
     try:
         schema = _schema_of(tool)
@@ -107,16 +142,50 @@ def lower_arguments(tool: Tool) -> ir.Node:
         raise GrammarError(f"in the parameters of tool {tool.name!r}: {error}") from None
 
 
+def _grammar_of(tool: Tool) -> tuple[str, str] | None:
+    """The syntax and the text of a custom tool's grammar. Chat Completions nests them."""
+    match tool.input_format:
+        case None | {"type": "text"}:
+            return None
+        case {"type": "grammar", "syntax": "lark" | "regex" as syntax, "definition": str(text)} | {
+            "type": "grammar",
+            "grammar": {"syntax": "lark" | "regex" as syntax, "definition": str(text)},
+        }:
+            return syntax, text
+    raise GrammarError(
+        f'the format of tool {tool.name!r} must be {{"type": "text"}} or '
+        '{"type": "grammar", "syntax": "lark" or "regex", "definition": ...}'
+    )
+
+
+def _lower_input(tool: Tool) -> ir.Node | None:
+    if (grammar := _grammar_of(tool)) is None:
+        return None
+    syntax, text = grammar
+    if syntax == "regex":
+        escaped = re.sub(r"(?s)\\.|[/\n]", lambda m: _IN_SLASHES.get(m[0], m[0]), text)
+        text = f"start: /{escaped}/" if text else 'start: ""'
+    try:
+        return lower_lark(text, dialect="llguidance")
+    except GrammarError as error:
+        raise GrammarError(f"in the grammar of tool {tool.name!r}: {error}") from None
+
+
 def describe_tools(tools: Iterable[Any]) -> list[dict[str, Any]]:
     """The tools in the form of OpenAI's Chat Completions, which is what chat templates read."""
-    described = []
-    for name, description, parameters in tools_by_name(tools).values():
-        if not isinstance(parameters, Mapping | None):
-            parameters = _python_types().describe_parameters(parameters)
-        schema = dict(parameters or _NO_ARGUMENTS)
-        function = {"name": name, "description": description, "parameters": schema}
-        described.append({"type": "function", "function": function})
-    return described
+    return list(map(describe, tools_by_name(tools).values()))
+
+
+def describe(tool: Tool) -> dict[str, Any]:
+    name, description, parameters, _ = tool
+    if grammar := _grammar_of(tool):
+        rules = "It must match this {} grammar:\n{}".format(*grammar)
+        parameters = _ONE_INPUT | {"properties": {"input": _TEXT | {"description": rules}}}
+    elif not isinstance(parameters, Mapping | None):
+        parameters = _python_types().describe_parameters(parameters)
+    schema = dict(parameters or _NO_ARGUMENTS)
+    function = {"name": name, "description": description, "parameters": schema}
+    return {"type": "function", "function": function}
 
 
 def _schema_of(tool: Tool) -> dict[str, Any]:

@@ -1,195 +1,146 @@
-"""Tool calls: from a list of tools to a grammar, and from its texts to the calls."""
+"""How a model writes its turn, as data. The named formats are at the end.
 
-import json
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+A turn is a path through a few *places*: from START, by way of free text and calls, to END. A `Gap`
+is the layout on the way from one place to another. A reasoning block may come before all that.
+"""
 
-from cfgdecode import ir
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.composition import marker, text_without
-from cfgdecode.frontends.schema.terminals.spelling import one_of, regex
-from cfgdecode.frontends.tools.definitions import lower_arguments, read_tool, tools_by_name
+from cfgdecode.frontends.tools.layout import NAME, SHORT_ID
+from cfgdecode.frontends.tools.spellings import JSON, Spelling
+
+# A PREAMBLE is the text before calls, in the formats that mark it otherwise than an ANSWER.
+START, REASONING, ANSWER, PREAMBLE, CALL, END = range(6)
 
 
-@dataclass(frozen=True)
-class ToolCall:
-    name: str
-    arguments: dict[str, Any]
-    # As the model wrote them: a number may not survive being parsed and printed.
-    arguments_json: str = field(default="", compare=False, repr=False)
+class Gap(NamedTuple):
+    source: int
+    target: int
+    text: str
 
 
-@dataclass(frozen=True)
-class Reply:
-    """The free text of a reply, and the calls that follow it."""
-
-    content: str
-    tool_calls: list[ToolCall]
-
-
-def _sequence(*parts: ir.Node | str) -> ir.Node:
-    return ir.sequence(ir.Text(part) if isinstance(part, str) else part for part in parts)
-
-
-_BLANK = one_of(" \t\r\n")
-_SPACE = ir.optional(ir.Text(" "))
-_GAP = ir.Terminal(ir.Repeat(_BLANK, 0, 2))
-
-
-class ToolFormat(ABC):
-    """How a family of models writes calls. Free text ends at `opener`, and calls must follow."""
+class Reasoning(NamedTuple):
+    """A turn without reasoning has one of `skips`. There are none if the prompt opens the block."""
 
     opener: str
-    arguments_key = "arguments"
-    after_arguments: ir.Node = ir.EMPTY
-
-    def call(self, name: str, arguments: ir.Node) -> ir.Node:
-        """A call of one tool. In most formats it is a JSON object."""
-        quoted, key = json.dumps(name, ensure_ascii=False), f'"{self.arguments_key}":'
-        head = _sequence('{"name":', _SPACE, f"{quoted},", _SPACE, key, _SPACE)
-        return _sequence(ir.Terminal(head), arguments, self.after_arguments, "}")
-
-    @abstractmethod
-    def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
-        """One call and up to `most_extra` further ones, with their markers and separators."""
-
-    def reply(self, calls: ir.Node, allows_text: bool) -> ir.Node:
-        return _sequence(self.free_text(), ir.optional(calls)) if allows_text else calls
-
-    def free_text(self) -> ir.Node:
-        return ir.Terminal(text_without(self.opener), "free text")
-
-    def calls_start(self, text: str) -> int:
-        """Where the calls begin in a reply, or its length."""
-        return len(text.partition(self.opener)[0])
-
-    def read_reply(self, text: str) -> Reply:
-        start = self.calls_start(text)
-        return Reply(text[:start], self.read_calls(text[start:]))
-
-    def read_calls(self, text: str) -> list[ToolCall]:
-        """The calls in a text that `calls` matched."""
-        calls = []
-        for _, call, spelling in _json_objects(text):
-            _, arguments, arguments_json = next(_json_objects(spelling[1:]))
-            calls.append(ToolCall(call["name"], arguments, arguments_json))
-        return calls
+    closer: str
+    skips: tuple[str, ...] = ()
 
 
-class _Hermes(ToolFormat):
-    opener = "<tool_call>"
+@dataclass(frozen=True)
+class ChatFormat:
+    """The markers of a model's turn. A call is one of `heads`, its arguments, and `tail`."""
 
-    def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
-        block = _sequence(marker(self.opener), _GAP, call, _GAP, marker("</tool_call>"), _GAP)
-        return _sequence(block, ir.Repeat(block, 0, most_extra))
+    gaps: tuple[Gap, ...]
+    heads: tuple[str, ...] = ()
+    tail: str = ""
+    spelling: Spelling = JSON
+    reasoning: Reasoning | None = None
+    special: tuple[str, ...] | None = ()  # Names of special tokens; None if the vocabulary decides.
+    refusal: str | None = None  # Why the format of calls is not known.
+
+    # What the chat template wants to be given.
+    describes_tools: bool = True
+    writes_calls: bool = True
+    takes_arguments_as_text: bool = False
+    reasoning_key: str | None = None
+    needs_reasoning_key: bool = False
+
+    @property
+    def has_parallel_calls(self) -> bool:
+        return any(gap.source == gap.target == CALL for gap in self.gaps)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether an answer is all there is to a turn without calls."""
+        bare = {Gap(START, ANSWER, ""), Gap(ANSWER, END, "")}
+        return self.reasoning is None and bare <= set(self.gaps)
+
+    def all_gaps(self) -> list[Gap]:
+        """The gaps, with those into, out of and past the reasoning block."""
+        if self.reasoning is None:
+            return list(self.gaps)
+        opener, closer, skips = self.reasoning
+        gaps = [Gap(START, REASONING, opener)]
+        for source, target, text in self.gaps:
+            if source == START:
+                gaps.append(Gap(REASONING, target, closer + text))
+                gaps += [Gap(START, target, skip + text) for skip in skips]
+            else:
+                gaps.append(Gap(source, target, text))
+        return gaps
+
+    def with_calls_of(self, other: "ChatFormat") -> Self:
+        """This format, with the calls of `other` written where an answer's text would be."""
+        gaps = [gap for gap in self.gaps if {gap.source, gap.target} <= {START, ANSWER, END}]
+        opener = next(gap.text for gap in gaps if gap.source == START)
+        ends = [gap.text for gap in gaps if gap.target == END]
+        for gap in other.gaps:
+            if gap.source == CALL and gap.target == END:
+                gaps += [gap._replace(text=gap.text + end) for end in ends]
+            elif gap.target == CALL:
+                gaps.append(gap._replace(text=opener * (gap.source == START) + gap.text))
+        special = None if self.special is None else (*self.special, *(other.special or ()))
+        calls = {"heads": other.heads, "tail": other.tail, "spelling": other.spelling}
+        return replace(self, gaps=tuple(gaps), special=special, refusal=None, **calls)  # type: ignore[arg-type]
 
 
-class _Llama3(ToolFormat):
-    """The tag may be left out when the reply opens with its calls."""
-
-    opener = "<|python_tag|>"
-    arguments_key = "parameters"
-
-    def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
-        return _sequence(call, ir.Repeat(_sequence(";", _GAP, call), 0, most_extra))
-
-    def reply(self, calls: ir.Node, allows_text: bool) -> ir.Node:
-        tagged = super().reply(_sequence(marker(self.opener), calls), allows_text)
-        return ir.choice([tagged, _sequence(_GAP, calls)])
-
-    def free_text(self) -> ir.Node:
-        like_a_call = _sequence(ir.Repeat(_BLANK), "{", ir.ANY_TEXT)
-        return ir.Terminal(ir.Difference(text_without(self.opener), like_a_call), "free text")
-
-    def calls_start(self, text: str) -> int:
-        return 0 if text.lstrip(" \t\r\n").startswith("{") else super().calls_start(text)
+PLAIN_GAPS = Gap(START, ANSWER, ""), Gap(ANSWER, END, "")
 
 
-class _Mistral(ToolFormat):
-    opener = "[TOOL_CALLS]"
-    after_arguments = ir.optional(ir.Terminal(regex(', ?"id": ?"[0-9A-Za-z]{9}"')))
-
-    def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
-        others = ir.Repeat(_sequence(",", _SPACE, call), 0, most_extra)
-        return _sequence(marker(self.opener), _SPACE, "[", call, others, "]")
-
-
-class _MistralArgs(ToolFormat):
-    """Mistral's tokenizers from version 11 on."""
-
-    opener = "[TOOL_CALLS]"
-
-    def call(self, name: str, arguments: ir.Node) -> ir.Node:
-        return _sequence(marker(self.opener), name, marker("[ARGS]"), arguments)
-
-    def calls(self, call: ir.Node, most_extra: int | None) -> ir.Node:
-        return _sequence(call, ir.Repeat(call, 0, most_extra))
-
-    def read_calls(self, text: str) -> list[ToolCall]:
-        return [
-            ToolCall(head.partition(self.opener)[2].partition("[ARGS]")[0], arguments, spelling)
-            for head, arguments, spelling in _json_objects(text)
-        ]
+def _named(
+    openers: list[str], heads: list[str], betweens: list[str], closers: list[str], *special: str
+) -> ChatFormat:
+    gaps = [Gap(source, CALL, text) for source in (START, ANSWER) for text in openers]
+    gaps += [Gap(CALL, CALL, closer + text) for closer in closers for text in betweens]
+    gaps += [Gap(CALL, END, closer) for closer in closers]
+    return ChatFormat((*PLAIN_GAPS, *gaps), tuple(heads), special=special)
 
 
-TOOL_FORMATS: dict[str, ToolFormat] = {
-    "hermes": _Hermes(),
-    "qwen": _Hermes(),
-    "llama3": _Llama3(),
-    "mistral": _Mistral(),
-    "mistral_args": _MistralArgs(),
+_HERMES = _named(
+    ['<tool_call>\n{"name": "'],
+    [f'{NAME}", "arguments": '],
+    ['<tool_call>\n{"name": "'],
+    ["}\n</tool_call>\n"],
+    "<tool_call>",
+    "</tool_call>",
+)
+_LLAMA3 = _named(
+    ['<|python_tag|>{"name": "'],
+    [f'{NAME}", "parameters": '],
+    [';\n{"name": "'],
+    ["}"],
+    "<|python_tag|>",
+)
+_MISTRAL_IDS = ["}", f', "id": "{SHORT_ID}"}}']
+_MISTRAL_GAPS = (
+    *_named(['[TOOL_CALLS][{"name": "', '[TOOL_CALLS] [{"name": "'], [], [], []).gaps,
+    *(Gap(CALL, CALL, closer + ', {"name": "') for closer in _MISTRAL_IDS),
+    *(Gap(CALL, END, closer + "]") for closer in _MISTRAL_IDS),
+)
+
+TOOL_FORMATS = {
+    "hermes": _HERMES,
+    "qwen": _HERMES,
+    # The tag may be left out when the reply opens with its calls.
+    "llama3": replace(_LLAMA3, gaps=(*_LLAMA3.gaps, Gap(START, CALL, '\n{"name": "'))),
+    "mistral": ChatFormat(_MISTRAL_GAPS, _HERMES.heads, special=("[TOOL_CALLS]",)),
+    "mistral_args": _named(
+        ["[TOOL_CALLS]"],
+        [f"{NAME}[ARGS]", f"{NAME}[CALL_ID]{SHORT_ID}[ARGS]"],
+        ["[TOOL_CALLS]"],
+        [""],
+        *("[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"),
+    ),
 }
 
 
-def read_tools(
-    tools: Iterable[Any], tool_choice: Any, format: str, parallel_tool_calls: bool
-) -> tuple[ir.Node, Callable[[str], Reply]]:
-    if not isinstance(format, str) or format not in TOOL_FORMATS:
-        raise GrammarError(f"no tool format {format!r}; there are {', '.join(TOOL_FORMATS)}")
-    layout = TOOL_FORMATS[format]
-    functions = tools_by_name(tools)
-    mode, names = _read_choice(tool_choice, list(functions))
-    if mode == "none" or (mode == "auto" and not names):
-        root = layout.free_text()
-    elif not names:
-        raise GrammarError("a tool call is required, but there are no tools")
-    else:
-        call = ir.choice(layout.call(name, lower_arguments(functions[name])) for name in names)
-        most_extra = None if parallel_tool_calls and mode != "one" else 0
-        root = layout.reply(layout.calls(ir.Rule("tool call", call), most_extra), mode == "auto")
-    return root, layout.read_reply
-
-
-def _read_choice(tool_choice: Any, names: list[str]) -> tuple[str, list[str]]:
-    """The mode ("none", "auto", "required" or "one") and the tools that may be called."""
-    match tool_choice:
-        case None | "none" | "auto" | "required":
-            return tool_choice or "auto", names
-        case {"allowed_tools": {"mode": "auto" | "required" as mode, "tools": tools}} | {
-            "type": "allowed_tools",
-            "mode": "auto" | "required" as mode,
-            "tools": tools,
-        }:
-            chosen = list(tools_by_name(tools))
-        case Mapping():
-            mode, chosen = "one", [read_tool(tool_choice, "tool_choice").name]
-        case _:
-            raise GrammarError(
-                'tool_choice must be "auto", "required", "none" or '
-                f'{{"type": "function", "function": {{"name": ...}}}}, not {tool_choice!r}'
-            )
-    for name in chosen:
-        if name not in names:
-            raise GrammarError(f"tool_choice names {name!r}, which is not among the tools")
-    return mode, chosen
-
-
-def _json_objects(text: str) -> Iterator[tuple[str, Any, str]]:
-    """Each outermost object: the text before it, its value and its own text."""
-    decoder, end = json.JSONDecoder(), 0
-    while (start := text.find("{", end)) >= 0:
-        head = text[end:start]
-        value, end = decoder.raw_decode(text, start)
-        yield head, value, text[start:end]
+def named_format(name: object) -> ChatFormat:
+    if not isinstance(name, str) or name not in TOOL_FORMATS:
+        raise GrammarError(
+            f"no tool format {name!r:.60}; there are {', '.join(TOOL_FORMATS)}. Or give the "
+            "model's tokenizer or the text of its chat template"
+        )
+    return TOOL_FORMATS[name]

@@ -14,7 +14,7 @@ from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.regex.reader import read_regex
 
 QUOTE = ir.Text('"')
-_BACKSLASH = ir.Text("\\")
+BACKSLASH = ir.Text("\\")
 _UNESCAPED = ((0x20, 0x21), (0x23, 0x5B), (0x5D, ir.MAX_CODE_POINT))
 _ESCAPES = {code: encode_basestring(chr(code))[2:-1] for code in (*range(0x20), 0x22, 0x5C)}
 
@@ -62,7 +62,7 @@ def canonical_chars(ranges: tuple[tuple[int, int], ...]) -> ir.Node:
         ir.sequence((ir.Text(stem) if stem else ir.EMPTY, one_of(letters)))
         for stem, letters in last_letters.items()
     ]
-    escaped = ir.sequence((_BACKSLASH, ir.choice(escapes)))
+    escaped = ir.sequence((BACKSLASH, ir.choice(escapes)))
     return ir.choice((ir.Chars(tuple(plain)) if plain else ir.NOTHING, escaped))
 
 
@@ -106,6 +106,7 @@ class Punctuation:
     """Each punctuation mark includes the whitespace around it, so values and keys have none."""
 
     def __init__(self, space: ir.Node, after_separator: str = "") -> None:
+        self.space = space
         self.comma = _mark(",", space, ir.Text("," + after_separator), space)
         self.colon = _mark(":", space, ir.Text(":" + after_separator), space)
         self.array = Brackets("[]", space)

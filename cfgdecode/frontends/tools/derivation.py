@@ -1,0 +1,401 @@
+"""Derives a `ChatFormat` from a chat template, without knowing any model or marker.
+
+The template renders turns whose texts are words that it cannot have by itself. What stands between
+those words are the format's gaps. The result is then checked on turns that the derivation has not
+seen: the grammar must accept them, and the reader must give them back. If not, the format has a
+`refusal` and no calls.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from itertools import accumulate, pairwise, product
+from typing import Any
+
+from cfgdecode._core import Constraint, byte_vocabulary
+from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.tools.definitions import Arguments, tools_by_name
+from cfgdecode.frontends.tools.derived_spellings import (
+    AWKWARD,
+    ONE_STRING,
+    PARAMETERS,
+    WORD,
+    derive_spelling,
+)
+from cfgdecode.frontends.tools.formats import (
+    ANSWER,
+    CALL,
+    END,
+    PLAIN_GAPS,
+    PREAMBLE,
+    REASONING,
+    START,
+    TOOL_FORMATS,
+    ChatFormat,
+    Gap,
+    Reasoning,
+    named_format,
+)
+from cfgdecode.frontends.tools.layout import BLANKS, ID, INDEX, MARKER, NAME, SHORT_ID, trigger_of
+from cfgdecode.frontends.tools.replies import ToolCall, read_reply
+from cfgdecode.frontends.tools.spellings import ESCAPING_QUOTES
+from cfgdecode.frontends.tools.templates import (
+    Call,
+    Message,
+    Renderer,
+    Template,
+    Underivable,
+    atoms,
+    common_prefix,
+    common_suffix,
+    is_blank,
+)
+from cfgdecode.frontends.tools.turns import Turn
+
+_TOOL, _THOUGHT, _TEXT, _WHOLE_CALL = "qzname", "qzthought", "qztext", "qzwhole"
+_PLACES = {_THOUGHT: REASONING, _TEXT: ANSWER, _WHOLE_CALL: CALL}
+_PROBE: Call = _TOOL, ONE_STRING
+_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought", "content")
+_LONG_ID = "qzcall_0123456789_{:03}"
+_END_TOKEN = "<qzend>"
+
+Path = list[Gap]
+
+
+def read_format(format: Any, options: Mapping[str, Any]) -> ChatFormat:
+    """The `format` of `Grammar.from_tools`."""
+    if isinstance(format, ChatFormat):
+        return format
+    is_template = isinstance(format, str) and ("{{" in format or "{%" in format)
+    if not (is_template or hasattr(format, "apply_chat_template")):
+        return named_format(format)
+    derived = format_of(format, options)
+    if derived.refusal or derived.describes_tools or derived.writes_calls:
+        return derived
+    return replace(
+        derived,
+        refusal="the chat template knows nothing of tools, so it has no format for calls. Leave "
+        "the format out: generate then describes the tools and a format in the prompt",
+    )
+
+
+def format_of(source: Any, options: Mapping[str, Any], follows_result: bool = False) -> ChatFormat:
+    """The format of a tokenizer or of a template's text. `options` are the template's variables."""
+    special, variables = None, {"bos_token": "", "eos_token": _END_TOKEN}
+    if not isinstance(source, str):
+        tokenizer = source
+        if not getattr(tokenizer, "chat_template", None) and "chat_template" not in options:
+            return _without_template(tokenizer)
+        tokenizer = getattr(source, "tokenizer", source)  # A processor holds one.
+        source = options.get("chat_template") or source.chat_template
+        if isinstance(tokenizer.chat_template, Mapping):
+            source = tokenizer.get_chat_template(options.get("chat_template"), tools=[])
+        added = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
+        special = tuple(dict.fromkeys([*added, *tokenizer.all_special_tokens]))
+        variables = tokenizer.special_tokens_map
+    ours = ("tools", "chat_template", "continue_final_message", "add_generation_prompt")
+    variables = variables | {name: value for name, value in options.items() if name not in ours}
+    end_token = variables.get("eos_token") or _END_TOKEN
+    return _derive(Template(source, variables, repr(variables), special, end_token, follows_result))
+
+
+def _without_template(tokenizer: Any) -> ChatFormat:
+    """mistral-common formats chats in code, in the format of its tokenizer's version."""
+    coded = getattr(getattr(tokenizer, "tokenizer", tokenizer), "instruct_tokenizer", None)
+    if coded and (version := coded.tokenizer.version.version_num) > 1:
+        return TOOL_FORMATS["mistral_args" if version >= 11 else "mistral"]
+    plain = ChatFormat(PLAIN_GAPS, describes_tools=False, writes_calls=False)
+    return plain.with_calls_of(TOOL_FORMATS["hermes"])
+
+
+@lru_cache(maxsize=64)
+def _derive(template: Template) -> ChatFormat:
+    renderer = _renderer(template)
+    if template.follows_result and not renderer.turn(_TEXT):  # It cannot render results.
+        return _derive(replace(template, follows_result=False))
+    called = renderer.turn(calls=[_PROBE])
+    shape = replace(
+        renderer.shape,
+        describes_tools=renderer.shows_tools(),
+        writes_calls=bool(called and WORD in called[1]),
+    )
+    try:
+        if not shape.writes_calls:
+            raise Underivable(f"it does not render calls {renderer.error}".rstrip())
+        format = _Derivation(renderer, shape).with_calls()
+        _check(template, format)
+        return format
+    except GrammarError as error:
+        problem = str(error)
+    # Reasoning and answers may still be known.
+    format = replace(shape, gaps=PLAIN_GAPS, special=template.special and ())
+    with suppress(GrammarError):
+        answering = _Derivation(renderer, shape).answering()
+        _check(template, answering)
+        format = answering
+    if renderer.prompt is not None and not (shape.describes_tools or shape.writes_calls):
+        return format.with_calls_of(TOOL_FORMATS["hermes"])
+    refusal = f"the format of tool calls cannot be derived from the chat template: {problem}"
+    return replace(format, refusal=f"{refusal}. Name one, if it fits: {', '.join(TOOL_FORMATS)}")
+
+
+def _tools(parameters: Mapping[str, Any], *names: str) -> list[Message]:
+    properties = {key: {**schema, "description": "A value."} for key, schema in parameters.items()}
+    schema = {"type": "object", "properties": properties, "required": []}
+    functions = ({"name": name, "description": "A tool.", "parameters": schema} for name in names)
+    return [{"type": "function", "function": function} for function in functions]
+
+
+def _renderer(template: Template) -> Renderer:
+    """A renderer that gives the template its reasoning and its arguments as it wants them."""
+
+    def having(key: str | None, is_needed: bool = False, as_text: bool = False) -> Renderer:
+        shape = ChatFormat(
+            (), takes_arguments_as_text=as_text, reasoning_key=key, needs_reasoning_key=is_needed
+        )
+        return Renderer(template, shape, _tools(PARAMETERS, _TOOL))
+
+    def shows(renderer: Renderer, word: str, *turn: Any) -> bool:
+        text = (renderer.turn(*turn) or ("", ""))[1]
+        return word in text and not re.search(r"""thinking['"], ['"]""", text)  # A printed block.
+
+    def shows_thought(key: str) -> bool:
+        turns = [(_TEXT, [], _THOUGHT), ("", [_PROBE], _THOUGHT)]
+        return any(shows(having(key, True), _THOUGHT, *turn) for turn in turns)
+
+    key = next(filter(shows_thought, _REASONING_KEYS), None)
+    renderers = [having(key, *flags) for flags in product([False, True], repeat=2)]
+    writing = [r for r in renderers if shows(r, _TEXT, _TEXT)] or renderers
+    return next((r for r in writing if shows(r, WORD, "", [_PROBE])), writing[0])
+
+
+class _Derivation:
+    def __init__(self, renderer: Renderer, shape: ChatFormat) -> None:
+        self._renderer, self._template, self._shape = renderer, renderer.template, shape
+        self._holes = [(_TOOL, NAME)]  # Regexes, and what they are replaced with in each turn.
+
+    def answering(self) -> ChatFormat:
+        """The format without calls."""
+        return self._format({ANSWER: (_TEXT, [])}, [])
+
+    def with_calls(self) -> ChatFormat:
+        self._find_holes()
+        spelling, arguments = derive_spelling(lambda values: self._text("", [(_TOOL, values)]))
+        before, _, after = self._text("", [_PROBE]).partition(arguments)
+        head = before[before.find(NAME) :] if NAME in before else ""
+        tail = after[: after.rfind(NAME) + 1]
+        if not head and (not tail or spelling.tags):
+            raise Underivable("its calls do not have the tool's name before their arguments")
+        self._holes.append((re.escape(head + arguments + tail), _WHOLE_CALL))
+        twice = self._path("", [_PROBE] * 2)
+        is_parallel = self._renderer.renders_results([_PROBE] * 2)
+        betweens = [gap for gap in twice if gap.source == gap.target and is_parallel]
+        format = self._format({ANSWER: (_TEXT, []), CALL: ("", [_PROBE])}, betweens)
+        return self._with_special(replace(format, heads=(head,), tail=tail, spelling=spelling))
+
+    def _with_special(self, format: ChatFormat) -> ChatFormat:
+        """Keeps only the names that the format uses, since a vocabulary may have thousands."""
+        names = self._template.special
+        used = repr(replace(format, special=()))
+        return replace(format, special=names and tuple(n for n in names if repr(n)[1:-1] in used))
+
+    def _find_holes(self) -> None:
+        """Ids differ between calls, and so do the numbers that count them."""
+        long = self._renderer.turn(calls=[_PROBE], ids=_LONG_ID)
+        takes_any = bool(long and _LONG_ID.format(0) in long[1])
+        self._holes.append((r"qzcall\d{3}", ID if takes_any else SHORT_ID))
+        runs = [re.split(r"(\d+)", run) for run in self._text("", [_PROBE] * 3).split(WORD)[1:3]]
+        if len(runs) == 2 and len(runs[0]) == len(runs[1]):
+            for n in range(1, len(runs[0]), 2):
+                if runs[0][n] != runs[1][n]:
+                    self._holes.append((rf"(?<={re.escape(runs[0][n - 1][-6:])})\d+", INDEX))
+
+    def _text(self, content: str, calls: Sequence[Call], reasoning: str = "") -> str:
+        """A turn with its holes, or "" if the template has no such turn after this prompt."""
+        skipped, text = self._renderer.turn(content, calls, reasoning) or ("", "")
+        for pattern, hole in self._holes:
+            text = re.sub(pattern, hole, text)
+        return "" if reasoning and not is_blank(skipped) else text
+
+    def _path(self, content: str, calls: Sequence[Call], reasoning: str = "") -> Path:
+        """The gaps of a turn, as far as a model can write it: up to the end token."""
+        pieces = re.split(f"({'|'.join(_PLACES)})", self._text(content, calls, reasoning))
+        places = [START, *map(_PLACES.__getitem__, pieces[1::2]), END]
+        path = [Gap(*pair, text) for pair, text in zip(pairwise(places), pieces[::2], strict=True)]
+        return [] if any(self._template.end_token in gap.text for gap in path[:-1]) else path
+
+    def _format(self, turns: dict[int, tuple[str, list[Call]]], betweens: Path) -> ChatFormat:
+        plain, thought = {}, {}
+        for place, turn in turns.items():
+            path = self._path(*turn)
+            if [gap.target for gap in path] != [place, END]:
+                what = "an answer" if place == ANSWER else "a call"
+                raise Underivable(f"it does not render {what} once and whole in one turn")
+            plain[place] = path
+            path = self._path(*turn, _THOUGHT)
+            if [gap.target for gap in path] == [REASONING, place, END]:
+                thought[place] = path
+        starts = {place: path[0].text for place, path in plain.items()}
+        reasoning, skip, gaps = self._reasoning(starts, thought)
+        gaps += [*betweens, *self._endings([path[-1] for path in plain.values()], betweens)]
+        if CALL in turns:
+            gaps += self._from_text_to_calls(gaps, starts[ANSWER], skip, reasoning)
+        # Of gaps that differ only in the blanks at their start, the longest allows the others.
+        gaps.sort(key=lambda gap: len(gap.text))
+        distinct = {gap._replace(text=gap.text.lstrip(BLANKS)): gap for gap in gaps}
+        format = replace(self._shape, gaps=tuple(distinct.values()), reasoning=reasoning)
+        return format if CALL in turns else self._with_special(format)
+
+    def _reasoning(
+        self, starts: dict[int, str], thought: dict[int, Path]
+    ) -> tuple[Reasoning | None, str, Path]:
+        """The block, what a rendered turn has in its place, and the gaps that follow either."""
+        afters = {place: path[1].text for place, path in thought.items()}
+        opener = next((path[0].text for path in thought.values()), "")
+        if len(afters) == 2:
+            closer = common_prefix(*afters.values())
+        elif afters:
+            [(place, after)] = afters.items()
+            closer = after.removesuffix(starts[place].lstrip(BLANKS))
+            closer = after if is_blank(closer) and place == ANSWER else closer
+        else:
+            opener, closer = self._unrendered_block(starts[ANSWER])
+        if not trigger_of(closer):
+            return None, "", [Gap(START, *start) for start in starts.items()]
+        bodies = {place: after[len(closer) :] for place, after in afters.items()}
+        mark = closer.strip(BLANKS)
+        skip = starts[ANSWER].removesuffix(bodies.get(ANSWER, "").lstrip(BLANKS))
+        if ANSWER not in bodies:
+            skip = "".join(skip.partition(mark)[:2]) if mark in skip else ""
+        rests = [(place, text[len(common_prefix(text, skip)) :]) for place, text in starts.items()]
+        is_open = is_blank(opener)
+        kept = [(place, text) for place, text in rests if not (is_open and place in bodies)]
+        # A model that never reasons may have a template that writes empty blocks.
+        skips = () if is_open else (skip, "") if mark in skip else (skip,)
+        gaps = [Gap(START, *start) for start in (*bodies.items(), *kept)]
+        return Reasoning(opener, closer, skips), skip, gaps
+
+    def _unrendered_block(self, start: str) -> tuple[str, str]:
+        """The opener and closer, for a template that never renders past reasoning.
+
+        Such a template drops what comes before the closer in an answer, or at least names it.
+        """
+        source, prompt = self._template.source, (self._renderer.prompt or "").rstrip(BLANKS)
+        skipped = (self._renderer.turn(_TEXT) or ("", ""))[0]
+        literals = {
+            found[2] for found in re.finditer(r"""(['"])([^\w\s'"][^\s'"]{2,40})\1""", source)
+        }
+
+        def is_dropped(mark: str) -> bool:
+            text = self._text(_THOUGHT + mark + _TEXT, [])
+            return _TEXT in text and _THOUGHT not in text
+
+        closer = next(filter(is_dropped, sorted(literals, key=lambda text: (-len(text), text))), "")
+        last = atoms(prompt)[-1] if prompt else ""
+        is_unmatched = not is_blank(skipped)
+        if (
+            not closer
+            and re.fullmatch(MARKER, last)
+            and (slashed := f"{last[0]}/{last[1:]}") in source
+        ):
+            closer = slashed * (is_unmatched or start.lstrip(BLANKS).startswith(slashed))
+        if not closer:
+            is_closed = last.startswith("</") or len(re.findall(MARKER, skipped)) > 1
+            if is_unmatched and not (is_closed and re.fullmatch(MARKER, last)):
+                raise Underivable(f"its prompt ends in {skipped!r}, and no turn shows what follows")
+            return "", ""
+        opener = closer.replace("/", "", 1)
+        if prompt.endswith(closer) or not (is_unmatched or opener != closer):
+            return "", ""
+        is_open = is_unmatched or prompt.endswith(opener)
+        return "" if is_open else f"{opener}\n", f"\n{closer}\n\n"
+
+    def _endings(self, ends: Path, betweens: Path) -> Iterator[Gap]:
+        """Only a model's configuration says which marker is its end token, so a turn may stop
+        before any marker of the part that all turns end with, or else before its last marker."""
+        shared = common_suffix(ends[0].text, ends[-1].text) if len(ends) > 1 else ""
+        for source, _, text in ends:
+            last = re.search(rf"(?![<\[]/)(?:{MARKER})\s*\Z", text)
+            first = len(text) - len(shared) if is_blank(shared) else text.find(shared)
+            if is_blank(shared) and last:
+                first = len(text[: last.start()].rstrip(BLANKS))
+            if source == ANSWER and len(ends) == 1 and len(re.findall(MARKER, text)) < 2:
+                first = 0
+            for gap in betweens if source == CALL else ():
+                first = max(first, len(common_prefix(text, gap.text).rstrip(BLANKS)))
+            pieces = re.split(f"(?={MARKER})", text[first:])
+            for ending in accumulate(pieces, initial=text[:first]):
+                ending = ending.partition(self._template.end_token)[0]
+                yield Gap(source, END, ending if source == CALL else ending.rstrip(BLANKS))
+
+    def _from_text_to_calls(
+        self, gaps: Path, answer_start: str, skip: str, reasoning: Reasoning | None
+    ) -> Path:
+        path = self._path(_TEXT, [_PROBE])
+        if [gap.target for gap in path] == [ANSWER, CALL, END] and trigger_of(path[1].text):
+            start = path[0].text
+            if start.strip(BLANKS) == answer_start.strip(BLANKS):
+                return [path[1]]
+            if reasoning is None or start != reasoning.opener:
+                opening = Gap(START, PREAMBLE, start.removeprefix(skip))
+                return [opening, path[1]._replace(source=PREAMBLE)]
+        # A template may leave out the text before calls, but models write it all the same.
+        starts = [gap for gap in gaps if gap.source == START]
+        if all(is_blank(gap.text) for gap in starts if gap.target == ANSWER):
+            is_marker = re.compile(r"[^\w{`].{2,}").fullmatch  # Prose could hold anything else.
+            return [g._replace(source=ANSWER) for g in starts if is_marker(trigger_of(g.text))]
+        return []
+
+
+_CHECKED = {
+    "count": {"type": "integer"},
+    "Z_9": {"type": "string"},
+    "deep": {
+        "type": "array",
+        "items": {"properties": {"on": {"type": "boolean"}}, "type": "object"},
+    },
+    "kind": {"type": "string", "enum": ["12", "north east"]},
+    "kinds": {"type": "array", "items": {"type": "number"}},
+}
+
+
+def _check(template: Template, format: ChatFormat) -> None:
+    """Raises unless turns that the derivation has not seen are accepted and read back."""
+    described = _tools(_CHECKED, "look", "look_up")
+    renderer = Renderer(template, format, described)
+    # Templates that put quotes around a string often fail to escape it, unlike their models.
+    is_raw = any(tag.is_raw for tag in format.spelling.tags)
+    text = AWKWARD if is_raw or format.spelling.quotes[0] not in ESCAPING_QUOTES else "a <b> & é"
+    calls: list[Call] = [
+        ("look_up", {"count": -40, "Z_9": text, "deep": [{"on": False}, {"on": True}]}),
+        ("look", {}),
+        ("look", {"kind": "12", "kinds": [0.5, 3]}),
+    ]
+    turns: list[tuple[str, list[Call], str]] = [("So it is.", [], ""), ("So it is.", [], "Hm, no.")]
+    if format.heads:
+        turns += [("", [call], "") for call in calls] + [("", calls[2:], "Hm, no.")]
+        turns += [("", calls, "")] * format.has_parallel_calls + [("Let me see.", calls[2:], "")]
+    tools = {name: Arguments(tool) for name, tool in tools_by_name(described).items()}
+    turn = Turn(format, tools, tuple(tools)) if format.heads else Turn(format, {})
+    constraint = Constraint(turn.lower(()), byte_vocabulary())
+    is_open = bool(format.reasoning and not format.reasoning.skips)
+    for content, made, reasoning in turns:
+        thought = reasoning or "Well." * is_open
+        skipped, text = renderer.turn(content, made, thought) or ("", "")
+        text = text.partition(template.end_token)[0].rstrip(BLANKS)
+        if thought and (thought not in text or not is_blank(skipped) or not format.reasoning):
+            if not is_open or not format.reasoning or thought in text:
+                continue
+            closer = format.reasoning.closer.strip(BLANKS)  # The template has dropped the block.
+            text = thought + closer + text.lstrip(BLANKS).removeprefix(closer)
+        if made and content and not 0 <= text.find(content) < text.find(made[0][0]):
+            continue  # Such a template has no text before calls.
+        matcher = constraint.matcher()
+        if not (all(map(matcher.advance, text.encode())) and matcher.can_end):
+            raise Underivable(f"what was derived does not match its turn {text!r}")
+        reply = read_reply(turn, text)
+        texts = (reply.reasoning + reply.content).strip(BLANKS)
+        if (texts, reply.tool_calls) != (thought + content, [ToolCall(*call) for call in made]):
+            raise Underivable(f"what was derived misreads its turn {text!r}")
