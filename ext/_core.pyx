@@ -53,8 +53,13 @@ include "parser/lalr/summaries.pyx"
 include "parser/lalr/lalr.pyx"
 include "parser/completion.pyx"
 
+# Arrays whose items must differ as JSON values.
+include "parser/sets/watches.pyx"
+include "parser/sets/watched.pyx"
+
 # What Python sees.
 include "api/history.pyx"
 include "api/printer.pyx"
 include "api/matcher.pyx"
+include "api/pauses.pyx"
 include "api/scores.pyx"

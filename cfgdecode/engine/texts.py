@@ -17,8 +17,7 @@ def _encode(text: str) -> bytes:
 
 
 def accepts(on_bytes: Constraint, text: str) -> bool:
-    matcher, data = on_bytes.matcher(), _encode(text)
-    return all(map(matcher.advance, data)) and matcher.can_end
+    return on_bytes.matcher().can_end_after(_encode(text))
 
 
 def explain(on_bytes: Constraint, text: str) -> str | None:

@@ -96,7 +96,7 @@ def first_irregular(root: ir.Node, known: dict[ir.Node, ir.Node | None]) -> ir.N
         if leaving:
             del path[node]
             known[node] = None
-        elif node in path or known.get(node) or isinstance(node, ir.Members | ir.Tokens):
+        elif node in path or known.get(node) or isinstance(node, ir.NEVER_IN_PATTERNS):
             culprit = known.get(node) or node
             known.update(dict.fromkeys(path, culprit))
             return culprit

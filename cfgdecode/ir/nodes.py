@@ -5,7 +5,7 @@ A grammar is a graph of nodes, with cycles only through `Rule`. It has two level
 - Outside a `Terminal`, the parser runs `Sequence`, `Choice`, `Repeat`, `Rule`, `Members` and
   `Tokens`. Any other node there is a terminal of its own.
 - Inside a `Terminal` is a *pattern*, which one automaton runs. A `Rule` there stands for its body
-  and must not be recursive; `Members` and `Tokens` cannot appear.
+  and must not be recursive; `NEVER_IN_PATTERNS` lists what cannot appear.
 
 Where terminals begin and end changes speed but not meaning, except for the nodes that look around.
 Nodes compare by identity, and a node that is used twice is loaded once.
@@ -186,6 +186,17 @@ class Terminal(Node):
 
 
 @dataclass(slots=True, eq=False)
+class SetOpener(Terminal):
+    """A terminal whose first byte is the `[` of a JSON array in which no value comes twice.
+
+    The array must be written as JSON. There must be enough values for the `low` items that its
+    rules demand, whichever ones come first.
+    """
+
+    low: int = 0
+
+
+@dataclass(slots=True, eq=False)
 class Rule(Node):
     """A nonterminal. Create it, refer to it, then set `body`; any recursion is fine.
 
@@ -274,6 +285,8 @@ class LalrTable(Node):
     symbol_count: int
     indentation: tuple[int, int, int, int] | None
 
+
+NEVER_IN_PATTERNS = (Members, SetOpener, Tokens)
 
 EMPTY = Text("")
 NOTHING: Node = Choice(())

@@ -63,6 +63,8 @@ class _Printer:
                 is_compound = isinstance(node.item, ir.Sequence | ir.Repeat)
                 item = f"({parts[0]})" if is_compound else parts[0]
                 return item + _count(node.low, node.high) + "?" * node.lazy
+            case ir.SetOpener():
+                return f"set/{parts[0]}/"
             case ir.Terminal():
                 return parts[0] if isinstance(node.pattern, ir.Terminal) else f"/{parts[0]}/"
             case ir.Tokens():

@@ -8,7 +8,8 @@ cimport cython
 from cpython.buffer cimport (
     PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_CheckBuffer, PyObject_GetBuffer,
 )
-from libc.stdint cimport int32_t, int64_t
+from cpython.ref cimport PyObject
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset, strchr
 
 import warnings
@@ -19,6 +20,8 @@ from cfgdecode.errors import DeadEnd, GrammarError, GrammarWarning, VocabularyEr
 cdef enum:
     FINISHED = -1  # In place of a state, after an end token.
     WORK_OF_EMPTY_TABLES = 500
+    BYTES_PER_STEP = 16
+    BYTES_BETWEEN_PAUSES = 1 << 10
 
 
 class NothingMatches(GrammarError):
@@ -62,7 +65,7 @@ cdef class Constraint:
 
     cdef Parser current_parser(self):
         cdef Parser parser = self.parser
-        if parser is None or parser.is_over_budget():
+        if parser is None or parser.must_be_left():
             parser = self.parser = new_parser(self.root, self.vocabulary)
             self.vocabulary.tables.users.add(self)
         return parser
@@ -73,11 +76,13 @@ def _restore_constraint(graph, vocabulary):
 
 
 cdef Parser new_parser(root, TokenTable vocabulary):
-    start_work(True)
+    start_work(None)
     spend(WORK_OF_EMPTY_TABLES)
     cdef Walker walker = vocabulary.shared_tables().current_walker()
     cdef int64_t shared_before = walker.meter.bytes
     cdef Parser parser = (Lalr if type(root) is ir.LalrTable else Earley)(root, vocabulary, walker)
+    if type(parser) is Earley and (<Earley>parser).has_sets:
+        parser = Watched(parser, vocabulary, walker)
     parser.make_room(0, shared_before)
     return parser
 
@@ -95,6 +100,7 @@ cdef class Matcher:
     cdef Parser parser
     cdef History history
     cdef bytes lead
+    cdef bint is_paused
 
     def __cinit__(self, source=None, bytes lead not None=b""):
         """All the work is done here, so that no matcher can exist half made."""
@@ -105,18 +111,24 @@ cdef class Matcher:
             self.history = twin.history.fork()
         elif type(source) is Constraint:
             self.constraint, self.lead = source, lead
-            self.parser = self.constraint.current_parser()
-            start_work(False)
+            while self.parser is None or self.parser.is_paused:
+                self.parser = self.constraint.current_parser()
+            start_work(self)
             self.history = new_history(self.parser.start_after(lead) if lead else self.parser.start)
             if self.history.start == NO_STATE:
                 raise VocabularyError(f"this vocabulary cannot spell {lead!r}")
         else:
             raise TypeError("get a matcher from Constraint.matcher()")
 
+    def __dealloc__(self):
+        global running
+        if running == <PyObject*>self:
+            running = NULL
+
     @property
     def can_end(self):
         """Whether an end token is allowed."""
-        start_work(False)
+        self.prepare()
         return self.history.state == FINISHED or self.parser.can_end(self.history.state)
 
     @property
@@ -150,7 +162,7 @@ cdef class Matcher:
         self.prepare()
         cdef StateId state = self.history.state
         for count in range(tokens.size()):
-            start_work(False)
+            start_work(self)
             state = self.after_token(state, tokens[count])
             if state == NO_STATE:
                 return count
@@ -187,6 +199,23 @@ cdef class Matcher:
         """Tokens after which the text can end, in as few bytes as possible."""
         self.prepare()
         return [] if self.is_finished else find_completion(self.parser, self.history.state)
+
+    def can_end_after(self, bytes text not None):
+        """Whether the text could end after these further bytes, whatever tokens spell them."""
+        self.prepare()
+        cdef StateId state = self.history.state
+        cdef const uint8_t* data = text
+        cdef Py_ssize_t start, size = len(text)
+        if state == FINISHED:
+            return size == 0
+        for start in range(0, size, BYTES_PER_STEP):
+            start_work(self)
+            state = self.parser.scan_text(
+                state, data + start, data + min(start + BYTES_PER_STEP, size)
+            )
+            if start % BYTES_BETWEEN_PAUSES == 0:
+                check_work()
+        return self.parser.can_end(state)
 
     def describe(self):
         """The parser's state as text, for debugging. Its form may change."""
@@ -234,9 +263,11 @@ cdef class Matcher:
         )
 
     cdef inline int prepare(self) except -1:
-        if cython.unlikely(self.parser.is_over_budget()):
+        if cython.unlikely(self.parser.must_be_left()):
             self.move_to_fresh_tables()
-        start_work(False)
+            while self.parser.is_paused:  # Another thread can get in while old tables are freed.
+                self.move_to_fresh_tables()
+        start_work(self)
         return 0
 
     cdef int move_to_fresh_tables(self) except -1:
@@ -246,9 +277,11 @@ cdef class Matcher:
         cdef Ids tokens
         self.history.list_tokens(tokens)
         for token in tokens:
-            start_work(False)
+            start_work(fresh)
             fresh.history.append(token, fresh.after_token(fresh.history.state, token))
         fresh.parser.make_room(own, shared)
+        if self.is_paused:
+            raise RuntimeError("a matcher serves one thread at a time; give each thread a fork")
         self.parser, self.history = fresh.parser, fresh.history
         return 0
 

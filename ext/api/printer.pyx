@@ -53,6 +53,9 @@ cdef class Printer:
         cdef Thread thread
         lines = []
         for thread in state.threads[:thread_count(state)]:
+            if type(self.parser) is Watched:
+                lines.append(Printer((<Watched>self.parser).inner).state(thread.frame))
+                continue
             self.nodes_left = PRINTED_NODES
             lines.append(f"in the terminal {self.regex(thread.lexeme)}")
             if type(self.parser) is Earley:
@@ -128,7 +131,7 @@ cdef class Printer:
         self.nodes_left -= 1
         if id <= DONE or self.nodes_left < 0:
             return ("nothing", "''", "...")[min(id, DONE + 1)]
-        if node.kind == TERMINAL or node.kind == KEY:
+        if TERMINAL <= node.kind <= OPENER:
             return self.regex(node.of.regex)
         if node.kind == CHECK:
             return f"ahead({self.regex(node.of.guard)})"

@@ -22,6 +22,10 @@ ctypedef int32_t FrameId  # What follows a terminal: an item for Earley, a stack
 ctypedef int32_t Input  # What a parser reads: a byte, or a special token.
 ctypedef int32_t Exit  # A frontier or a piece, packed with a tag. See earley/summaries.pyx.
 
+ctypedef int32_t WatchId
+ctypedef int32_t ValueId  # A JSON value, or the beginning of one.
+ctypedef int32_t WordSet
+
 ctypedef int32_t LrState
 ctypedef int32_t LrSymbol  # A terminal or a nonterminal of the LALR table.
 ctypedef int32_t LabelId

@@ -1,11 +1,11 @@
 # Bounds on work, nesting and memory, so that no grammar can hang or exhaust the process.
 #
-# The engine holds the GIL from the start of a call to its end. That is what lets threads share
-# tables without locks, and lets one global count the work of the call in progress.
+# The engine holds the GIL while it works. That is what lets threads share tables without locks, and
+# lets one global count the work of the call in progress. Long calls pause, as pauses.pyx describes.
 
 cimport cython
 from cpython.contextvars cimport get_value
-from cpython.exc cimport PyErr_CheckSignals, PyErr_SetInterrupt
+from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
 from contextlib import nullcontext
@@ -13,11 +13,8 @@ from contextvars import ContextVar
 
 from cfgdecode.errors import LimitExceeded
 
-cdef extern from "Python.h":
-    int PyOS_InterruptOccurred()
-
 cdef enum:
-    WORK_BETWEEN_CHECKS = 1 << 18
+    WORK_BETWEEN_CHECKS = 1 << 14  # A checked build pauses far more often, to test that.
     WORK_OF_A_CALL = 16  # What even a call that finds everything cached takes from an allowance.
     MAX_NESTING = 1000  # Bounds every recursion here to a fraction of a thread's stack.
 
@@ -52,7 +49,7 @@ cdef class Limits:
 
     def spend(self, int64_t work):
         """Count work that Python code does inside a `shared` block."""
-        start_work(True)
+        start_work(None)
         spend(work)
 
     def exceeded(self, str name, str what):
@@ -67,7 +64,6 @@ limits = LIMITS
 
 cdef int64_t work_until_check = 0
 cdef int64_t work_after_check = 0
-cdef bint compiling = False
 cdef object CURRENT_ALLOWANCE = ContextVar("allowance", default=None)
 cdef int open_allowances = 0  # In all threads. Calls look for their own only if there is any.
 cdef Allowance charged = None  # The allowance that the counters above were taken from.
@@ -96,55 +92,53 @@ cdef class Allowance:
             charged = None
 
 
-cdef inline int start_work(bint compile) except -1:
-    global compiling
-    compiling = compile
+cdef inline int start_work(Matcher matcher) except -1:
+    """Begin to count a step of `matcher`, or a compile if that is None."""
+    global running
+    running = <PyObject*>NULL if matcher is None else <PyObject*>matcher
     if cython.unlikely(open_allowances):
-        return start_shared_work()
-    allow_work(LIMITS.compile_work if compile else LIMITS.step_work)
+        charge(get_value(CURRENT_ALLOWANCE))
+        if charged is not None:
+            allow_work(charged.left)
+            return spend(WORK_OF_A_CALL)
+    allow_work(LIMITS.compile_work if matcher is None else LIMITS.step_work)
     return 0
 
 
 cdef inline void allow_work(int64_t allowed) noexcept:
     global work_until_check, work_after_check
-    work_until_check = min(allowed, WORK_BETWEEN_CHECKS)
+    work_until_check = min(allowed, 100 if CFGDECODE_CHECKED else WORK_BETWEEN_CHECKS)
     work_after_check = allowed - work_until_check
 
 
-cdef int start_shared_work() except -1:
+cdef void charge(Allowance allowance) noexcept:
     """Settle the account of the call before, whichever thread made it, and open this call's."""
     global charged
     if charged is not None:
         charged.left = work_after_check + work_until_check
-    charged = get_value(CURRENT_ALLOWANCE)
-    if charged is None:
-        allow_work(LIMITS.compile_work if compiling else LIMITS.step_work)
-        return 0
-    allow_work(charged.left)
-    return spend(WORK_OF_A_CALL)
+    charged = allowance
 
 
 cdef inline int spend(int64_t work) except -1:
-    """Count work. This may raise, so call it only where every table is consistent."""
+    """Count work. This may raise or pause, so call it only where every table is consistent."""
     global work_until_check
     work_until_check -= work
     return check_work() if cython.unlikely(work_until_check < 0) else 0
 
 
 cdef int check_work() except -1:
-    if PyOS_InterruptOccurred():
-        # A Python handler may let another thread into these tables, so the call cannot resume.
-        PyErr_SetInterrupt()
-        PyErr_CheckSignals()
-        raise LimitExceeded("the work was interrupted")
     cdef int64_t left = work_after_check + work_until_check
-    if left < 0 and charged is not None:
-        raise LIMITS.exceeded(charged.name, charged.what)
+    cdef Allowance allowance = charged
+    cdef bint is_compile = running == NULL
+    if left < 0 and allowance is not None:
+        raise LIMITS.exceeded(allowance.name, allowance.what)
     if left < 0:
-        start_work(compiling)  # A compile in another thread may be between two of its calls.
-        if compiling:
+        allow_work(LIMITS.compile_work)  # A compile in another thread may be running Python code.
+        if is_compile:
             raise LIMITS.exceeded("compile_work", "the work of compiling")
         raise LIMITS.exceeded("step_work", "the work of one step")
+    let_others_run()
+    charge(allowance)
     allow_work(left)
     return 0
 

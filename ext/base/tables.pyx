@@ -3,6 +3,9 @@
 # An `Interner` gives equal integer lists the same small id, so that comparing, hashing and
 # memoising any structure is done on ids. A `Memo` remembers a function of two ids.
 #
+# Doubling a huge table would hold other threads up. So past a certain size a table stays as it is,
+# and further entries go to *shards*, each of which doubles by itself.
+#
 # A step makes temporary containers. They are hidden from the garbage collector, which could
 # otherwise run Python code, and so let another thread into the tables in the middle of that step.
 
@@ -22,6 +25,11 @@ cdef enum:
     UNKNOWN = -1
     INFINITE = 0x3FFFFFFF  # Two of these still add up within 32 bits.
     NO_IDS = 0  # The empty list, in an interner from `new_lists`.
+
+cdef enum:
+    MAX_MAIN_SLOTS = 1 << 18
+    SHARD_BITS = 6
+    MANY_CHUNKS = 32
 
 cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15
 
@@ -80,6 +88,11 @@ cdef inline bint set_has(IdList* ids, int32_t id) noexcept:
     return binary_search(&ids.items[0], &ids.items[0] + ids.count, id)
 
 
+cdef struct IdTable:
+    vector[uint64_t] slots  # The hash in the high half and id + 1 in the low; 0 when free.
+    size_t used
+
+
 @cython.final
 @cython.no_gc
 @cython.internal
@@ -91,15 +104,24 @@ cdef class Interner:
     """
 
     cdef vector[int32_t*] records
-    cdef vector[uint64_t] slots  # The hash in the high half and id + 1 in the low; 0 when free.
+    cdef IdTable main
+    cdef vector[IdTable] shards
     cdef vector[void*] chunks
     cdef int32_t* free
     cdef size_t free_words, chunk_words, header
     cdef Meter meter
 
     def __dealloc__(self):
+        if self.chunks.size() < MANY_CHUNKS:
+            self.free_memory()
+        else:
+            with nogil:
+                self.free_memory()
+
+    cdef void free_memory(self) noexcept nogil:
         for chunk in self.chunks:
             PyMem_RawFree(chunk)
+        self.shards.clear()
 
     cdef inline int32_t count(self) noexcept:
         return <int32_t>self.records.size()
@@ -110,9 +132,20 @@ cdef class Interner:
     cdef inline IdList* at(self, int32_t id) noexcept:
         return <IdList*>self.records[id]
 
+    cdef inline IdTable* table_for_new(self, uint32_t hash) noexcept:
+        return &self.main if self.shards.empty() else &self.shards[hash >> 32 - SHARD_BITS]
+
     cdef inline uint64_t* slot_for(self, const int32_t* key, size_t n, uint32_t hash) noexcept:
-        cdef size_t wrap = self.slots.size() - 1, index = hash & wrap
-        cdef uint64_t* slot = &self.slots[index]
+        cdef uint64_t* slot = self.probe(&self.main, key, n, hash)
+        if slot[0] or self.shards.empty():
+            return slot
+        return self.probe(self.table_for_new(hash), key, n, hash)
+
+    cdef inline uint64_t* probe(
+        self, IdTable* table, const int32_t* key, size_t n, uint32_t hash
+    ) noexcept:
+        cdef size_t wrap = table.slots.size() - 1, index = hash & wrap
+        cdef uint64_t* slot = &table.slots[index]
         cdef int32_t* found
         while slot[0]:
             if slot[0] >> 32 == hash:
@@ -120,7 +153,7 @@ cdef class Interner:
                 if <size_t>found[0] == n and same_words(found + 1, key, n):
                     break
             index = (index + 1) & wrap
-            slot = &self.slots[index]
+            slot = &table.slots[index]
         return slot
 
     cdef inline int32_t find(self, const int32_t* key, size_t n) noexcept:
@@ -139,8 +172,10 @@ cdef class Interner:
             memcpy(record + 1, key, 4 * n)
         self.records.push_back(record)
         slot[0] = <uint64_t>hash << 32 | self.records.size()
-        if 2 * self.records.size() > self.slots.size():
-            self.grow()
+        cdef IdTable* table = self.table_for_new(hash)
+        table.used += 1
+        if 2 * table.used > table.slots.size():
+            self.grow(table)
         return self.count() - 1
 
     cdef inline int32_t intern_list(self, Ids& ids) except -1:
@@ -170,19 +205,25 @@ cdef class Interner:
         self.free_words -= words
         return self.free - words
 
-    cdef int grow(self) except -1:
+    cdef int grow(self, IdTable* table) except -1:
         cdef vector[uint64_t] wider
-        wider.resize(2 * self.slots.size())
+        cdef IdTable shard
+        shard.used = 0
+        if table == &self.main and table.slots.size() >= MAX_MAIN_SLOTS:
+            shard.slots.resize(16)
+            self.shards.resize(1 << SHARD_BITS, shard)
+            return 0
+        wider.resize(2 * table.slots.size())
         cdef size_t wrap = wider.size() - 1, index
         cdef uint64_t slot
-        for slot in self.slots:
+        for slot in table.slots:
             if slot:
                 index = (slot >> 32) & wrap
                 while wider[index]:
                     index = (index + 1) & wrap
                 wider[index] = slot
-        self.meter.bytes += 12 * self.slots.size()  # The slots, and as many more `records`.
-        self.slots.swap(wider)
+        self.meter.bytes += 12 * table.slots.size()  # The slots, and as many more `records`.
+        table.slots.swap(wider)
         return 0
 
 
@@ -191,7 +232,7 @@ cdef Interner new_interner(Meter meter, void* record=NULL, int32_t* key_words=NU
     cdef Interner table = Interner.__new__(Interner)
     table.meter, table.header = meter, key_words - <int32_t*>record
     table.chunk_words = 0 if CFGDECODE_CHECKED else 512  # A sanitizer sees only whole allocations.
-    table.slots.resize(128)
+    table.main.slots.resize(128)
     table.records.reserve(64)
     return table
 
@@ -229,6 +270,21 @@ cdef struct MemoSlot:
     int64_t key  # One more than the packed ids, so that 0 means free.
     Result result
 
+cdef struct MemoTable:
+    vector[MemoSlot] slots
+    size_t used
+
+
+cdef inline uint32_t hash_key(int64_t key) noexcept:
+    return (<uint64_t>key ^ <uint64_t>key >> 23) * GOLDEN >> 32
+
+
+cdef inline MemoSlot* probe_memo(MemoTable* table, int64_t key) noexcept:
+    cdef size_t wrap = table.slots.size() - 1, index = hash_key(key) & wrap
+    while table.slots[index].key != key and table.slots[index].key:
+        index = (index + 1) & wrap
+    return &table.slots[index]
+
 
 @cython.final
 @cython.no_gc
@@ -236,16 +292,24 @@ cdef struct MemoSlot:
 cdef class Memo:
     """A map from two ids to one or two. A missing entry reads as UNKNOWN."""
 
-    cdef vector[MemoSlot] slots
+    cdef MemoTable main
+    cdef vector[MemoTable] shards
     cdef size_t used
     cdef Meter meter
 
+    def __dealloc__(self):
+        if not self.shards.empty() and self.meter is not UNCOUNTED:  # Scratch goes in mid-step.
+            with nogil:
+                self.shards.clear()
+
+    cdef inline MemoTable* table_for_new(self, int64_t key) noexcept:
+        return &self.main if self.shards.empty() else &self.shards[hash_key(key) >> 32 - SHARD_BITS]
+
     cdef inline MemoSlot* slot_for(self, int64_t key) noexcept:
-        cdef size_t wrap = self.slots.size() - 1
-        cdef size_t index = ((<uint64_t>key ^ <uint64_t>key >> 23) * GOLDEN >> 32) & wrap
-        while self.slots[index].key != key and self.slots[index].key:
-            index = (index + 1) & wrap
-        return &self.slots[index]
+        cdef MemoSlot* slot = probe_memo(&self.main, key)
+        if slot.key or self.shards.empty():
+            return slot
+        return probe_memo(self.table_for_new(key), key)
 
     cdef inline Result lookup(self, int32_t first, int32_t second) noexcept:
         cdef MemoSlot* slot = self.slot_for(pack(first, second) + 1)
@@ -256,33 +320,42 @@ cdef class Memo:
 
     cdef int32_t put(self, int32_t first, int32_t second, int32_t value, int32_t other=0) except -1:
         """Returns `value`."""
-        cdef MemoSlot* slot = self.slot_for(pack(first, second) + 1)
+        cdef int64_t key = pack(first, second) + 1
+        cdef MemoSlot* slot = self.slot_for(key)
+        cdef MemoTable* table = self.table_for_new(key)
+        table.used += slot.key == 0
         self.used += slot.key == 0
-        slot[0] = MemoSlot(pack(first, second) + 1, Result(value, other))
-        if 2 * self.used > self.slots.size():
-            self.grow()
+        slot[0] = MemoSlot(key, Result(value, other))
+        if 2 * table.used > table.slots.size():
+            self.grow(table)
         return value
 
     cdef inline bint add(self, int32_t first, int32_t second) except -1:
         """For use as a set: whether the pair is new."""
         return self.get(first, second) == UNKNOWN and self.put(first, second, 1)
 
-    cdef int grow(self) except -1:
+    cdef int grow(self, MemoTable* table) except -1:
         cdef vector[MemoSlot] old
         cdef MemoSlot slot
-        old.resize(2 * self.slots.size())
-        old.swap(self.slots)
+        cdef MemoTable shard
+        shard.used = 0
+        if table == &self.main and table.slots.size() >= MAX_MAIN_SLOTS:
+            shard.slots.resize(16)
+            self.shards.resize(1 << SHARD_BITS, shard)
+            return 0
+        old.resize(2 * table.slots.size())
+        old.swap(table.slots)
         self.meter.bytes += old.size() * sizeof(MemoSlot)
         for slot in old:
             if slot.key:
-                self.slot_for(slot.key)[0] = slot
+                probe_memo(table, slot.key)[0] = slot
         return 0
 
 
 cdef Memo new_memo(Meter meter):
     cdef Memo memo = Memo.__new__(Memo)
     memo.meter = meter
-    memo.slots.resize(64)
+    memo.main.slots.resize(64)
     return memo
 
 

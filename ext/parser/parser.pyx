@@ -51,7 +51,7 @@ cdef class Parser:
     cdef Memo steps
     cdef StateId start  # NO_STATE if no text matches.
     cdef FrameId start_frame
-    cdef bint drops_leading_space
+    cdef bint drops_leading_space, is_paused
     cdef Ids special_tokens  # Those that the grammar names, sorted.
     cdef bint has_checks, checks_text
     cdef dict rule_names  # Only for the printer.
@@ -106,8 +106,8 @@ cdef class Parser:
     cdef inline State* at(self, StateId id) noexcept:
         return <State*>self.states.record(id)
 
-    cdef inline bint is_over_budget(self) noexcept:
-        return self.meter.is_over_budget() or self.walker.meter.is_over_budget()
+    cdef inline bint must_be_left(self) noexcept:
+        return self.is_paused or self.meter.is_over_budget() or self.walker.meter.is_over_budget()
 
     cdef void make_room(self, int64_t own_before, int64_t shared_before) noexcept:
         """Widen the budgets by the growth since these sizes, which every generation would need."""

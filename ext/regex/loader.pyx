@@ -121,7 +121,7 @@ cdef class PatternLoader:
 cdef misplaced(node):
     if type(node) is ir.LalrTable:
         return GrammarError('a grammar with parser="lalr" cannot be part of another; use "earley"')
-    return GrammarError("special tokens and JSON objects cannot be part of a regular expression")
+    return GrammarError("special tokens, JSON objects and sets cannot be part of a regex")
 
 
 cdef int32_t repeat_bound(bound) except -1:

@@ -21,7 +21,7 @@ cdef class RuleLoader:
     cdef dict rule_names
     cdef list bodies  # By rule. They are loaded in turn, so a chain of rules needs no recursion.
     cdef Ids special_tokens
-    cdef bint has_open_end, has_checks
+    cdef bint has_open_end, has_checks, has_sets
     cdef bint checks_text  # Whether some CHECK asks for more than the end of the text.
 
     def __cinit__(self, Positions ps, Walker walker, TokenTable vocabulary):
@@ -92,6 +92,9 @@ cdef class RuleLoader:
             return ps.node(CALL, self.add_rule(node))
         if kind is TOKENS_NODE:
             return self.load_tokens(node)
+        if kind is ir.SetOpener:
+            self.has_sets = True
+            return self.terminal(OPENER, self.patterns.load(node.pattern, False, depth))
         id = self.patterns.load(node, False, depth)
         if kind is TERMINAL_NODE and self.walker.rx.at(id).flags & LOOKS_AHEAD:
             self.names[id] = node.name

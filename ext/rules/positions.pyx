@@ -13,9 +13,10 @@ cdef enum:  # Kinds. Only one position has each of the first two, and its id is 
     DONE
     TERMINAL  # A `regex`.
     KEY  # A `regex`, but not a text that an earlier KEY of this rule had.
+    OPENER  # A `regex` that opens a set. See watched.pyx.
     SPECIAL  # One of some special tokens.
     CHECK  # No text, under a `guard`. It counts as one byte long, since it cannot just be skipped.
-    CALL  # A `rule`. This and the four kinds above are the symbols.
+    CALL  # A `rule`. This and the five kinds above are the symbols.
     JUMP  # The body of a `rule`, in place of a call. It only ever comes last.
     NONEMPTY  # The texts of `item` but the empty one.
     THEN
@@ -165,7 +166,7 @@ cdef class Positions:
             return False  # See `describe`.
         if kind == DONE:
             made.shortest = 0
-        elif kind == TERMINAL or kind == KEY:
+        elif TERMINAL <= kind <= OPENER:
             regex = self.rx.at(node.of.regex)
             made.shortest, made.first = regex.shortest, regex.first
             made.guarded = regex.flags & LOOKS_AHEAD != 0

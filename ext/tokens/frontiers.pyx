@@ -74,8 +74,6 @@ cdef class Frontiers:
         cdef Frontier layout
         self.frontiers = new_interner(rx.meter, &layout, &layout.key_words)
         self.roots = new_memo(rx.meter)
-        self.guards.push_back(ANYTHING)
-        self.gathered.resize(1)
         self.before_token(ANYTHING)
 
     cdef inline Frontier* at(self, FrontierId id) noexcept:
@@ -85,7 +83,7 @@ cdef class Frontiers:
         return edges_end(self.at(id)) - &self.at(id).edges[0]
 
     cdef int start(self) except -1:
-        self.guards.resize(1)
+        self.guards.resize(1, ANYTHING)
         self.gathered.resize(1)
         self.gathered[0].clear()
         return 0

@@ -23,6 +23,11 @@ cdef struct Trial:
     RegexId state
     int32_t plainness, depth
 
+cdef struct Proof:  # The working space of one walk.
+    vector[Trial] trials
+    int fuel
+    RegexId character
+
 cdef uint8_t BYTE_LEVEL[256]
 cdef uint8_t NEXT_PHASE[PHASES][256]
 cdef ByteSet PLAIN_BYTES[LEVELS * PHASES]
@@ -78,17 +83,15 @@ cdef class PlainText:
     """With `needs`, text fits if it leaves the state's need as it was, as lengths.pyx wants."""
 
     cdef Needs needs
-    cdef RegexId character
     cdef Regexes rx
     cdef Memo lengths  # By state and plainness: a length known to fit, and one not worth trying.
-    cdef vector[Trial] trials
-    cdef int fuel
+    cdef Proof proof
 
     def __cinit__(self, Regexes rx, Needs needs):
         self.rx, self.needs, self.lengths = rx, needs, new_memo(rx.meter)
 
     cdef inline void refuel(self, RegexId character=NOTHING) noexcept:
-        self.fuel, self.character = FUEL_PER_WALK, character
+        self.proof.fuel, self.proof.character = FUEL_PER_WALK, character
 
     cdef inline bint fits(self, RegexId state, Node* node) except -1:
         if node.plainness == NOT_PLAIN:
@@ -98,7 +101,7 @@ cdef class PlainText:
             return node.height <= known.value
         if node.end - node.start <= 2 or node.height > MAX_PLAIN_HEIGHT:
             return False  # A thin subtree is walked sooner than a new state is proved.
-        return self.fuel > 0 and self.prove(state, node.plainness, node.height)
+        return self.proof.fuel > 0 and self.prove(state, node.plainness, node.height)
 
     cdef bint prove(self, RegexId state, int plainness, int wanted) except -1:
         """Step breadth first over all such text, until it is rejected, can end, or repeats."""
@@ -107,11 +110,11 @@ cdef class PlainText:
         cdef Result known
         cdef size_t done = 0
         cdef bint is_closed = True
-        self.trials.clear()
-        self.trials.push_back(Trial(state, plainness, 0))
+        self.proof.trials.clear()
+        self.proof.trials.push_back(Trial(state, plainness, 0))
         seen.add(state, plainness)
-        while done < self.trials.size():
-            trial = self.trials[done]
+        while done < self.proof.trials.size():
+            trial = self.proof.trials[done]
             done += 1
             known = self.lengths.lookup(trial.state, trial.plainness)
             if known.value == ANY_LENGTH:
@@ -119,18 +122,19 @@ cdef class PlainText:
             if trial.depth + max(known.value, 0) >= wanted:
                 is_closed = False
                 continue
-            self.fuel -= 1
-            if self.fuel < 0 or not self.try_each_byte(trial, seen):
+            self.proof.fuel -= 1
+            spend(8)
+            if self.proof.fuel < 0 or not self.try_each_byte(trial, seen):
                 self.lengths.put(state, plainness, trial.depth, trial.depth + 1)
                 return False
-        for trial in self.trials:
+        for trial in self.proof.trials:
             known = self.lengths.lookup(trial.state, trial.plainness)
             known.value = ANY_LENGTH if is_closed else max(known.value, wanted - trial.depth)
             self.lengths.put(trial.state, trial.plainness, known.value, max(known.other, 0))
         return True
 
     cdef inline int32_t need_of(self, RegexId state) except -1:
-        return self.needs.of(state, EPSILON, self.character)
+        return self.needs.of(state, EPSILON, self.proof.character)
 
     cdef bint try_each_byte(self, Trial trial, Memo seen) except -1:
         cdef Regexes rx = self.rx
@@ -151,7 +155,7 @@ cdef class PlainText:
                     return False
                 later = trial.plainness - phase + NEXT_PHASE[phase][byte]
                 if seen.add(target, later):
-                    self.trials.push_back(Trial(target, later, trial.depth + 1))
+                    self.proof.trials.push_back(Trial(target, later, trial.depth + 1))
                 byte = min(next_byte(cuts, byte + 1), next_byte(&PHASE_CUTS, byte + 1)) - 1
             byte = next_byte(&PLAIN_BYTES[trial.plainness], byte + 1)
         return True

@@ -40,7 +40,7 @@ cdef class Walker:
     cdef Regexes rx
     cdef Pieces pieces
     cdef Frontiers frontiers
-    cdef Memo splits, same_splits
+    cdef Memo splits, same_splits, comma_tokens
     cdef vector[Place] queue
     cdef vector[int64_t] ranks  # Ranges of the tokens found.
     cdef PlainText plain_text
@@ -54,6 +54,7 @@ cdef class Walker:
         self.pieces = Pieces(self.meter, trie, mask_words)
         self.frontiers = Frontiers(self.rx, trie)
         self.splits, self.same_splits = new_memo(self.meter), new_memo(self.meter)
+        self.comma_tokens = new_memo(self.meter)
         self.lengths = Lengths(self.rx, self.pieces)
         self.plain_text, self.counts = PlainText(self.rx, None), Counts(self.meter)
 

@@ -9,6 +9,8 @@ import sys
 import textwrap
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 
 import pytest
 from oracles.walks import allowed, random_tokens
@@ -135,6 +137,59 @@ def test_threads_get_the_same_masks_as_one(cache_bytes, monkeypatch):
             assert list(pool.map(lambda job: walk(job[0], shared, job[1]), jobs)) == expected
     finally:
         sys.setswitchinterval(interval)
+
+
+SLOW_TO_WALK = ".*[aeiou].{8}"
+
+
+def in_every_pause(work, interruption):
+    """Runs `interruption` wherever another thread could get in, and returns what `work` does."""
+    sys.setprofile(
+        lambda frame, event, _: (
+            event == "call" and frame.f_code is nullcontext.__enter__.__code__ and interruption()
+        )
+    )
+    try:
+        return work()
+    finally:
+        sys.setprofile(None)
+
+
+def test_steps_in_the_pauses_of_a_long_step_change_no_mask(load_tokenizer):
+    patterns = [r"(?:[^ ]{1,9} ){1,30}", r"(?=.*\d)(?=.*[A-Z]).{8,20}", SLOW_TO_WALK, "[^e]+x?"]
+    patterns += [f".*[{vowels}].{{7}}" for vowels in ("aei", "eou", "ist")]
+    grammars = [Grammar.from_regex(pattern) for pattern in patterns]
+    grammars.append(
+        Grammar.from_json_schema({"format": "email", "maxLength": 30, "type": "string"})
+    )
+    alone, shared = (Vocabulary.from_tokenizer(load_tokenizer("gpt2")) for _ in "12")
+
+    def masks(constraint, seed):
+        rng, matcher, found = random.Random(seed), constraint.matcher(), []
+        while len(found) < 3 and not matcher.is_finished:
+            found.append(allowed(matcher))
+            matcher.advance(rng.choice(found[-1]))
+        return found
+
+    constraints, results = [grammar.compile(shared) for grammar in grammars], []
+    jobs = iter(itertools.product(range(6), range(len(grammars))))
+
+    def run_next():
+        for seed, index in itertools.islice(jobs, 1):
+            results.append((index, seed, masks(constraints[index], seed)))
+
+    for index, constraint in enumerate(constraints):
+        results.append((index, 99, in_every_pause(partial(masks, constraint, 99), run_next)))
+    assert len(results) > len(grammars) + 3, "too few steps were long enough to pause"
+    for index, seed, found in results:
+        assert found == masks(grammars[index].compile(alone), seed)
+
+
+def test_a_matcher_refuses_a_second_thread(load_tokenizer):
+    real = Vocabulary.from_tokenizer(load_tokenizer("gpt2"))
+    matcher = Grammar.from_regex(SLOW_TO_WALK).compile(real).matcher()
+    with pytest.raises(RuntimeError, match="one thread at a time"):
+        in_every_pause(lambda: allowed(matcher), lambda: allowed(matcher))
 
 
 def test_a_vocabulary_keeps_no_grammar_alive():

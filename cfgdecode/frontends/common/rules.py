@@ -137,8 +137,8 @@ class RuleTable:
         known: dict[ir.Node, ir.Node | None] = {}
         for node, operator, offset in self._patterns:
             if node in used and (culprit := graph.first_irregular(node, known)):
-                cause = "it holds a JSON object or a token"
-                if not isinstance(culprit, ir.Members | ir.Tokens):
+                cause = "it holds a JSON object, a set or a token"
+                if not isinstance(culprit, ir.NEVER_IN_PATTERNS):
                     rule = graph.rules_used(culprit)[0]
                     cause = f"{rule.name!r} is recursive; rewrite it with repetition"
                 self.report(f"{operator!r} works only on regular rules, but {cause}", offset)

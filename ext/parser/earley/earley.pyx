@@ -18,6 +18,7 @@ from libcpp.vector cimport vector
 cdef enum:
     ACCEPT = 0  # The item at the bottom of every stack.
     NO_TEXT_YET = 1  # While a thread reads a key, its note is this plus the id of the text.
+    OPENS_SET = -1  # The note just after the first byte of an OPENER.
 
 cdef struct ItemKey:
     PositionId position
@@ -45,6 +46,7 @@ cdef class Earley(Parser):
     cdef Interner texts  # Of `KeyText`.
     cdef Memo origins  # By origin: its items' least length and first bytes.
     cdef Memo exit_sets
+    cdef bint has_sets
     cdef int32_t stamp
     cdef priority_queue[pair[int64_t, int32_t]] predicted  # Rank and rule, and a waiting item.
     cdef Ids waiting
@@ -62,6 +64,7 @@ cdef class Earley(Parser):
         cdef PositionId start = loader.load_grammar(root)
         self.special_tokens, self.rule_names = loader.special_tokens, loader.rule_names
         self.has_checks, self.checks_text = loader.has_checks, loader.checks_text
+        self.has_sets = loader.has_sets
         make_set(self.special_tokens)
         if self.ps.at(start).guarded and self.ps.at(start).shortest != INFINITE:
             flow = GuardFlow(self.ps, self.meter)
@@ -111,7 +114,18 @@ cdef class Earley(Parser):
 
     cdef int32_t note_after(self, int32_t note, int byte) except -1:
         cdef KeyText text = KeyText(note, byte)
+        if note == OPENS_SET:
+            return 0
         return NO_TEXT_YET + self.texts.intern_struct(&text, sizeof(text))
+
+    cdef StateId openers(self, StateId id, bint opening) except -1:
+        """The threads that have just opened a set, or else the others."""
+        cdef Thread thread
+        self.threads.clear()
+        for thread in self.at(id).threads[:thread_count(self.at(id))]:
+            if (thread.note == OPENS_SET) == opening:
+                self.threads.push_back(thread)
+        return self.intern_threads()
 
     cdef StateId for_search(self, StateId state) except -1:
         """Drops the text of a key. Otherwise a search would go on from each of its spellings."""
@@ -123,7 +137,7 @@ cdef class Earley(Parser):
         return self.intern_threads()
 
     cdef FrameId close(self, Thread thread) except -2:
-        if not thread.note:
+        if thread.note < NO_TEXT_YET:
             return thread.frame
         cdef Item* item = self.item_at(thread.frame)
         cdef KeyText* text
@@ -191,7 +205,7 @@ cdef class Earley(Parser):
                 lexeme = self.rx.both(guard, next.of.guard)
                 self.check(lexeme, self.item(move.next, origin, seen), symbol)
                 continue
-            lexeme, note = next.of.regex, 0
+            lexeme, note = next.of.regex, OPENS_SET if next.kind == OPENER else 0
             if next.kind == SPECIAL:
                 tokens = self.ps.lists.at(next.of.special.tokens)
                 lexeme = EPSILON if set_has(tokens, symbol - FIRST_SPECIAL) else NOTHING
@@ -225,7 +239,7 @@ cdef class Earley(Parser):
     cdef int follow(self, Thread thread, ListId exits, Ids& pieces, Ids& suspects) except -1:
         cdef Guard guard = self.rx.at(thread.lexeme).guard
         if exits != NO_IDS:
-            exits = self.as_exits(exits, AFTER_KEY if thread.note else AT_FRONTIER)
+            exits = self.as_exits(exits, AFTER_KEY if thread.note >= NO_TEXT_YET else AT_FRONTIER)
             self.fold(exits, thread.frame, pieces, suspects)
         if guard != NOTHING:
             exits = self.as_exits(self.walker.frontiers.before_token(guard), AT_FRONTIER)

@@ -110,7 +110,8 @@ def test_a_set_with_other_keywords():
 
 
 def test_uniqueness_that_cannot_be_enforced_is_refused():
-    message = refusal({"properties": {"rows": set_of(record(a=INTEGER))}})
+    rows = set_of(record(a=INTEGER), minItems=3, contains={"required": ["b"]}, maxContains=1)
+    message = refusal({"properties": {"rows": rows}})
     assert '"uniqueItems" at #/properties/rows/uniqueItems' in message
     assert '"uniqueItems" at #/not/uniqueItems' in refusal({"not": {"uniqueItems": True}})
 

@@ -227,6 +227,8 @@ ENFORCED = [
     (set[tuple[int, int]], [[1, 2]]),
     (frozenset[Dog], [{}]),
     (A[set[Any], TWO], [1, "a"]),
+    (A[set[tuple[bool, float]], TWO], [[True, 1], [True, 2]]),
+    (A[set[Dog], TWO],),
     (A[set[A[float, Field(ge=2**53 - 2)]], TWO],),
     (A[set[Literal[1, True, 2]], TWO], [1, 2]),
     (A[set[A[str, StringConstraints(to_lower=True, pattern="^[aAb]$")]], TWO], ["a", "b"]),

@@ -1,6 +1,7 @@
 """Lowers arrays: positions, counts and `contains`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial
 from itertools import product
 
@@ -8,7 +9,8 @@ from cfgdecode import ir
 from cfgdecode.frontends.schema.keywords import Part, Schema
 from cfgdecode.frontends.schema.logic.shapes import ArrayShape, Containing
 from cfgdecode.frontends.schema.lowering.base import Lowering
-from cfgdecode.frontends.schema.lowering.sets import DistinctItems
+from cfgdecode.frontends.schema.lowering.sets import DistinctItems, NeedsWatching
+from cfgdecode.frontends.schema.lowering.watched_sets import watched_set
 
 Counts = tuple[int, ...]
 Move = tuple[ir.Node, Counts]  # An item, and the counts after it.
@@ -26,13 +28,14 @@ def lower_array(lowering: Lowering, parts: Sequence[Part], is_literal: bool = Fa
     if shape.repeats and not is_literal:
         problem = "it is negated here, and the demand that some item repeats cannot be enforced"
         raise lowering.document.refuse(shape.repeats, "uniqueItems", problem)
-    if shape.unique and not is_literal and (shape.high is None or shape.high > 1):
-        items = DistinctItems(lowering, shape, shape.unique).items()
-    elif shape.containing and shape.high != 0:
-        items = _counted_items(lowering, shape)
-    else:
-        items = _items(lowering, shape)
-    return lowering.punctuation.array.around(items, may_be_empty=not shape.low)
+    unique = None if is_literal or shape.high in (0, 1) else shape.unique
+    around = partial(lowering.punctuation.array.around, may_be_empty=not shape.low)
+    if unique:
+        with suppress(NeedsWatching):
+            return around(DistinctItems(lowering, shape, unique).items())
+    lower_items = _counted_items if shape.containing and shape.high != 0 else _items
+    items = lower_items(lowering, shape)
+    return watched_set(lowering, shape, unique, items) if unique else around(items)
 
 
 def _is_met(lowering: Lowering, shape: ArrayShape, need: Containing) -> bool:

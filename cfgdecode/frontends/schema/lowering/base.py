@@ -1,7 +1,7 @@
 """What the modules for arrays and objects need from the walker."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from cfgdecode import ir
@@ -24,6 +24,7 @@ class Lowering(ABC):
         self.document, self.options = document, options
         self.logic = Combinators(document)
         self.punctuation = punctuation(options.whitespace)
+        self.when_done: list[Callable[[], None]] = []  # Called once every rule has its body.
 
     @abstractmethod
     def lower(self, schema: Schema) -> ir.Node:

@@ -1,4 +1,4 @@
-"""Lowers arrays with `uniqueItems`.
+"""Lowers arrays with `uniqueItems` over scalars and enums. `watched_sets` has the others.
 
 In an `ir.Members`, the engine keeps unlisted keys from repeating. So each scalar is given a single
 spelling and is treated as such a key. Arrays, objects and required values are listed entries.
@@ -8,7 +8,6 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from cfgdecode import ir
-from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.schema.keywords import BOOLEAN, COMPOUND, ENUM, NULL, Part, Schema
 from cfgdecode.frontends.schema.logic.case import Case
 from cfgdecode.frontends.schema.logic.overlap import finite_values
@@ -20,6 +19,10 @@ from cfgdecode.frontends.schema.lowering.scalars import scalar_key
 _PICK_COST = 200
 
 
+class NeedsWatching(Exception):
+    """The items cannot be listed as keys."""
+
+
 class DistinctItems:
     """The items of an array of `shape`. `part` is the one that has `uniqueItems`."""
 
@@ -28,7 +31,7 @@ class DistinctItems:
         self._logic, self._document = lowering.logic, lowering.document
         for need in shape.containing:
             if shape.prefix or need.start or need.low > 1 or need.high is not None:
-                raise self._refuse('beside "contains" with counts or "prefixItems"')
+                raise NeedsWatching
 
     def items(self, index: int = 0, used: tuple[Any, ...] = ()) -> ir.Node:
         """The items from `index` on, at least one, and none of them in `used`."""
@@ -41,7 +44,7 @@ class DistinctItems:
         later = [*shape.prefix, shape.rest][index + 1 : shape.high]
         all_of = self._logic.algebra.all_of
         if any(self._logic.cases(all_of([item, other])) for other in later):
-            values = self._values(item, 'for "prefixItems" that overlap, unless they are enums')
+            values = self._values(item)
             picks = [(self._just(item, value), (*used, value)) for value in values]
         else:
             picks = [(self._lowering.lower(item), used)]
@@ -63,7 +66,7 @@ class DistinctItems:
         shape, all_of = self._shape, self._logic.algebra.all_of
         if needs:
             match = all_of([shape.rest, needs[0].schema])
-            values = self._values(match, 'beside "contains", unless that is an enum')
+            values = self._values(match)
             return ir.choice(
                 self._rest(index, used, (*wanted, (match, value)), needs[1:]) for value in values
             )
@@ -85,13 +88,13 @@ class DistinctItems:
     def _compounds(self, item: Schema) -> list[Any]:
         cases = [case.only(COMPOUND) for case in self._logic.cases(item) if case.types & COMPOUND]
         if any(not case.groups & ENUM for case in cases):
-            raise self._refuse("for items that may be arrays or objects, unless they are an enum")
+            raise NeedsWatching
         return self._distinct(cases)
 
-    def _values(self, schema: Schema, when: str) -> list[Any]:
+    def _values(self, schema: Schema) -> list[Any]:
         cases = self._logic.cases(schema)
         if any(not case.groups & ENUM and case.types & ~(NULL | BOOLEAN) for case in cases):
-            raise self._refuse(when)
+            raise NeedsWatching
         values = self._distinct(cases)
         self._document.spend(_PICK_COST * len(values), self._part, "uniqueItems")
         return values
@@ -115,6 +118,3 @@ class DistinctItems:
             return item
         taken = self._document.derive(self._part, {"enum": values})
         return self._logic.algebra.all_of([item, self._logic.algebra.negate(taken)])
-
-    def _refuse(self, when: str) -> GrammarError:
-        return self._document.refuse(self._part, "uniqueItems", f"cannot be enforced {when}")

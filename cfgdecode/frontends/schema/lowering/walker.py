@@ -69,6 +69,9 @@ class _Walker(Lowering):
         while self._waiting:
             rule, part, types, groups = self._waiting.pop()
             rule.body = self._body(part, types, groups)
+        for finish in self.when_done:
+            finish()
+        self.when_done.clear()
         return node
 
     def lower(self, schema: Schema) -> ir.Node:

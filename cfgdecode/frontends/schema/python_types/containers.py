@@ -5,7 +5,6 @@ from cfgdecode.frontends.schema.python_types.core import DISTINCT, Check, Core, 
 from cfgdecode.frontends.schema.python_types.translation import Translation
 
 _ANY = {"type": "any"}
-_COMPOUND = ("model", "dataclass", "tuple", "named-tuple", "frozenset", "frozendict", "call")
 
 
 def check_container(core: Core, is_hashable: bool) -> None:
@@ -29,11 +28,12 @@ def fixed(translate: Translation, core: Core) -> Json:
         schemas, rest_index = [field["schema"] for field in core.get("fields")], None
     if rest_index not in (None, len(schemas) - 1):
         raise core.refuse("a tuple with items after its repeated one cannot be enforced")
-    items = [translate.needed(each, core.child(f"[{i}]")) for i, each in enumerate(schemas)]
+    distinct = tuple(core.take(DISTINCT))  # Then an item with a default is written too.
+    items = [translate.needed(s, core.child(f"[{i}]", distinct)) for i, s in enumerate(schemas)]
     rest = False if rest_index is None else items.pop()
     needed = [i + 1 for i, each in enumerate(schemas[: len(items)]) if each["type"] != "default"]
     result = {"type": "array", "items": rest, **core.lengths("Items")}
-    result["minItems"] = max([result.get("minItems", 0), *needed])
+    result["minItems"] = max([result.get("minItems", 0), *needed, len(items) * bool(distinct)])
     return result | {"prefixItems": items} if items else result
 
 
@@ -41,9 +41,7 @@ def unique(translate: Translation, core: Core) -> Json:
     check_container(core, core.kind == "frozenset")
     lengths, schema = core.lengths("Items"), core.get("items_schema", _ANY)
     site = core.child("[]")._replace(is_hashed=True, checks=_distinct(lengths.get("minItems", 0)))
-    result = {"type": "array", "items": translate.needed(schema, site), **lengths}
-    # Arrays and objects cannot be kept from repeating. Pydantic merges repeats.
-    return result | {"uniqueItems": bool(site.checks) or not _is_compound(translate, schema)}
+    return {"type": "array", "items": translate.needed(schema, site), "uniqueItems": True} | lengths
 
 
 def mapping(translate: Translation, core: Core) -> Json:
@@ -59,12 +57,3 @@ def mapping(translate: Translation, core: Core) -> Json:
 
 def _distinct(minimum: int) -> tuple[Check, ...]:
     return (Check(DISTINCT, True),) if minimum > 1 else ()
-
-
-def _is_compound(translate: Translation, schema: Json) -> bool:
-    schema = translate.definitions.get(schema.get("schema_ref", ""), schema)
-    if schema["type"] in _COMPOUND and not schema.get("root_model"):
-        return True
-    choices = schema.get("choices", ())
-    inner = [*(choices.values() if isinstance(choices, dict) else choices), schema.get("schema")]
-    return any(_is_compound(translate, s[0] if isinstance(s, tuple) else s) for s in inner if s)

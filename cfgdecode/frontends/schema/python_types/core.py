@@ -81,9 +81,9 @@ class Core:
         self._checks = []
         return site
 
-    def child(self, step: str = "") -> Site:
+    def child(self, step: str = "", checks: tuple[Check, ...] = ()) -> Site:
         """The site of an item or a field."""
-        return Site(self.site.place + step, self.site.config, is_hashed=self.site.is_hashed)
+        return Site(self.site.place + step, self.site.config, checks, self.site.is_hashed)
 
     def refuse(self, cause: str, error: type[Unenforceable] = Unenforceable) -> Unenforceable:
         return error(f"{self.site.place}: {cause}")

@@ -14,6 +14,7 @@ from cfgdecode.frontends.schema.python_types.builders import Json, matching
 from cfgdecode.frontends.schema.python_types.core import Core
 
 MAX_DEPTH = 4
+_LENGTH_REFUSAL = "inside Json[...], the length of a set or a dict cannot be enforced"
 
 
 def inside_string(core: Core, schema: Json) -> Json:
@@ -42,6 +43,8 @@ class _Flattening:
 
     def _flattened(self, node: ir.Node, depth: int) -> ir.Node:
         match node:
+            case ir.SetOpener() if node.low > 1:
+                raise GrammarError(_LENGTH_REFUSAL)
             case ir.Terminal():
                 return node.pattern
             case ir.Rule():
@@ -59,7 +62,7 @@ class _Flattening:
         """A key that is not listed may repeat, and Pydantic then keeps one of them."""
         required = sum(is_required for _, is_required in node.listed)
         if node.low > max(required, 1) or (node.high is not None and node.high < len(node.listed)):
-            raise GrammarError("inside Json[...], the length of a set or a dict cannot be enforced")
+            raise GrammarError(_LENGTH_REFUSAL)
         if node.needed:
             raise GrammarError("inside Json[...], the need for some other key cannot be enforced")
         comma = self.pattern(node.separator, depth)

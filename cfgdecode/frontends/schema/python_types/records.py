@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic_core import PydanticOmit, SchemaValidator, ValidationError, core_schema
 
 from cfgdecode.frontends.schema.python_types.builders import Json, all_of
 from cfgdecode.frontends.schema.python_types.containers import check_container
-from cfgdecode.frontends.schema.python_types.core import Core, Site
+from cfgdecode.frontends.schema.python_types.core import DISTINCT, Core, Site
 from cfgdecode.frontends.schema.python_types.translation import Translation
 
 Path = list[Any]  # Keys and indexes.
@@ -69,7 +70,9 @@ def instance(translate: Translation, core: Core) -> Json:
         config["extra_fields_behavior"] = extra
     if not is_root or cls.__hash__ is None:
         check_container(core, cls.__hash__ is not None)
-    site = core.onward() if is_root else core.child()
+    compares_fields = cls.__eq__ is BaseModel.__eq__ and not is_root
+    distinct = tuple(core.take(DISTINCT)) if compares_fields else ()
+    site = core.onward() if is_root else core.child("", distinct)
     is_hashed = site.is_hashed and cls.__hash__ is not object.__hash__
     site = site._replace(place=cls.__name__, config=config, is_hashed=is_hashed)
     return translate.needed(core.get("schema"), site)
@@ -80,7 +83,8 @@ def record(translate: Translation, core: Core) -> Json:
         check_container(core, False)
     config = core.get("config", core.site.config)
     place = getattr(core.schema.get("cls"), "__name__", core.site.place)
-    site = core.child()._replace(place=place, config=config)
+    distinct = tuple(core.take(DISTINCT))  # Then every field is written, and no other key.
+    site = core.child("", distinct)._replace(place=place, config=config)
     by_alias = core.get("validate_by_alias", config.get("validate_by_alias", True))
     by_name = core.get("validate_by_name", config.get("validate_by_name"))
     by_name = by_name or config.get("populate_by_name") or core.get("populate_by_name")
@@ -104,9 +108,10 @@ def record(translate: Translation, core: Core) -> Json:
         if met == translate.user_functions and _has_bad_default(translate, spec, field_site):
             is_required = True
         chosen = next((path for path in paths if len(path) == 1), paths[0])
-        root.put(chosen, schema, is_required)
+        root.put(chosen, schema, is_required or bool(distinct))
         unused += [(path, schema) for path in paths if path != chosen]
-    extras = _extras(translate, core, site)
+    extras = _extras(translate, core, site._replace(checks=()))
+    extras = False if distinct else extras
     # Pydantic looks in a field's other places too, where it may meet another field or an extra key.
     for path, schema in unused:
         if path[0] in root.inner:

@@ -101,6 +101,13 @@ class Brackets:
         filled = ir.Sequence((self._open, entries, self._close))
         return ir.Choice((filled, self._empty)) if may_be_empty else filled
 
+    def around_set(self, items: ir.Node, low: int) -> ir.Node:
+        """The same for an array of at least `low` items, which the engine keeps from repeating."""
+        opener = ir.SetOpener(self._open.pattern, self._open.name, low=low)
+        return ir.choice(
+            (ir.sequence((opener, items, self._close)), self.around(ir.NOTHING, not low))
+        )
+
 
 class Punctuation:
     """Each punctuation mark includes the whitespace around it, so values and keys have none."""

@@ -1,0 +1,167 @@
+"""`uniqueItems` over objects and arrays, against `jsonschema` on every text of small schemas."""
+
+import itertools
+import json
+import os
+import random
+
+import pytest
+from jsonschema import Draft202012Validator
+from oracles.walks import allowed, vocabulary_of
+
+from cfgdecode import Grammar, GrammarError, Vocabulary
+
+SCALE = int(os.environ.get("CFGDECODE_SEEDS", "1"))
+
+
+def array(items, **keywords):
+    return {"type": "array", "items": items, **keywords}
+
+
+def set_of(items, **keywords):
+    return array(items, uniqueItems=True, **keywords)
+
+
+def lists_of(texts, high):
+    picks = (pick for n in range(high + 1) for pick in itertools.product(texts, repeat=n))
+    return [f"[{','.join(pick)}]" for pick in picks]
+
+
+def random_item(rng, depth):
+    """A schema, and texts that include every way in which its values may be written."""
+    kind = rng.choice(["object", "object", "array", "set", "either"] if depth else ["scalar"])
+    if kind == "scalar":
+        return rng.choice(
+            [
+                ({"type": "boolean"}, ["true", "false"]),
+                ({"type": "null"}, ["null"]),
+                ({"enum": [1, 12]}, ["1", "1.0", "12", "12.0"]),
+                ({"enum": ["a", "a],"]}, ['"a"', '"a],"']),
+                ({"type": "integer", "minimum": 0, "maximum": 2}, ["0", "1", "2"]),
+            ]
+        )
+    schema, texts = random_item(rng, rng.randrange(depth))
+    if kind == "either":
+        other, more = random_item(rng, 1)
+        return {"anyOf": [schema, other]}, texts + more
+    if kind != "object":
+        high = 2 if len(texts) < 4 else 1
+        keywords = {"minItems": rng.randint(0, high), "maxItems": high}
+        return array(schema, uniqueItems=kind == "set", **keywords), lists_of(texts, high)
+    schema = {"type": "object", "properties": {"a": schema, "b": {"type": "null"}}}
+    schema |= {"required": rng.sample("ab", rng.randint(0, 2)), "additionalProperties": False}
+    shapes = ['{"a":%s}', '{"a":%s,"b":null}', '{"b":null,"a":%s}']
+    return schema, ["{}", '{"b":null}', *(shape % text for shape in shapes for text in texts)]
+
+
+def random_set(rng):
+    item, texts = random_item(rng, 2)
+    is_item = Draft202012Validator(item).is_valid
+    texts = [text for text in dict.fromkeys(texts) if is_item(json.loads(text))]
+    high = 3 if len(texts) < 12 else 2 if len(texts) < 40 else 1
+    schema = set_of(item, minItems=rng.randint(0, high), maxItems=high)
+    narrowed = {"const": json.loads(rng.choice(texts))} if texts else True
+    extra = rng.choice([None, None, None, "contains", "prefix", "either"])
+    if extra == "contains":
+        schema["contains"] = narrowed
+    elif extra == "prefix":
+        schema["prefixItems"] = [{"allOf": [item, narrowed]}]
+    elif extra == "either":
+        schema = {"anyOf": [schema, array(item, minItems=high, maxItems=high, contains=narrowed)]}
+    return schema, lists_of(texts, high)
+
+
+@pytest.mark.parametrize("seed", range(40 * SCALE))
+def test_masks_allow_exactly_the_beginnings_of_valid_texts(seed, any_cache):
+    rng = random.Random(seed)
+    schema, texts = random_set(rng)
+    print(schema)
+    oracle = Draft202012Validator(schema)
+    texts = sorted({text.encode() for text in texts if oracle.is_valid(json.loads(text))})
+    starts = {text[:length] for text in texts for length in range(len(text) + 1)}
+    tokens = [bytes([byte]) for byte in range(0x21, 0x7F)]
+    for text in rng.choices(texts or [b"[]"], k=150):
+        start = rng.randrange(len(text))
+        tokens.append(text[start : start + rng.choice([2, 3, 4, 6, 12])])
+    tokens += [b"[[],[]", b"{},{}", b"1,1", b"],", b"},", b",{"]
+    try:
+        grammar = Grammar.from_json_schema(schema, whitespace="compact", key_order="any")
+        constraint = grammar.compile(vocabulary_of(tokens, rng))
+    except GrammarError as error:
+        assert not texts or "share so few values" in str(error)
+        return
+    for _ in range(4):
+        matcher, data = constraint.matcher(), b""
+        while data not in texts:
+            ids = [i for i, token in enumerate(tokens) if data + token in starts]
+            assert allowed(matcher) == ids, data
+            for i in rng.sample(range(len(tokens)), 5):
+                assert matcher.count_allowed([i]) == (i in ids), data
+            assert data + b"".join(tokens[i] for i in matcher.shortest_completion()) in texts
+            token = min(rng.choices(ids, k=2), key=lambda i: b"]" in tokens[i])
+            matcher.advance(token)
+            data += tokens[token]
+        assert allowed(matcher) == [len(tokens)]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ('{"a": 1, "b": [2]}', '{ "b":[ 2 ],\n"a":1 }'),
+        ('["é😀/\\n"]', r'["\u00E9\ud83d\ude00\/\u000a"]'),
+        ("[100, 0, 0.25]", "[1e2, -0.0, 25.0E-2]"),
+        ("[0.1]", "[0.10000000000000000001]"),
+        ("[0.3]", "[0.299999999999999999]"),
+        ("1", "1.0"),
+        ("[1]", "[true]"),
+        ("[1]", "[-1]"),
+        ("[10]", "[1]"),
+        ("[1e-2]", "[1e2]"),
+        ("[1, 2]", "[2, 1]"),
+        ("[[1], 2]", "[1, [2]]"),
+        ('["1"]', "[1]"),
+        ("{}", "[]"),
+        ('{"a": "b"}', '{"b": "a"}'),
+        ('["a\\"", "b"]', '["a", "\\"b"]'),
+        ("[9007199254740993]", "[9007199254740992]"),
+        ("[0.30000000000000004]", "[0.3]"),
+    ],
+)
+def test_items_are_compared_as_values(one, other):
+    schema = {"type": "array", "uniqueItems": True}
+    for text in (f"[{one}, {other}]", f"[{other}, null, {one} ]"):
+        is_valid = Draft202012Validator(schema).is_valid(json.loads(text))
+        assert Grammar.from_json_schema(schema).accepts(text) == is_valid
+
+
+PAIR = {"type": "object", "additionalProperties": False, "required": ["on", "name"]}
+PAIR["properties"] = {"name": {"type": "string", "maxLength": 1}, "on": {"type": "boolean"}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        (
+            set_of(PAIR),
+            '[{"name": "", "on": true}, {"name": "", "on": false},\n {"name": "a", "on": true}]',
+        ),
+        (set_of(PAIR), '[{"name": "a", "on": true}, {"name": "\\u0061", "on": false}]'),
+        (set_of(set_of(True), minItems=2), '[[{}, "a", {"a": 1}], [{}, "a", {"a": 1.5}]]'),
+        (set_of(array({"type": "boolean"}, maxItems=1)), "[[true], [], [false]]"),
+    ],
+)
+def test_a_real_vocabularys_masks_agree_with_its_steps(schema, text, load_tokenizer):
+    tokenizer = load_tokenizer("gpt2")
+    vocabulary = Vocabulary.from_tokenizer(tokenizer)
+    matcher = Grammar.from_json_schema(schema).compile(vocabulary).matcher()
+    tokens = tokenizer.encode(text)
+    spellings = map(vocabulary.token_bytes, range(vocabulary.size))
+    watched = [i for i, data in enumerate(spellings) if data and not data[2:].isalpha()]
+    for count, token in enumerate(tokens):
+        ids = set(allowed(matcher))
+        assert [i for i in watched if i in ids] == [
+            i for i in watched if matcher.count_allowed([i])
+        ]
+        whole = tokenizer.decode(tokens[:count] + matcher.shortest_completion())
+        assert Draft202012Validator(schema).is_valid(json.loads(whole))
+        assert matcher.advance(token)
