@@ -18,6 +18,7 @@ from cfgdecode.engine.diagnosis import why_nothing_matches
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends import composition
 from cfgdecode.frontends.detect import detect_syntax
+from cfgdecode.frontends.quotes import read_quote
 from cfgdecode.frontends.schema import read_schema
 from cfgdecode.frontends.schema_files import YAML_SUFFIXES, read_schema_file, read_utf8
 from cfgdecode.frontends.structural_tags import StructuralTag
@@ -254,6 +255,11 @@ class Grammar(Generic[Value]):
         return cls.from_choices([text])
 
     @classmethod
+    def quote(cls, source: str | Sequence[str], by: str | Sequence[str] = "word") -> Self:
+        """A non-empty stretch of `source`, by "word", "character", "sentence" or given chunks."""
+        return cls._from_ir(read_quote(source, by))
+
+    @classmethod
     def token(cls, *names: str | int) -> Self:
         """Any one of these tokens, each given by its id or its name as a special or added token."""
         return cls._from_ir(composition.tokens(names))
@@ -334,6 +340,15 @@ class Grammar(Generic[Value]):
         shown = about or " ".join(show(self._root)[:200].split())
         return f"<Grammar {shown[:60]}{'...' * (len(shown) > 60)}>"
 
+    def __get_pydantic_core_schema__(self, annotated: Any, handler: Any = None) -> Any:
+        """Makes `Annotated[str, grammar]` the strings of this grammar. Pydantic is optional."""
+        if handler is None:  # Pydantic called this on the class, for a field that holds a Grammar.
+            return annotated(self)
+        from cfgdecode.frontends.schema.python_types.grammars import InGrammar
+
+        schema = handler(str if annotated is self else annotated)
+        return InGrammar(self._root, self.explain).after(schema)
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_root": ir.flattened(self._root), "_compiled_on_bytes": None}
 
@@ -379,6 +394,8 @@ def _estimate_bytes(root: ir.Node) -> int:
         for node in level:
             if type(node) is ir.Text:
                 total += len(node.text)
+            elif type(node) is ir.Excerpt:
+                total += 2 * len(node.text)
             elif type(node) is ir.Chars:
                 total += 100 * len(node.ranges)
             else:

@@ -80,6 +80,16 @@ def test_sql_allows_only_the_names_of_the_given_database(tmp_path):
     assert not grammar.accepts("SELECT id FROM order")
 
 
+def test_citations(run):
+    report = runpy.run_path(str(EXAMPLES / "citations.py"))["REPORT"]
+    found = re.findall(r"\? (.+)\n  at (\d+): (.+?\.)", run("citations"))
+    assert len(found) == 3
+    assert all(
+        answer in report and report.startswith(cited, int(at)) for answer, at, cited in found
+    )
+    assert "12 million" in found[0][0]
+
+
 def test_python(run):
     namespace = {}
     exec(run("python_function"), namespace)

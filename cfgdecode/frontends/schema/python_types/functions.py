@@ -20,6 +20,7 @@ from cfgdecode.frontends.schema.python_types.core import (
     NotJson,
     Site,
 )
+from cfgdecode.frontends.schema.python_types.grammars import InGrammar
 from cfgdecode.frontends.schema.python_types.owners import function_of, is_pydantics, name_of
 from cfgdecode.frontends.schema.python_types.translation import Translation
 
@@ -39,6 +40,8 @@ _REFUSED = {
 def validated(translate: Translation, core: Core) -> Json:
     function, inner = core.get("function")["function"], core.get("schema")
     given = core.get("json_schema_input_schema")
+    if isinstance(function, InGrammar):
+        return translate.needed(inner, core.onward(Check("grammar", function, function)))
     if is_pydantics(function):
         return _pydantics(translate, core, function, inner or {"type": "any"})
     translate.user_functions += 1

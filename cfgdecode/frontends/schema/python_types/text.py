@@ -12,6 +12,7 @@ from cfgdecode.frontends.regex.chars import NO_POSIX
 from cfgdecode.frontends.regex.reader import read_regex
 from cfgdecode.frontends.schema.python_types.builders import Json, all_of, any_of, matching
 from cfgdecode.frontends.schema.python_types.core import DISTINCT, Check, Core, length_keywords
+from cfgdecode.frontends.schema.python_types.grammars import in_grammar
 from cfgdecode.frontends.schema.python_types.rust_regex import read_rust_regex, rust_class
 from cfgdecode.frontends.schema.terminals.patterns import anywhere
 from cfgdecode.frontends.schema.terminals.spelling import HEX, one_of
@@ -28,7 +29,7 @@ def string(core: Core) -> Json:
     """If stripping or a change of case precedes a check, only text that it keeps is allowed."""
     config = core.site.config
     engine = core.get("regex_engine", config.get("regex_engine"))
-    steps = core.take(*_STEPS, "predicate", DISTINCT)
+    steps = core.take(*_STEPS, "predicate", "grammar", DISTINCT)
     core.take("coerce_numbers_to_str")
     for name in _CONFIGURED:
         if core.schema.get(name) is None and config.get(f"str_{name}") is not None:
@@ -39,11 +40,13 @@ def string(core: Core) -> Json:
     for index, (name, value, *_) in enumerate(steps):
         later = {step.name for step in steps[index + 1 :]}
         later |= {"min_length"} if config.get("str_min_length") else set()
-        sees_text = later & {"pattern", "predicate", DISTINCT}
+        sees_text = later & {"pattern", "predicate", "grammar", DISTINCT}
         if name == "pattern":
             parts.append(matching(_search(core, value, engine)))
         elif name == "predicate":
             parts.append(matching(_satisfying(value)))
+        elif name == "grammar":
+            parts.append(in_grammar(core, value.root))
         elif name == "ascii_only":
             parts.append(matching(ASCII))
         elif name == "strip_whitespace" and (sees_text or "min_length" in later):

@@ -14,7 +14,12 @@ from typing import Any
 from cfgdecode import ir
 from cfgdecode.frontends.regex.reader import read_regex
 from cfgdecode.frontends.schema.terminals import probes
-from cfgdecode.frontends.schema.terminals.spelling import canonical_chars, quote, quoted
+from cfgdecode.frontends.schema.terminals.spelling import (
+    canonical_chars,
+    canonical_excerpt,
+    quote,
+    quoted,
+)
 from cfgdecode.ir.lengths import length_bounds
 
 _START, _END = 0, -1
@@ -29,7 +34,7 @@ class Pattern:
         self.low, self.high = length_bounds(whole)
         speller = _Speller()
         body = speller.spell(whole)
-        self._looks_around = speller.looks_around
+        self._looks_around, self.has_excerpt = speller.looks_around, speller.has_excerpt
         self.body = ir.FullMatch(body) if self._looks_around else body
         self._quoted = quoted(self.body)
 
@@ -121,7 +126,7 @@ def _pad(node: ir.Node, side: int) -> ir.Node:
 
 class _Speller:
     def __init__(self) -> None:
-        self.looks_around = False
+        self.looks_around = self.has_excerpt = False
         self._spelled: dict[ir.Node, ir.Node] = {}
 
     def spell(self, node: ir.Node) -> ir.Node:
@@ -141,6 +146,10 @@ class _Speller:
                 self.looks_around = True  # Where an atomic group ends depends on what follows it.
                 if node is not ir.TEXT_START and node is not ir.TEXT_END:
                     spelled = replace(node, item=self.spell(node.item))
+            case ir.Terminal() | ir.Rule():
+                spelled = self.spell(*ir.children(node))
+            case ir.Excerpt():
+                spelled, self.has_excerpt = canonical_excerpt(node), True
             case ir.FullMatch():
                 spelled = ir.FullMatch(self.spell(node.item))
             case ir.Difference():

@@ -8,6 +8,8 @@ That gives each value one text, so that texts can be compared in place of values
 from functools import lru_cache
 from json.encoder import encode_basestring
 
+import numpy as np
+
 from cfgdecode import ir
 from cfgdecode._core import byte_vocabulary, matches_nothing
 from cfgdecode.errors import GrammarError
@@ -64,6 +66,16 @@ def canonical_chars(ranges: tuple[tuple[int, int], ...]) -> ir.Node:
     ]
     escaped = ir.sequence((BACKSLASH, ir.choice(escapes)))
     return ir.choice((ir.Chars(tuple(plain)) if plain else ir.NOTHING, escaped))
+
+
+@lru_cache(maxsize=2)  # The fields of one model often quote the same source.
+def canonical_excerpt(excerpt: ir.Excerpt) -> ir.Excerpt:
+    """The same stretches inside a canonical string. No mark falls inside an escape."""
+    widths = np.array([1 + len(_ESCAPES.get(byte, "")) for byte in range(256)])
+    ends = np.cumsum(widths[np.frombuffer(excerpt.text, np.uint8)])
+    marks = np.zeros(ends[-1] + 1, np.uint8)
+    marks[np.append(0, ends)] = np.frombuffer(excerpt.marks, np.uint8)
+    return ir.Excerpt(quote(excerpt.text.decode())[1:-1].encode(), marks.tobytes())
 
 
 HEX = "[0-9A-Fa-f]"

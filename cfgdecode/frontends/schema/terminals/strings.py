@@ -42,12 +42,11 @@ class Strings(NamedTuple):
             if self.high is not None and pattern.low > self.high:
                 return True
         # Pairs only: each further pattern, or a counter, would multiply the states to search.
+        patterns = [pattern for pattern in self.patterns if not pattern.has_excerpt]
         return (
             any(pattern.whole is ir.ANY_TEXT for pattern in self.avoided)
-            or any(_has_none(pair, ()) for pair in combinations(self.patterns, 2))
-            or any(
-                _has_none((kept,), (other,)) for kept, other in product(self.patterns, self.avoided)
-            )
+            or any(_has_none(pair, ()) for pair in combinations(patterns, 2))
+            or any(_has_none((kept,), (other,)) for kept, other in product(patterns, self.avoided))
         )
 
 
@@ -95,9 +94,15 @@ def _has_none(patterns: tuple[Pattern, ...], avoided: tuple[Pattern, ...]) -> bo
     return not isinstance(terminal, ir.Terminal) or probes.is_empty(terminal.pattern)
 
 
-@lru_cache(maxsize=1024)
 def string_terminal(strings: Strings, canonical: bool) -> ir.Node:
     """Every JSON escape is allowed only if `canonical` is false and just the length is bounded."""
+    if any(pattern.has_excerpt for pattern in (*strings.patterns, *strings.avoided)):
+        return _terminal.__wrapped__(strings, canonical)  # The cache would keep its source alive.
+    return _terminal(strings, canonical)
+
+
+@lru_cache(maxsize=1024)
+def _terminal(strings: Strings, canonical: bool) -> ir.Node:
     low, high, patterns, avoided, excluded = strings
     low = max([low, *(pattern.low for pattern in patterns)])
     if high is not None and low > high:
