@@ -14,7 +14,8 @@ from end_to_end import orders
 
 import cfgdecode
 
-generate = partial(cfgdecode.generate, "HuggingFaceTB/SmolLM2-135M-Instruct", on_limit="truncate")
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+generate = partial(cfgdecode.generate, MODEL, on_limit="truncate")
 PROSE = cfgdecode.Grammar.from_regex(r"[^\x00]+")
 TOPICS = ["a fox", "the sea", "a lost key", "an old clock", "winter", "a train", "bees", "a fire"]
 STORIES = [
@@ -49,13 +50,18 @@ CASES = {
     "4 orders, over one by one": batched_and_alone(MESSAGES[4:8], SCHEMA),
 }
 
-if __name__ == "__main__":
-    generate("Say yes.", YES_OR_NO)
-    for name in sys.argv[1:] or CASES:
+
+def compare(cases, names):
+    for name in names or cases:
         times = [[], []]
         for which in (0, 1, 1, 0):
             start = process_time()
-            CASES[name][which]()
+            cases[name][which]()
             times[which].append(process_time() - start)
         ours, other = map(min, times)
         print(f"{name:32}{ours:7.2f}{other:7.2f}{ours / other:7.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    generate("Say yes.", YES_OR_NO)
+    compare(CASES, sys.argv[1:])
