@@ -22,16 +22,11 @@ from cfgdecode.grammar import Grammar
 from cfgdecode.tokenizers.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    from cfgdecode.decoding.streams import AsyncStream, Stream
     from cfgdecode.hosts.transformers.generation import generate
     from cfgdecode.hosts.transformers.processor import LogitsProcessor
     from cfgdecode.hosts.transformers.ranking import rank
-    from cfgdecode.hosts.transformers.streaming import (
-        AsyncStream,
-        Stream,
-        agenerate,
-        astream,
-        stream,
-    )
+    from cfgdecode.hosts.transformers.streaming import agenerate, astream, stream
 
     __version__: str
 
@@ -40,10 +35,8 @@ _LAZY_MODULES = {
     "LogitsProcessor": "cfgdecode.hosts.transformers.processor",
     "generate": "cfgdecode.hosts.transformers.generation",
     "rank": "cfgdecode.hosts.transformers.ranking",
-    **dict.fromkeys(
-        ["AsyncStream", "Stream", "agenerate", "astream", "stream"],
-        "cfgdecode.hosts.transformers.streaming",
-    ),
+    **dict.fromkeys(["AsyncStream", "Stream"], "cfgdecode.decoding.streams"),
+    **dict.fromkeys(["agenerate", "astream", "stream"], "cfgdecode.hosts.transformers.streaming"),
 }
 
 __all__ = [

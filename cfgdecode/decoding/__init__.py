@@ -4,6 +4,6 @@ Reading order: `prompts` turns what the user gave into tokens. A `sequence` is o
 and `budget` plans how to end it in time. `rows` finds the sequence of each row that a host shows
 us, and `masker` masks that row's scores. `request` ties these together and makes each `output`.
 `batches` groups prompts by length, and `drafts` guesses tokens so that the model runs less often.
-`steps` records the chance of each token, and `ranking` compares whole choices. `partial` reads
-unfinished JSON, and `types` serves type checkers.
+`steps` records the chance of each token, and `ranking` compares whole choices. `streams` hands a
+text over as it is written, `partial` reads unfinished JSON, and `types` serves type checkers.
 """

@@ -77,6 +77,25 @@ class Transcript:
         return replace(step, text=text)
 
 
+OnToken = Callable[[str, Transcript], None]  # It gets what `add` returned, unless that was None.
+
+
+class Stopped(Exception):
+    """Unwinds a run that nobody waits for any more."""
+
+
+def reporter(
+    on_text: Callable[[str], None] | None, on_step: Callable[[Step], None] | None
+) -> OnToken:
+    def report(text: str, transcript: Transcript) -> None:
+        if on_step is not None and transcript.steps:
+            on_step(transcript.steps[-1])
+        if on_text is not None:
+            on_text(text)
+
+    return report
+
+
 class Request:
     """The host gives its model `prompt_ids`, and takes up to `max_steps` tokens under `masker`."""
 

@@ -3,6 +3,7 @@
 The real one also needs CFGDECODE_TEST_GGUF to name SmolLM2 as a GGUF file.
 """
 
+import asyncio
 import os
 import re
 from importlib import import_module
@@ -134,6 +135,24 @@ def test_rank_is_near_that_of_the_original_model(host, llama, model):
     assert ranking == pytest.approx(cfgdecode.rank(model, *arguments, chat=False), abs=0.05)
     with pytest.raises(cfgdecode.LimitExceeded, match="n_ctx is 256"):
         host.rank(llama, "Hi", ["no", "1" * 300])
+
+
+def test_streams_and_async_calls_take_turns_at_the_model(host, llama):
+    arguments, options = (llama, "In", {"const": ["ab", 12]}), {"chat": False, "temperature": 0}
+
+    async def run():
+        endless, steps = Grammar.from_regex("[0-9]{200}"), []
+        watch = {"logits_processor": [lambda _, scores: steps.append(None) or scores]}
+        async with host.astream(llama, "1", endless, drafts=False, **watch, **options) as stream:
+            await anext(stream)
+        outputs = await asyncio.gather(*(host.agenerate(*arguments, **options) for _ in "ab"))
+        assert len(steps) < 100
+        return outputs
+
+    stream = host.stream(*arguments, logprobs=True, **options)
+    assert ["ab"] in [stream.partial for _ in stream]
+    assert stream.steps == stream.output.steps
+    assert asyncio.run(run()) == [stream.output] * 2
 
 
 def test_ctrl_c_in_a_step_is_not_swallowed(host, llama, monkeypatch):

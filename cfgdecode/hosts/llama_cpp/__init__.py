@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from functools import partial
-from typing import Any, Self, overload
+from typing import Any, Self, cast, overload
 
 import llama_cpp
 import numpy as np
@@ -18,14 +18,16 @@ from cfgdecode.decoding.masker import Masker, Search
 from cfgdecode.decoding.output import Output
 from cfgdecode.decoding.prompts import Prompt, encode_prompt, split_prompts
 from cfgdecode.decoding.ranking import check_choices, rank_spellings, spell_choices
-from cfgdecode.decoding.request import ON_LIMIT, OnLimit, Request
+from cfgdecode.decoding.request import ON_LIMIT, OnLimit, OnToken, Request
 from cfgdecode.decoding.sequence import Sequence
 from cfgdecode.decoding.steps import alternatives_asked_for
+from cfgdecode.decoding.streams import AsyncStream, Stream, result_of
 from cfgdecode.decoding.types import TypedGrammar
 from cfgdecode.errors import Error, LimitExceeded, VocabularyError
 from cfgdecode.grammar import Value
 from cfgdecode.hosts.llama_cpp.chains import Chains
 from cfgdecode.hosts.llama_cpp.scoring import score_paths
+from cfgdecode.hosts.llama_cpp.threads import Call, turn_of
 from cfgdecode.tokenizers.vocabulary import Vocabulary
 
 _NEVER_TEXT = (
@@ -67,6 +69,7 @@ def generate(
     drafts: bool = True,
     logprobs: bool = False,
     top_logprobs: int = 0,
+    on_token: OnToken | None = None,
     **sampling: Any,
 ) -> Output:
     """`cfgdecode.generate` for one prompt. `sampling` goes to `Llama.generate`, as `top_k` does."""
@@ -85,8 +88,6 @@ def generate(
     )
     step = _Step(llama, lambda: request.masker)
     sampling["logits_processor"] = [*(sampling.get("logits_processor") or ()), step]
-    if seed is not None:
-        llama.set_seed(seed)
     row, transcript = [], request.transcript(0)
     tokens = llama.generate(request.prompt_ids[0], temp=temperature, **sampling)
     chains = None
@@ -94,17 +95,37 @@ def generate(
     if drafts and not sampling.get("stopping_criteria") and not llama._logits_all:
         # The shape of a pass changes the rounding. A seed must not depend on earlier calls.
         chains = Chains(llama, request, learns=seed is None)
-    with closing(tokens), closing(chains.after_first(tokens) if chains else tokens) as chosen:
+    chosen = chains.after_first(tokens) if chains else tokens
+    with turn_of(llama), closing(tokens), closing(chosen):
+        if seed is not None:
+            llama.set_seed(seed)
         for token in chosen:
             step.raise_failure()
             row.append(token)
-            transcript.add(token)
+            if (text := transcript.add(token)) is not None and on_token is not None:
+                on_token(text, transcript)
             if transcript.is_over:
                 break
     step.raise_failure()
     output = request.output(0, row, chains.passes if chains else len(row))
     request.check_complete([output])
     return output
+
+
+def stream(llama: Any, prompt: Any, grammar: Any, *more: Any, **options: Any) -> Stream:
+    """`cfgdecode.stream`, with the arguments of `generate`."""
+    return Stream(lambda: Call(partial(generate, llama, prompt), grammar, more, options))
+
+
+def astream(llama: Any, prompt: Any, grammar: Any, *more: Any, **options: Any) -> AsyncStream:
+    """`cfgdecode.astream`, with the arguments of `generate`."""
+    return AsyncStream(lambda: Call(partial(generate, llama, prompt), grammar, more, options))
+
+
+async def agenerate(llama: Any, prompt: Any, grammar: Any, *more: Any, **options: Any) -> Output:
+    """`cfgdecode.agenerate`, with the arguments of `generate`."""
+    call = partial(generate, llama, prompt)
+    return cast(Output, await result_of(lambda: Call(call, grammar, more, options)))
 
 
 def rank(
@@ -121,7 +142,8 @@ def rank(
     spellings = spell_choices(
         encoded, texts, lambda t: llama.tokenize(t.encode(), False, True), decode
     )
-    return rank_spellings(spellings, partial(score_paths, llama))
+    with turn_of(llama):
+        return rank_spellings(spellings, partial(score_paths, llama))
 
 
 class LogitsProcessor(llama_cpp.LogitsProcessorList):

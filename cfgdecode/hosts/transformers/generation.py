@@ -17,7 +17,15 @@ from cfgdecode.decoding.budget import check_budget
 from cfgdecode.decoding.drafts import Habits, PassCosts
 from cfgdecode.decoding.output import Output
 from cfgdecode.decoding.prompts import Prompt, encode_prompt, split_prompts
-from cfgdecode.decoding.request import ON_LIMIT, OnLimit, Request, Transcript
+from cfgdecode.decoding.request import (
+    ON_LIMIT,
+    OnLimit,
+    OnToken,
+    Request,
+    Stopped,
+    Transcript,
+    reporter,
+)
 from cfgdecode.decoding.rows import TokenRows
 from cfgdecode.decoding.steps import Step, alternatives_asked_for
 from cfgdecode.decoding.types import Batch, OnePrompt, TypedGrammar
@@ -43,12 +51,6 @@ from cfgdecode.tokenizers.vocabulary import Vocabulary, as_token_ids, check_widt
 # These would take a token that only repeats the prompt's end for a new one, and ban it or stop.
 _TOKEN_RULES = ("stopping_criteria", "prefix_allowed_tokens_fn", "bad_words_ids", "suppress_tokens")
 _SEED_STEP = 0x9E3779B97F4A7C15  # Between the rows of a batch, so that near seeds share no row.
-
-_OnToken = Callable[[str, Transcript], None]
-
-
-class Stopped(Exception):
-    """Unwinds a run that nobody waits for any more."""
 
 
 # fmt: off
@@ -207,14 +209,7 @@ class Generation:
         For a single text, `on_text` gets the characters that each token completes, which may be
         none. With `logprobs`, `on_step` is called just before. `keeps_space` is as in `Transcript`.
         """
-
-        def report(text: str, transcript: Transcript) -> None:
-            if on_step is not None and transcript.steps:
-                on_step(transcript.steps[-1])
-            if on_text is not None:
-                on_text(text)
-
-        on_token = report if on_text or on_step else None
+        on_token = reporter(on_text, on_step) if on_text or on_step else None
         request, count = self._request, len(self._request.prompts)
         if not count:
             return []
@@ -236,7 +231,7 @@ class Generation:
         self._is_stopped = True
 
     def _run_in_own_loop(
-        self, abilities: Abilities, on_token: _OnToken | None, keeps_space: bool
+        self, abilities: Abilities, on_token: OnToken | None, keeps_space: bool
     ) -> Iterator[tuple[int, Output]]:
         """Each output with its place among all, as it is finished."""
         model, request, size = self._model, self._request, self._batch_size or BATCH_SIZE
@@ -273,7 +268,7 @@ class Generation:
                 yield places[row], row.request.output(0, row.written, row.passes)
 
     def _run_in_transformers(
-        self, on_token: _OnToken | None, keeps_space: bool
+        self, on_token: OnToken | None, keeps_space: bool
     ) -> Iterator[tuple[int, Output]]:
         request, count = self._request, len(self._request.prompts)
         if self._keeps_batch:
@@ -303,7 +298,7 @@ class Generation:
                 yield from enumerate(found, index * self._wanted)
 
     def _options_for(
-        self, part: Request, on_token: _OnToken | None, keeps_space: bool
+        self, part: Request, on_token: OnToken | None, keeps_space: bool
     ) -> dict[str, Any]:
         def mask(input_ids: torch.Tensor, scores: torch.Tensor) -> Any:
             if self._is_stopped:
@@ -343,7 +338,7 @@ class _Streamer:
         self,
         prompt: Prompt,
         transcript: Transcript,
-        on_token: _OnToken | None,
+        on_token: OnToken | None,
         streamer: Any,
     ) -> None:
         self._transcript, self._on_token, self._streamer = transcript, on_token, streamer

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import os
 from functools import lru_cache
+from threading import Lock
 from typing import Any
 
 import torch
 import transformers
 
+# While it loads, transformers changes globals. Two loads at once give models with random weights.
+_loading = Lock()
+
 
 def load_both(model: Any, tokenizer: Any) -> tuple[Any, Any]:
     """Each may be a name or loaded already. The tokenizer is by default the model's."""
     if isinstance(model, str | os.PathLike):
-        model = load_model(os.fspath(model))
+        with _loading:
+            model = load_model(os.fspath(model))
     if not hasattr(model, "generate"):
         raise TypeError(
             f"model must be a name or a generative transformers model, not {type(model).__name__}"
@@ -23,7 +28,8 @@ def load_both(model: Any, tokenizer: Any) -> tuple[Any, Any]:
         if not tokenizer:
             raise ValueError("this model was not loaded by name, so pass its tokenizer")
     if isinstance(tokenizer, str | os.PathLike):
-        tokenizer = load_tokenizer(os.fspath(tokenizer))
+        with _loading:
+            tokenizer = load_tokenizer(os.fspath(tokenizer))
     if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
         raise TypeError(
             f"this needs a transformers tokenizer or its name, not {type(tokenizer).__name__}"

@@ -133,10 +133,11 @@ def _score_in_turn(
         name = "decoder_input_ids" if inputs else "input_ids"
         return model(**{name: torch.tensor([ids], device=model.device)}, **inputs, **more)
 
-    first = run(stem, use_cache=True)
+    # The logits of a long prompt would take gigabytes.
+    last_only = {"logits_to_keep": 1} if model._supports_logits_to_keep() else {}
+    first = run(stem, use_cache=True, **last_only)
     caches = {name: cache for name, cache in first.items() if _can_continue(cache, len(stem))}
     opening, totals = _logprobs(first.logits[0, -1:]), []
-    del first  # It has logits for every token of the prompt.
     for read, group in groupby(paths, lambda path: list(path[:-1])):
         logprobs = opening
         if read:

@@ -8,8 +8,13 @@ import threading
 import pytest
 
 from cfgdecode import Grammar, GrammarError, IncompleteOutput, agenerate, astream, generate
+from cfgdecode.hosts.transformers.models import load_model
 
 ENDLESS, DIGITS = Grammar.from_regex("[0-9]{100000}"), Grammar.from_regex("[0-9]{5}")
+
+
+async def read(*arguments, **options):
+    return [piece async for piece in astream(*arguments, **options)]
 
 
 def workers_have_ended():
@@ -33,10 +38,20 @@ def test_results_are_those_of_generate(random_model, tokenizer):
     assert asyncio.run(run()) == (batch[0], batch[0], batch)
 
 
-def test_errors_reach_the_caller(random_model, tokenizer):
-    async def read(*arguments):
-        return [piece async for piece in astream(*arguments)]
+def test_calls_at_once_load_their_model_once(make_random_model, tokenizer, tmp_path):
+    """Two loads at once would leave tied weights random."""
+    make_random_model().save_pretrained(tmp_path)
 
+    async def run():
+        calls = [agenerate(tmp_path, "a", DIGITS, tokenizer) for _ in range(4)]
+        return await asyncio.gather(*calls)
+
+    loads = load_model.cache_info().misses
+    assert asyncio.run(run()) == [generate(tmp_path, "a", DIGITS, tokenizer)] * 4
+    assert load_model.cache_info().misses == loads + 1
+
+
+def test_errors_reach_the_caller(random_model, tokenizer):
     for call in (agenerate, read):
         with pytest.raises(GrammarError):
             asyncio.run(call(random_model, "Hi", "s = t;", tokenizer))
@@ -44,7 +59,7 @@ def test_errors_reach_the_caller(random_model, tokenizer):
             asyncio.run(call(random_model, "Hi", DIGITS, tokenizer, 2))
 
 
-@pytest.mark.parametrize("call", [agenerate, lambda *a, **k: anext(astream(*a, **k))], ids="ab")
+@pytest.mark.parametrize("call", [agenerate, read])
 def test_the_loop_runs_while_a_grammar_is_read_and_the_model_runs(random_model, tokenizer, call):
     async def run():
         loop, answers = asyncio.get_running_loop(), []

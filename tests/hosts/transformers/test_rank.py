@@ -28,9 +28,10 @@ def expected(model, tokenizer, prompt):
 
 
 def test_a_real_model(model, tokenizer):
-    question = [{"role": "user", "content": "Name the biggest city in America, and nothing else."}]
+    question = [{"role": "user", "content": "Name a city."}]
+    question.insert(0, {"role": "system", "content": ""})  # The default one is long.
     prompt = tokenizer.apply_chat_template(question, add_generation_prompt=True, return_dict=False)
-    ranking = rank(model, question[0]["content"], CITIES)
+    ranking = rank(model, question, CITIES)
     assert ranking == expected(model, tokenizer, prompt)
     assert [*ranking.values()] == sorted(ranking.values(), reverse=True)
 
