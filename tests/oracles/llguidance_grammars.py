@@ -11,6 +11,12 @@ PATTERNS = [
     *("/a+/", "/[ab]+/", "/[ab][ab1]*/", "/1+/", "/a|ab/", "/1+(a1+)?/", "/a*/", "/a.*?b/"),
     *("/b[^b]*b/", "/(ab)+/", "/a{1,2}/", "/ +1/", "/.+/", "/^1$/", "/[a-z&&[^a]]1?/", '"a".."b"'),
     *("/[ab]+/ & ~/.*ab.*/", "/[a1]{1,3}/ & /a*1*/", '%regex {"substring_words": "ab 1"}'),
+    *(
+        '/[ab]+/ & ~("ab" | "b")',
+        '/a[ab1]*/ & ~"aa" & ~"a1b"',
+        '%regex {"substring_chars": "aab1"}',
+    ),
+    *('%regex {"substring_chunks": ["ab", "1", "a"]}', '("a" | "1")+ "b"?', '["a"] "b"'),
 ]
 # Each needs two characters: after a greedy lexeme, llguidance overlooks a lazy match of one byte.
 LEXEME_RULES = [
@@ -53,17 +59,27 @@ def judge_of(grammar):
 
 
 def random_grammar(rng, recursive):
+    """With `recursive="nested"`, a rule recurs only in brackets or at its left, as is usual."""
     terminals = [f"T{i}" for i in range(rng.randint(2, 4))]
     rules = ["start", "x-1", "y"][: rng.randint(1, 3)]
 
+    def usable(index):
+        if recursive == "nested":
+            return [*rules[index + 1 :], *(f'("(" {rule} ")")' for rule in rules)]
+        return rules if recursive else rules[index + 1 :]
+
     def body(others):
         def symbol():
-            item = rng.choice([*terminals, *terminals, *others, *others, "w", '"a"', '"b1"'])
+            item = rng.choice([*terminals, *terminals, *others, *others, "w", '"a"', "z"])
             return item + rng.choice([""] * 6 + ["?", "*", "+", "{2}", "{,2}", "{2,}"])
 
         branches = range(rng.randint(1, 3))
         return " | ".join(" ".join(symbol() for _ in range(rng.randint(1, 3))) for _ in branches)
 
-    lines = [f"{x}: {body(rules if recursive else rules[n + 1 :])}" for n, x in enumerate(rules)]
+    lines = [f"{x}: {body(usable(n))}" for n, x in enumerate(rules)]
+    for n, rule in enumerate(rules if recursive == "nested" else ()):
+        lines[n] += rng.choice(["", f" | {rule} {rng.choice(terminals)}"])
     lines += [f"{name}: {x}" for name, x in zip(terminals, rng.sample(PATTERNS, 4), strict=False)]
-    return "\n".join([*lines, "w" + rng.choice(LEXEME_RULES), rng.choice(IGNORES)]) + "\n"
+    lines += ["w" + rng.choice(LEXEME_RULES), rng.choice(IGNORES)]
+    nested = '%lark {\nstart: "b" /1+/ | "a" start\n}'  # It shares the lexer if nothing is ignored.
+    return "\n".join([*lines, "z: " + ('"b1"' if lines[-1] else nested) + "\n"])

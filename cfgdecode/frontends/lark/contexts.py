@@ -1,60 +1,54 @@
 """Rewrites rules so that each lexeme knows which other lexemes the parser expects beside it.
 
-llguidance's lexer depends on that set, and so on every parse that is still alive. The subset
-construction finds it: rules are inlined into an automaton over lexemes, and each state of the
-deterministic automaton becomes a rule. For a grammar without recursion, that is exact.
+llguidance's lexer depends on that set, and so on every parse that is still alive. Within a called
+part of `places`, the subset construction follows all parses at once, and each state becomes a rule.
+The part is copied for the rivals that its caller expects before and after it, and the caller for
+the rivals that the part still expects when it ends.
 
-A recursive or very large part is *called* instead, and is copied for each pair of sets that are
-expected before and after it. If that takes many copies, the sets hold only lazy lexemes. Parses are
-not followed side by side across a call, so a lexeme there can have fewer rivals than in llguidance,
-and can end where llguidance would read on.
+That is exact unless two parses read the same text in different calls. No context-free grammar can
+follow all of those, but a small grammar is copied once more, for the states of `shallow`. A parse
+that is lost cannot get in the way, so a lexeme may then end where llguidance would read on.
 """
 
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
-from functools import cache, reduce
-from operator import or_
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Hashable, Iterator
+from functools import cache, partial
+from math import inf
+from typing import Any, NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.frontends.common.limits import Work
 from cfgdecode.frontends.lark.lexemes import (
     ANY_FIRST,
+    NO_LEXEMES,
     TASK,
     Lexeme,
-    as_lexed,
+    Lexemes,
     find_rivals,
     in_order,
     none_reads_on,
     overlap,
-    tie_classes,
+    settle_rivals,
 )
+from cfgdecode.frontends.lark.places import END, Automaton, Embedded, Move
+from cfgdecode.frontends.lark.shallow import NO_PARSES, Shallow, equivalence_classes, shallow_parses
+from cfgdecode.frontends.lark.steps import Context, Step, Steps
 
-_MAX_INLINED = 500  # In nodes.
-_MAX_DEPTH = 100
-_MAX_COPIES = 40  # The 119 that Java's grammar would take exceed the work limit of compiling.
-_END = 0
+_MAX_COPIES = 40  # Many more would exceed the work limit of compiling a programming language.
+_MAX_SMALL_PLACES = 200
+_MAX_SMALL_SIZE = 20_000
 
-Places = frozenset[int]  # A state: places in the automaton that read something, or its end.
-Lexemes = frozenset[Lexeme]
-_NONE: Lexemes = frozenset()
-
-
-class _Context(NamedTuple):
-    """A state of a called part, which becomes one rule."""
-
-    part: ir.Node
-    state: Places
-    before: Lexemes  # What the caller expects beside the state's own lexemes.
-    after: Lexemes  # What the caller expects once the part has ended.
-    may_ignore: bool  # Whether the lexer expects ignored text too.
+_Exit = tuple[Lexemes, int, bool]  # The last three fields of the caller's next `Context`.
 
 
-@dataclass(slots=True, eq=False)
-class Embedded(ir.Node):
-    """Finished IR with a lexer of its own."""
+class _Rule(NamedTuple):
+    """The texts that lead from a context to the end of its part, with one of these exits."""
 
-    root: ir.Node
+    context: Context
+    exits: frozenset[_Exit]
+    repeats: bool  # Whether the part is a repeat, and this rule stands for all its items.
+
+
+_Bodies = dict[_Rule | None, list[tuple[Any, ...]]]  # Each rule's branches. None is the root.
 
 
 def with_lexer(
@@ -67,284 +61,208 @@ def with_lexer(
 ) -> ir.Node:
     """`start` has lexemes, tokens and embedded grammars as leaves. `options` are those set.
 
-    `on_swallow` is called with each pair from `_Rewriter.swallowed`.
+    `on_swallow` is called with each pair from `_swallowed`.
     """
     find_rivals(lexemes, work)
-    rewriter = _Rewriter(start, ignored, "ignore_once" in options, work)
-    if on_swallow:
-        for pair in rewriter.swallowed():
+    automaton = Automaton(start, ignored, work)
+    if on_swallow and Embedded not in map(type, automaton.reads):
+        for pair in _swallowed(automaton):
             on_swallow(*pair)
-    rivals = _NONE.union(*(lexeme.longer | lexeme.cutting for lexeme in lexemes))
-    needed = frozenset([lexeme for lexeme in lexemes if lexeme.is_lazy or lexeme is ignored])
-    skips_first = "allow_initial_skip" in options
-    root = rewriter.run(start, skips_first, rivals | needed)
-    return root or rewriter.run(start, skips_first, needed) or ir.NOTHING
+    steps, passed = Steps(automaton, options), frozenset(lexemes)
+    following = {lexeme: ANY_FIRST if lexeme is ignored else 0 for lexeme in lexemes}
+    for place, reads in enumerate(automaton.reads):
+        if type(reads) is Lexeme and reads.longer:
+            following[reads] |= steps.following(automaton.after([place]))
+    settle_rivals(following, ignored, work)
+    graph = _Graph(steps, passed, NO_PARSES)
+    is_small = len(automaton.reads) <= _MAX_SMALL_PLACES
+    most_copies = inf if is_small else len(automaton.called) + _MAX_COPIES
+    if not graph.explore(most_copies, _MAX_SMALL_SIZE if is_small else inf):
+        passed = frozenset([lexeme for lexeme in lexemes if lexeme.is_lazy or lexeme is ignored])
+        graph = _Graph(steps, passed, NO_PARSES)
+        graph.explore()
+    shallow = cache(partial(shallow_parses, automaton))
+    if is_small and graph.has_lost_parses and shallow(2) is not NO_PARSES:
+        for parses in filter(None, map(shallow, (4, 2, 1) if shallow(2) else (1,))):
+            if (finer := _Graph(steps, passed, parses)).explore(size=_MAX_SMALL_SIZE):
+                return _as_ir(_merged(finer.bodies()), automaton.nullable)
+    return _as_ir(graph.bodies(), automaton.nullable)
 
 
-class _Rewriter:
-    def __init__(self, start: ir.Rule, ignored: Lexeme | None, once: bool, work: Work) -> None:
-        self._ignored, self._ignores_once, self._work = ignored, once, work
-        self._called = _called_parts(start)
-        self._reads: list[ir.Node | None] = [None]  # By place. A place that reads nothing forks.
-        self._next: list[list[int]] = [[]]
-        self._closure = cache(self._find_closure)
-        self._classes = cache(lambda lexemes: tie_classes(lexemes, work))
-        self._lexed = cache(self._build_lexed)
-        self._entries = {part: self._inline(_inside(part), _END) for part in self._called}
-        self._outermost = None if start in self._reads else start
-        self._has_embedded = Embedded in map(type, self._reads)
-        # By called part: what is expected at its start, and whether it can be empty.
-        self._first = dict.fromkeys(self._called, (_NONE, False))
-        self._known: dict[Places, tuple[Lexemes, bool]] = {}
-        before = None
-        while before != self._first:
-            before = dict(self._first)
-            for part, entry in self._entries.items():
-                self._known.clear()
-                expected, can_end = self._expected(self._closure((entry,)))
-                self._first[part] = expected, can_end or getattr(part, "low", 1) == 0
-        self._rules: dict[_Context, ir.Rule] = {}
-        self._pending: list[_Context] = []
-        self._rivals: dict[ir.Node, Lexemes] = {}
-        self._passed = _NONE
-        self._copies: set[_Context] = set()
+def _swallowed(automaton: Automaton) -> Iterator[tuple[Lexeme, Lexeme]]:
+    """Each lexeme that must stay empty, or else it would swallow the next, with that one."""
+    seen = set()
+    for place, lexeme in enumerate(automaton.reads):
+        if type(lexeme) is Lexeme and lexeme.can_be_empty:
+            expected = automaton.expected(state := automaton.after([place]))
+            if expected and END not in state and (lexeme, expected) not in seen:
+                seen.add((lexeme, expected))
+                automaton.work.spend(50 + len(expected), TASK)
+                following = in_order(expected)
+                rest = none_reads_on([lexeme]), ir.choice(x.pattern for x in following)
+                if overlap(lexeme.pattern) and not overlap(ir.Sequence((lexeme.pattern, *rest))):
+                    yield lexeme, following[0]
 
-    def run(self, start: ir.Rule, skips_first: bool, passed: Lexemes) -> ir.Node | None:
-        """Calls pass on only the lexemes in `passed`. None means that it took too many copies."""
-        self._rules.clear()
-        self._pending.clear()
-        self._passed, self._copies = passed, set()
-        root = self._call(start, _NONE, _NONE, skips_first)
-        if skips_first and self._ignored:
-            skipped = self._call(start, _NONE, _NONE, not self._ignores_once)
-            root = self._after_ignored(self._first[start][0], root, skipped)
-        is_optional = any(not (x.is_lazy or x is self._ignored) for x in passed)
-        while self._pending:
-            if is_optional and len(self._copies) > len(self._called) + _MAX_COPIES:
-                return None
-            context = self._pending.pop()
-            self._rules[context].body = self._body(*context)
-        return root
 
-    def swallowed(self) -> Iterator[tuple[Lexeme, Lexeme]]:
-        """Each lexeme that must stay empty, or else it would swallow the next, with that one."""
-        seen = set()
-        for lexeme, places in zip(self._reads, self._next, strict=True):
-            if type(lexeme) is Lexeme and lexeme.can_be_empty and not self._has_embedded:
-                expected, can_end = self._expected(self._closure(tuple(places)))
-                if expected and not can_end and (lexeme, expected) not in seen:
-                    seen.add((lexeme, expected))
-                    self._work.spend(50 + len(expected), TASK)
-                    following = in_order(expected)
-                    rest = none_reads_on([lexeme]), ir.choice(x.pattern for x in following)
-                    if overlap(lexeme.pattern) and not overlap(
-                        ir.Sequence((lexeme.pattern, *rest))
-                    ):
-                        yield lexeme, following[0]
+class _Graph:
+    """The contexts that can be reached. Only lexemes in `passed` go into and out of calls."""
 
-    def _place(self, reads: ir.Node | None, following: list[int]) -> int:
-        self._work.spend(2, TASK)
-        self._reads.append(reads)
-        self._next.append(following)
-        return len(self._next) - 1
+    def __init__(self, steps: Steps, passed: Lexemes, shallow: Shallow) -> None:
+        self._source, self._automaton = steps, steps.automaton
+        self._passed, self._shallow = passed, shallow
+        self._ignored = self._automaton.skipped
+        self._rivals = cache(lambda lexemes: NO_LEXEMES.union(*(x.rivals for x in lexemes)))
+        self._ties = cache(lambda lexemes: lexemes.union(*(x.ties for x in lexemes)))
+        self._first = steps.first()
+        self._steps: dict[Context, list[Step]] = {}
+        self._exits: dict[Context, set[_Exit]] = {}  # Those that a context can lead to.
+        self._sources: dict[Context, list[Context]] = {}
+        self._callers: dict[Context, list[tuple[Context, Move]]] = {}
+        # By caller, and then by callee and target: the exits that lead there.
+        self._returns: dict[Context, dict[tuple[Context, Context], set[_Exit]]] = {}
+        self._unvisited: list[Context] = []
+        self._new_exits: list[tuple[Context, _Exit]] = []
+        self._size = 0
+        self.has_lost_parses = False
 
-    def _inline(self, node: ir.Node, following: int) -> int:
-        """The place from which `node` leads to place `following`, as in Thompson's construction."""
-        if node in self._called:
-            return self._place(node, [following])
-        match node:
-            case ir.Rule():
-                return self._inline(node.body, following)
-            case ir.Choice():
-                return self._place(None, [self._inline(item, following) for item in node.items])
-            case ir.Sequence():
-                for item in reversed(node.items):
-                    following = self._inline(item, following)
-                return following
-            case ir.Repeat(item, low, None):
-                loop = self._place(None, [following])
-                self._next[loop].append(following := self._inline(item, loop))
-                for _ in range(low - 1):
-                    following = self._inline(item, following)
-                return following if low else loop
-            case ir.Repeat(item, low, int(high)):
-                end = following
-                for count in reversed(range(high)):
-                    following = self._inline(item, following)
-                    following = following if count < low else self._place(None, [following, end])
-                return following
-        return following if node is ir.EMPTY else self._place(node, [following])
+    def explore(self, copies: float = inf, size: float = inf) -> bool:
+        """False means that it took more copies of parts, or grew larger, than is allowed."""
+        for _, context in self._first:
+            self._reach(context, None)
+        while self._unvisited or self._new_exits:
+            if len(self._callers) > copies or self._size > size:
+                return False
+            if self._unvisited:
+                self._visit(self._unvisited.pop())
+                continue
+            context, exit = self._new_exits.pop()
+            self._grow(1)
+            if exit not in self._exits[context]:
+                self._exits[context].add(exit)
+                self._new_exits += [(source, exit) for source in self._sources[context]]
+                for caller, move in self._callers.get(context, ()):
+                    self._return(caller, move, context, exit)
+        return True
 
-    def _find_closure(self, places: tuple[int, ...]) -> Places:
-        found, pending = set(places), list(places)
-        for place in pending:
-            for other in () if self._reads[place] else self._next[place]:
-                if other not in found:
-                    found.add(other)
-                    pending.append(other)
-        self._work.spend(len(found), TASK)
-        return frozenset([place for place in found if place == _END or self._reads[place]])
+    def _grow(self, size: int) -> None:
+        self._size += size
+        self._automaton.work.spend(size, TASK)
 
-    def _expected(self, state: Places) -> tuple[Lexemes, bool]:
-        """The lexemes that can come next, and whether the part can end here."""
-        if state not in self._known:
-            found: set[Lexeme] = set()
-            seen, pending = set(state), list(state)
-            for place in pending:
-                reads = self._reads[place]
-                if isinstance(reads, Lexeme | ir.Tokens):
-                    found.update([x for x in (reads, self._ignored) if type(x) is Lexeme])
-                elif reads in self._first:
-                    first, can_be_empty = self._first[reads]
-                    self._work.spend(len(first) / 10, TASK)
-                    found |= first
-                    if can_be_empty:
-                        pending += (fresh := self._closure(tuple(self._next[place])) - seen)
-                        seen |= fresh
-            self._work.spend(5 + len(seen), TASK)
-            self._known[state] = frozenset(found), _END in seen
-        return self._known[state]
+    def _reach(self, context: Context, source: Context | None) -> None:
+        if context not in self._exits:
+            self._exits[context], self._sources[context], self._returns[context] = set(), [], {}
+            self._unvisited.append(context)
+        if source:
+            self._sources[context].append(source)
+            self._new_exits += [(source, exit) for exit in self._exits[context]]
 
-    def _context(self, state: Places, after: Lexemes) -> Lexemes:
-        expected, can_end = self._expected(state)
-        return expected | after if can_end else expected
+    def _visit(self, context: Context) -> None:
+        self._steps[context] = list(self._source.from_context(context, self._shallow))
+        for _, target in self._steps[context]:
+            self._grow(10)
+            self._reach(target, context)
+        if END in context.state:
+            self._new_exits.append((context, self._exit(context)))
+        for move in self._automaton.moves(context.state):
+            if move.reads in self._automaton.called:
+                self._reach(callee := self._callee(context, move), None)
+                self._callers.setdefault(callee, []).append((context, move))
+                for exit in self._exits[callee]:
+                    self._return(context, move, callee, exit)
 
-    def _following(self, part: ir.Node, state: Places) -> int:
-        """The characters that can come next, as bits. A special token is not one of them."""
-        expected, can_end = self._expected(state)
-        kinds = {type(self._reads[place]) for place in state}
-        may_embed = self._has_embedded and not kinds <= {Lexeme, ir.Tokens, type(None)}
-        if may_embed or (can_end and part is not self._outermost):
-            return ANY_FIRST
-        self._work.spend(len(expected) / 10, TASK)
-        return reduce(or_, [lexeme.first for lexeme in expected], 0)
+    def _callee(self, context: Context, move: Move) -> Context:
+        automaton, part = self._automaton, move.reads
+        entry = automaton.entries[part]
+        if type(part) is ir.Repeat:  # One copy serves for every item.
+            return Context(part, entry, self._ignored, may_ignore=context.may_ignore)
+        first, trailing = automaton.expected(entry), automaton.trailing(part)
+        rest = frozenset([place for place in context.state if automaton.reads[place] is not part])
+        before, after = automaton.expected(rest) | context.others, automaton.expected(move.target)
+        before |= context.after if END in context.state else NO_LEXEMES
+        after |= context.after if END in move.target else NO_LEXEMES
+        automaton.work.spend(20 + (len(before) + len(after)) / 2, TASK)
+        shared = (before & self._ties(first)) | (after & self._ties(trailing))
+        self.has_lost_parses |= bool(shared - self._ignored)
+        before = (before & self._rivals(first) & self._passed) - first
+        wanted = self._rivals(trailing | self._ignored) | self._ties(trailing) | self._ignored
+        after = frozenset([x for x in after if x in wanted or not x.rivals.isdisjoint(trailing)])
+        return Context(part, entry, after & self._passed, before, *context[-2:])
 
-    def _rule(self, context: _Context) -> ir.Node:
-        if context.state == {_END}:
-            return ir.EMPTY
-        if context not in self._rules:
-            self._rules[context] = ir.Rule(getattr(context.part, "name", "a repeat"))
-            self._pending.append(context)
-        return self._rules[context]
+    def _exit(self, context: Context) -> _Exit:
+        alive = self._automaton.expected(context.state) | context.others
+        return alive & self._rivals(context.after) & self._passed, *context[-2:]
 
-    def _call(self, part: ir.Node, before: Lexemes, after: Lexemes, may_ignore: bool) -> ir.Node:
-        entry = self._closure((self._entries[part],))
-        if isinstance(part, ir.Repeat):
-            after = frozenset([self._ignored] if self._ignored else [])
-            item = self._rule(_Context(part, entry, _NONE, after, may_ignore))
-            return ir.Repeat(item, part.low, part.high)
-        for place in entry:  # Wherever a left-recursive rule ends, it could also go on.
-            if self._reads[place] is part:
-                after |= self._expected(self._closure(tuple(self._next[place])))[0]
-        if part not in self._rivals:
-            own = self._first[part][0]
-            self._rivals[part] = _NONE.union(*(x.longer | x.cutting for x in own))
-        before &= self._rivals[part] & self._passed
-        context = _Context(part, entry, before, after & self._passed, may_ignore)
-        self._copies.add(context)
-        return self._rule(context)
-
-    def _body(
-        self, part: ir.Node, state: Places, before: Lexemes, after: Lexemes, may_ignore: bool
-    ) -> ir.Node:
-        expected = self._context(state, after) | before
-        expected = expected if may_ignore else expected - {self._ignored}
-        self._work.spend(20 + len(state) + len(expected) / 10, TASK)
-        moves: dict[ir.Node, list[int]] = {}
-        for place in sorted(state - {_END}):
-            moves.setdefault(self._reads[place] or ir.EMPTY, []).extend(self._next[place])
-        ways: dict[tuple[Places, bool], list[ir.Node]] = {}
-        lexemes = frozenset([reads for reads in moves if type(reads) is Lexeme])
-        for members, pattern in self._classes(lexemes):
-            self._work.spend(10 + len(members[0].longer) / 10, TASK)
-            target = self._closure(tuple([place for each in members for place in moves[each]]))
-            rivals = expected & (members[0].longer | members[0].cutting | members[0].ties)
-            following = self._following(part, target) if members[0].longer else 0
-            terminal = self._lexed(members, pattern, rivals, following)
-            if (stop := members[0].stop) and self._must_write(stop[1], target):
-                if pattern is members[0].pattern:  # `stop[0]` alone enforces `max_tokens`.
-                    pattern = members[0].unbounded
-                    terminal = self._lexed(members, pattern, rivals, following)
-                whole = ir.Sequence((ir.Text(stop[1]), ir.Lookbehind(terminal.pattern)))
-                unstopped = ir.Difference(stop[0], ir.Sequence((pattern, ir.ANY_TEXT)))
-                terminal = ir.Terminal(ir.Sequence((unstopped, ir.Lookahead(whole))), terminal.name)
-            ways.setdefault((target, True), []).append(terminal)
-        if self._ignored and not may_ignore:  # An empty match lets ignored text in after all.
-            places = [place for x in in_order(lexemes) if x.can_be_empty for place in moves[x]]
-            if places:
-                empty = ir.Terminal(none_reads_on(in_order(expected)))
-                ways.setdefault((self._closure(tuple(places)), True), []).append(empty)
-        for reads, places in moves.items():
-            if type(reads) is not Lexeme:
-                target = self._closure(tuple(places))
-                node = reads.root if type(reads) is Embedded else reads
-                if reads in self._called:
-                    node = self._call(reads, expected, self._context(target, after), may_ignore)
-                ways.setdefault((target, reads not in self._called), []).append(node)
-        branches: list[ir.Node] = [ir.EMPTY] if _END in state else []
-        for (target, is_leaf), nodes in ways.items():
-            # A called part has read the ignored text after its last lexeme, if it had one.
-            is_fresh = is_leaf or (may_ignore and not self._ignores_once)
-            rest = self._rule(_Context(part, target, _NONE, after, is_fresh))
-            if is_leaf and self._ignored:
-                skipped = self._rule(_Context(part, target, _NONE, after, not self._ignores_once))
-                rest = self._after_ignored(self._context(target, after), rest, skipped)
-            branches.append(ir.sequence([ir.choice(nodes), rest]))
-        return ir.choice(branches)
-
-    def _build_lexed(
-        self, members: tuple[Lexeme, ...], pattern: ir.Node, rivals: Lexemes, following: int
-    ) -> ir.Terminal:
-        self._work.spend(50 + len(rivals), TASK)
-        pattern = as_lexed(members, pattern, rivals, self._ignored, following)
-        return ir.Terminal(pattern, members[0].name)
-
-    def _after_ignored(self, expected: Lexemes, rest: ir.Node, skipped: ir.Node) -> ir.Node:
-        """`rest`, or ignored text and then `skipped`. It comes only where a lexeme could."""
-        ignored = self._ignored
-        if not ignored or ignored not in expected:
-            return rest
-        rivals = expected & (ignored.longer | ignored.cutting)
-        terminal = self._lexed((ignored,), ignored.pattern, rivals, ANY_FIRST)
-        if self._ignores_once:
-            return ir.choice([rest, ir.sequence([terminal, skipped])])
-        return ir.sequence([ir.Repeat(terminal), rest])
-
-    def _must_write(self, text: str, state: Places) -> bool:
-        """If the grammar goes on with a lexeme's stop text, llguidance reads it only once."""
-        expected, can_end = self._expected(state)
-        others = ir.Difference(ir.ANY_TEXT, ir.Sequence((ir.Text(text), ir.ANY_TEXT)))
-        is_lexed = all(
-            type(self._reads[x]) is Lexeme or self._reads[x] in self._called for x in state
+    def _return(self, caller: Context, move: Move, callee: Context, exit: _Exit) -> None:
+        others, shallow, may_ignore = (
+            exit if type(callee.part) is ir.Rule else (NO_LEXEMES, 0, True)
         )
-        self._work.spend(30 * len(expected), TASK)
-        return is_lexed and not can_end and not any(overlap(x.pattern, others) for x in expected)
+        shallow = shallow or self._shallow.resumed.get(move.target, 0)
+        target = Context(caller.part, move.target, caller.after, others, shallow, may_ignore)
+        self._grow(3)
+        if (callee, target) not in self._returns[caller]:
+            self._returns[caller][callee, target] = set()
+            self._reach(target, caller)
+        self._returns[caller][callee, target].add(exit)
+
+    def bodies(self) -> _Bodies:
+        bodies: _Bodies = {None: []}
+        pending: list[_Rule] = []
+
+        def rule(
+            context: Context, exits: Collection[_Exit], repeats: bool = False
+        ) -> tuple[_Rule, ...]:
+            key = _Rule(context, frozenset(self._exits[context].intersection(exits)), repeats)
+            if context.state != {END} and key not in bodies:
+                bodies[key] = []
+                pending.append(key)
+            return (key,) * (key in bodies)
+
+        for read, context in self._first:
+            bodies[None].append((*read, *rule(context, self._exits[context])))
+        for key in pending:
+            context, exits, _ = key
+            if END in context.state and self._exit(context) in exits:
+                bodies[key].append(())
+            self._grow(5 + 3 * (len(self._steps[context]) + len(self._returns[context])))
+            for read, target in self._steps[context]:
+                if not exits.isdisjoint(self._exits[target]):
+                    bodies[key].append((*read, *rule(target, exits)))
+            for (callee, target), wanted in self._returns[context].items():
+                if not exits.isdisjoint(self._exits[target]):
+                    called = rule(callee, wanted, type(callee.part) is ir.Repeat)
+                    bodies[key].append((*called, *rule(target, exits)))
+        return bodies
 
 
-def _inside(part: ir.Node) -> ir.Node:
-    return ir.children(part)[0]
+def _merged(bodies: _Bodies) -> _Bodies:
+    """Most copies of a rule turn out to be the same."""
+
+    def renamed(key: _Rule | None, names: dict[Any, Any]) -> Iterator[tuple[Any, ...]]:
+        for branch in bodies[key]:
+            yield tuple([names[item] if type(item) is _Rule else item for item in branch])
+
+    def behaviour(key: _Rule | None, numbers: dict[Any, int]) -> Hashable:
+        return key and (key.context.part, key.repeats), frozenset(renamed(key, numbers))
+
+    numbers = equivalence_classes(bodies, behaviour)
+    kept = {number: key for key, number in numbers.items()}
+    names = {key: kept[number] for key, number in numbers.items()}
+    return {key: list(dict.fromkeys(renamed(key, names))) for key in kept.values()}
 
 
-def _called_parts(start: ir.Rule) -> dict[ir.Node, None]:
-    """The start rule, a rule of each cycle, and the rules and repeats too large to inline."""
-    called: dict[ir.Node, None] = {}
-    sizes: dict[ir.Node, tuple[int, int]] = {}  # With the depth.
-    opened: set[ir.Node] = set()
-    pending: list[tuple[ir.Node, bool]] = [(start, False)]
-    recursive = {start}
-    while pending:
-        node, is_leaving = pending.pop()
-        if is_leaving:
-            inner = [sizes.get(child, (1, 0)) for child in ir.children(node)]
-            size, depth = 1 + sum([s for s, _ in inner]), 1 + max([d for _, d in inner], default=0)
-            copies = max(node.high or node.low, 1) if isinstance(node, ir.Repeat) else 1
-            is_large = size * copies > _MAX_INLINED or depth > _MAX_DEPTH
-            if node in recursive or (is_large and (copies > 1 or isinstance(node, ir.Rule))):
-                called[node] = None
-            sizes[node] = (1, 0) if node in called else (size * copies, depth)
-        elif node not in opened:
-            opened.add(node)
-            pending += [(node, True), *((child, False) for child in ir.children(node))]
-        elif node not in sizes and isinstance(node, ir.Rule):
-            recursive.add(node)
-    return called
+def _as_ir(bodies: _Bodies, nullable: set[ir.Node]) -> ir.Node:
+    rules = {key: ir.Rule(getattr(key.context.part, "name", "a repeat")) for key in bodies if key}
+
+    def node(item: Any) -> ir.Node:
+        return (
+            rules[item] if type(item) is _Rule else ir.choice(item) if type(item) is tuple else item
+        )
+
+    def body(key: _Rule | None) -> ir.Node:
+        return ir.choice([ir.sequence(map(node, branch)) for branch in bodies[key]])
+
+    for key, rule in rules.items():
+        rule.body = body(key)
+        if key.repeats and isinstance(part := key.context.part, ir.Repeat):
+            rule.body = ir.Repeat(rule.body, 1 if part in nullable else part.low, part.high)
+    return body(None)

@@ -9,11 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
+from functools import reduce
+from operator import attrgetter, or_
 
 from cfgdecode import ir
 from cfgdecode._core import byte_vocabulary, matches_nothing
 from cfgdecode.frontends.common.limits import Work
+from cfgdecode.ir.lengths import length_bounds
 
 TASK = "setting up the lexer"
 ANY_FIRST = (1 << 129) - 1
@@ -35,10 +37,15 @@ class Lexeme(ir.Node):
     ties: set[Lexeme] = field(default_factory=set)  # These match one of its texts too.
     longer: set[Lexeme] = field(default_factory=set)  # These read on after one of its texts.
     cutting: set[Lexeme] = field(default_factory=set)  # These lazy ones match a start of one.
+    rivals: Lexemes = frozenset()  # All that can get in its way.
 
     def __reduce__(self) -> tuple[object, ...]:  # Pickle would recurse through all its rivals.
         unused = ir.NOTHING
         return Lexeme, (self.name, self.pattern, unused, False, unused, self.is_lazy, self.stop)
+
+
+Lexemes = frozenset[Lexeme]
+NO_LEXEMES: Lexemes = frozenset()
 
 
 def in_order(lexemes: Iterable[Lexeme]) -> list[Lexeme]:
@@ -79,6 +86,32 @@ def find_rivals(lexemes: Sequence[Lexeme], work: Work) -> None:
                     other.ties.add(lexeme)
                 if other.is_lazy and overlap(lexeme.unbounded, _after(other, lexeme)):
                     lexeme.cutting.add(other)
+
+
+def settle_rivals(following: dict[Lexeme, int], ignored: Lexeme | None, work: Work) -> None:
+    """Fill in `rivals`, without those that never matter. `following` is as in `as_lexed`."""
+    for lexeme in following:
+        bits = reduce(or_, [following[other] for other in lexeme.ties], following[lexeme])
+        work.spend(40 * len(lexeme.longer), TASK)
+        if lexeme in lexeme.longer:  # Where a name reads on anyway, a keyword adds nothing.
+            lexeme.longer -= {
+                other
+                for other in lexeme.longer
+                if type(other.pattern) is ir.Text
+                and not overlap(ir.Difference(other.prefixes, lexeme.prefixes))
+            }
+        else:
+            lexeme.longer = {x for x in lexeme.longer if _reads_on([x], lexeme.unbounded, bits)}
+        lexeme.rivals = frozenset(lexeme.longer | lexeme.cutting | (lexeme.ties & {ignored}))
+
+
+def _reads_on(lexemes: list[Lexeme], pattern: ir.Node, following: int) -> bool:
+    if following == ANY_FIRST:
+        return True
+    ranges = [(code, code) for code in range(128) if following >> code & 1]
+    ranges += [(128, ir.MAX_CODE_POINT)] * (following >> 128)
+    extended = ir.Sequence((pattern, ir.chars(ranges)))
+    return overlap(extended, ir.choice(lexeme.prefixes for lexeme in lexemes))
 
 
 def _after(lazy: Lexeme, cut: Lexeme) -> ir.Node:
@@ -132,12 +165,9 @@ def as_lexed(
         lost.append(ignored.pattern)
     pattern = _less(pattern, lost)
     longer = [] if first.is_lazy else shared("longer")
-    if longer and following != ANY_FIRST:
-        ranges = [(code, code) for code in range(128) if following >> code & 1]
-        ranges += [(128, ir.MAX_CODE_POINT)] * (following >> 128)
-        extended = ir.Sequence((pattern, ir.chars(ranges)))
-        longer = longer if overlap(extended, ir.choice(other.prefixes for other in longer)) else []
-    return ir.Sequence((pattern, none_reads_on(longer))) if longer else pattern
+    if longer and _reads_on(longer, pattern, following):
+        return ir.Sequence((pattern, none_reads_on(longer)))
+    return pattern
 
 
 def none_reads_on(lexemes: list[Lexeme]) -> ir.Node:
@@ -151,7 +181,7 @@ def _less(pattern: ir.Node, others: list[ir.Node]) -> ir.Node:
 
 
 def prefixes_of(node: ir.Node, known: dict[ir.Node, ir.Node]) -> ir.Node:
-    """The starts of the node's texts. Of an `&` or a `~`, it knows only the whole texts."""
+    """The starts of the node's texts. Of most uses of `&` and `~`, it knows only whole texts."""
     if node not in known:
         found: ir.Node
         match node:
@@ -169,10 +199,24 @@ def prefixes_of(node: ir.Node, known: dict[ir.Node, ir.Node]) -> ir.Node:
                 found = ir.sequence([whole, prefixes_of(item, known)])
             case ir.FullMatch(item):
                 found = ir.FullMatch(prefixes_of(item, known))
+            case ir.Intersection((kept, _)) if _is_endless(node):
+                found = prefixes_of(kept, known)
             case _:
                 found = ir.optional(node)
         known[node] = found
     return known[node]
+
+
+def _is_endless(node: ir.Node) -> bool:
+    """Whether each text goes on to longer ones without end, as in `NAME & ~KEYWORD`."""
+    match node:
+        case ir.Repeat(item, _, None):
+            return length_bounds(item, {})[0] > 0
+        case ir.Sequence(items):
+            return _is_endless(items[-1])
+        case ir.Intersection((kept, ir.Difference(ir.ANY_TEXT, dropped))):
+            return length_bounds(dropped, {})[1] is not None and _is_endless(kept)
+    return False
 
 
 def _first_characters(node: ir.Node, known: dict[ir.Node, int]) -> int:

@@ -15,9 +15,10 @@ from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.common import nodes
 from cfgdecode.frontends.common.problems import MAX_SHOWN, Problem, warn
 from cfgdecode.frontends.composition import token_budget
-from cfgdecode.frontends.lark.contexts import Embedded, with_lexer
+from cfgdecode.frontends.lark.contexts import with_lexer
 from cfgdecode.frontends.lark.definitions import Definitions, Loading
 from cfgdecode.frontends.lark.lexemes import Lexeme, overlap, prefixes_of
+from cfgdecode.frontends.lark.places import Embedded
 from cfgdecode.frontends.lark.syntax import Atom, Definition, Statements, bounds
 from cfgdecode.frontends.regex import rust, rust_classes
 from cfgdecode.frontends.regex.reader import read_regex

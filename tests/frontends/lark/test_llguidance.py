@@ -72,21 +72,45 @@ def test_random_masks_agree_with_llguidance():
     assert checked > 10
 
 
-def test_random_recursive_grammars_accept_what_llguidance_does_and_seldom_more():
+@pytest.mark.parametrize("recursive", ["nested", True])
+def test_random_recursive_grammars_agree_with_llguidance(recursive):
+    """The exception is a parse that is lost in a long text, which can only let more through."""
     rng, compared, wider = random.Random(0), 0, 0
-    for _ in range(100):
-        text = random_grammar(rng, recursive=True)
-        judge = judge_of(text)
-        if valid := list(filter(judge, all_texts(ALPHABET, 3))):
+    for _ in range(50):
+        text = random_grammar(rng, recursive)
+        judge, short = judge_of(text), list(all_texts(ALPHABET, 3))
+        if valid := list(filter(judge, short)):
             grammar = Grammar.from_lark(text, dialect="llguidance")
+            assert list(filter(grammar.accepts, short)) == valid, text
             samples = texts_around(grammar, rng, valid[:20])
-            for sample in [*valid, *filter(judge, samples)]:
-                # Ignored text at the very end is refused if only another parse could go on.
-                kept = [sample, *(sample[:n] for n in range(len(sample)) if sample[n] in " 1")]
-                assert any(map(grammar.accepts, kept if "%ignore" in text else [sample])), text
+            assert all(map(grammar.accepts, filter(judge, samples))), text
             compared += 1
             wider += not all(map(judge, filter(grammar.accepts, samples)))
-    assert compared > 50 and wider < compared / 5
+    assert compared > 25 and wider <= 1
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        # The called rule can still read on when its caller does.
+        'start: e "a" "b"\ne: "1" e? "ab"?',
+        'start: w w* | start "b"{1,3}\nw[suffix=/1+/]: /[ab]+/',
+        # Ignored text comes once, whichever rule has read it.
+        'start: e "b"\ne: "a" e?\n%ignore " "\n%llguidance {"ignore_once": true}',
+        # Another parse is in another call.
+        'start: x "a" "b" | y "ab" "1"\nx: "1" x? " "\ny: "1" y? " "',
+        'start: "a"{,2} | x\nx: "a"+ x{2} | "1"\n%ignore " "',
+        'start: x "1"\nx: x? E "a"{2} | "b" x "b"\nE: /a*/\n%ignore " "',
+        # A name reads on through the start of a word that it must not be.
+        'start: N+\nN: /[ab]+/ & ~"aa" & ~"aab"',
+        'start: ("a" "b"?){2,600} "1" | "1" start',
+    ],
+    ids=range(8),
+)
+def test_lexemes_compete_across_recursive_rules(rules):
+    grammar, judge = Grammar.from_lark(rules, dialect="llguidance"), judge_of(rules)
+    texts = list(all_texts(ALPHABET, 5))
+    assert list(filter(grammar.accepts, texts)) == list(filter(judge, texts)) != []
 
 
 @pytest.mark.parametrize(
