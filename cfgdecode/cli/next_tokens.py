@@ -43,10 +43,10 @@ def run(arguments: argparse.Namespace) -> int:
     ending = "the text may end here" if matcher.can_end else "the text cannot end here"
     print(f"{len(allowed)} of {vocabulary.size} tokens are allowed; {ending}")
     if forced := matcher.forced_bytes():
-        print(f"forced: {_quoted(forced)}")
+        print(f"forced: {quoted(forced)}")
     for token in allowed[: arguments.limit]:
         spelling = vocabulary.token_bytes(token)
-        print(f"{token:>8}  {_quoted(spelling) if spelling else vocabulary.token_names.get(token)}")
+        print(f"{token:>8}  {quoted(spelling) if spelling else vocabulary.token_names.get(token)}")
     if len(allowed) > arguments.limit:
         print(f"and {len(allowed) - arguments.limit} more")
     return 0
@@ -75,7 +75,7 @@ def _after_text(constraint: Constraint, text: str) -> Matcher | None:
     return None
 
 
-def _quoted(spelling: bytes) -> str:
+def quoted(spelling: bytes) -> str:
     try:
         return repr(spelling.decode())
     except UnicodeDecodeError:  # Part of a character.

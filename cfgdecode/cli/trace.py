@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import TextIO
 
 import cfgdecode
+from cfgdecode.cli.next_tokens import quoted
 from cfgdecode.decoding.output import Output
-from cfgdecode.decoding.steps import Step
+from cfgdecode.decoding.steps import Step, Token
 
 _RED, _YELLOW = "41", "43"  # These are backgrounds, since the token is often only whitespace.
 _STRONG = 0.9  # With this chance masked, the model had hardly anything allowed in mind.
@@ -31,9 +32,12 @@ def print_overruled(output: Output) -> None:
         before = output.text[: step.position].split("\n")
         place = f"{len(before)}:{len(before[-1]) + 1}"
         masked = _painted(f"{step.masked:6.1%}", [step], sys.stderr)
-        wrote, wanted = (f"{t.text!r} {math.exp(t.logprob):.1%}" for t in (step.token, step.wanted))
-        lines.append(f"{place:>8}  {masked}  {wrote:<25} {wanted}")
+        lines.append(f"{place:>8}  {masked}  {_shown(step.token):<25} {_shown(step.wanted)}")
     print(*lines, sep="\n", file=sys.stderr)
+
+
+def _shown(token: Token) -> str:
+    return f"{quoted(token.bytes) if token.bytes else token.text} {math.exp(token.logprob):.1%}"
 
 
 def _painted(text: str, steps: list[Step], file: TextIO) -> str:

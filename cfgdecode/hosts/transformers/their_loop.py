@@ -40,6 +40,7 @@ def call_generate(
 class _Watcher:
     """Counts steps, and keeps `draws` on from a step's scores until its tokens are drawn.
 
+    Under beams or an assistant, it also notes which of the scored tokens were really chosen.
     An assistant's tokens are scored too, but a streamer gets the prompt and then one put per pass.
     """
 
