@@ -20,6 +20,7 @@ class Output(Generic[Value]):
     `finish_reason` is "stop" if the model ended it, "closed" if it was steered to an end within
     the budget, and "length" if the budget ran out. `is_complete` says that it is in the grammar.
     `token_ids` includes the end token, if there was one. `passes` counts the model's runs.
+    `reasoning` is what a reasoning model wrote before its answer.
     """
 
     text: str
@@ -29,6 +30,7 @@ class Output(Generic[Value]):
     prompt_tokens: int
     to_value: InitVar[Callable[[str], Any]]
     passes: int = field(default=0, compare=False)
+    reasoning: str = ""
 
     def __post_init__(self, to_value: Callable[[str], Any]) -> None:
         self._to_value = to_value

@@ -3,23 +3,29 @@
 A tokenizer joins a space to the word after it. A prompt that ends in a space therefore ends in a
 token that the model has hardly ever seen before a word, and what it writes next is poor. *Healing*
 takes the prompt's last token back, and lets the model choose any token that begins with it.
+
+A chat template also says how the model's turn is written, so a grammar can be put in that format.
 """
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from cfgdecode._core import Constraint
+from cfgdecode.cache import cached
 from cfgdecode.engine.masks import next_tokens
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.tools.definitions import describe_tools
 from cfgdecode.frontends.tools.derivation import format_of
 from cfgdecode.frontends.tools.formats import TOOL_FORMATS, ChatFormat, named_format
 from cfgdecode.frontends.tools.templates import Message, as_template_wants
+from cfgdecode.frontends.tools.turns import Turn
+from cfgdecode.grammar import Grammar
 
+_ANSWER_TOKENS = 512
 _TOOL_LIST = "You can call these tools:\n{}\n\n"
 _HOW_TO_CALL = """To call one, write:
 <tool_call>{"name": "its name", "arguments": {...}}</tool_call>\n\n"""
@@ -34,6 +40,10 @@ class PromptEncoder(Protocol):
     @property
     def special_tokens(self) -> tuple[str, ...]: ...
 
+    @property
+    def template(self) -> Any:
+        """The tokenizer that holds the chat template, or the template's text."""
+
     def encode_text(self, text: str) -> list[int]: ...
 
     def encode_chat(self, messages: list[Any], options: Mapping[str, Any]) -> list[int]: ...
@@ -43,6 +53,8 @@ class PromptEncoder(Protocol):
 class Prompt:
     ids: list[int]
     is_continued: bool = False  # Whether the text goes on from the prompt's own last words.
+    format: ChatFormat | None = None  # The format of the turn, if the grammar is to be put in it.
+    reasoning: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -67,9 +79,17 @@ def split_prompts(prompt: Any) -> tuple[list[Any], bool]:
 
 
 def encode_prompt(
-    prompt: Any, encoder: PromptEncoder, chat: bool | None, template_options: Mapping[str, Any]
+    prompt: Any,
+    encoder: PromptEncoder,
+    chat: bool | None,
+    template_options: Mapping[str, Any],
+    grammar: Grammar | None = None,
+    reasoning: bool | None = None,
 ) -> Prompt:
-    """`chat` says whether a string is a user's message. None leaves that to the encoder."""
+    """`chat` says whether a string is a user's message. None leaves that to the encoder.
+
+    A chat is shown the tools of `grammar`. `reasoning` is as in `Grammar.from_tools`.
+    """
     if isinstance(prompt, Prompt):
         return prompt
     if isinstance(prompt, str):
@@ -85,7 +105,46 @@ def encode_prompt(
         raise ValueError("this model has no chat template, so give the prompt as plain text")
     is_continued = bool(template_options.get("continue_final_message"))
     options = {"add_generation_prompt": not is_continued, **template_options}
-    return Prompt(encoder.encode_chat(list(prompt), options), is_continued)
+    messages, format = list(prompt), None
+    if grammar and options["add_generation_prompt"] and _needs_format(grammar, reasoning):
+        format = chat_format(encoder.template, template_options, messages)
+        if turn := grammar._turn:
+            tools = options.get("tools") or turn.described
+            if not turn.is_format_chosen:
+                messages, given = template_inputs(format, messages, tools)
+                options = given | options
+            elif format.describes_tools and tools:
+                options["tools"] = list(tools)
+    return Prompt(encoder.encode_chat(messages, options), is_continued, format, reasoning)
+
+
+def _needs_format(grammar: Grammar, reasoning: bool | None) -> bool:
+    """Other grammars than these may have markers of their own, so they are taken as they are."""
+    is_schema = grammar._settled.get("syntax") == "json-schema"
+    return is_schema or grammar._turn is not None or reasoning is not None
+
+
+def fit_to_turn(grammar: Grammar, prompt: Prompt, budget: int) -> Grammar:
+    """The grammar of all that the model writes after `prompt`, with its reasoning and markers."""
+    format, turn = prompt.format, grammar._turn
+    if format is None or (turn.is_format_chosen if turn else format.is_plain):
+        return grammar
+    # The model does not know its budget, and must not think the answer's share away.
+    limit = budget - min(budget // 2, _ANSWER_TOKENS)
+
+    def build() -> Grammar:
+        own = turn or Turn(format, {}, has_answer=True)
+        fitted = replace(
+            own,
+            format=format,
+            reasoning=own.reasoning if prompt.reasoning is None else prompt.reasoning,
+            max_reasoning_tokens=limit
+            if own.max_reasoning_tokens is None
+            else own.max_reasoning_tokens,
+        )
+        return Grammar._from_turn(fitted, grammar._answer if turn else grammar)
+
+    return cached(("turn", grammar, format, prompt.reasoning, format.reasoning and limit), build)
 
 
 def chat_format(

@@ -11,11 +11,12 @@ from typing import Literal, Self, get_args
 from cfgdecode.cache import cached_constraint
 from cfgdecode.decoding.masker import Masker, Search
 from cfgdecode.decoding.output import FinishReason, Output
-from cfgdecode.decoding.prompts import Prompt, find_seam
+from cfgdecode.decoding.prompts import Prompt, find_seam, fit_to_turn
 from cfgdecode.decoding.sequence import Sequence
 from cfgdecode.decoding.steps import Step, StepLog
 from cfgdecode.engine.masks import next_tokens
 from cfgdecode.errors import IncompleteOutput
+from cfgdecode.frontends.tools.replies import ReplyReader
 from cfgdecode.grammar import Grammar
 from cfgdecode.tokenizers.vocabulary import TextDecoder, Vocabulary
 
@@ -32,16 +33,18 @@ class Transcript:
         vocabulary: Vocabulary,
         keeps_space: bool = False,
         find_step: Callable[[list[int], int], Step] | None = None,
+        reader: ReplyReader | None = None,
     ) -> None:
         """With `keeps_space`, a space that opens the text stays, whatever the tokenizer.
 
-        With `find_step`, there is one of `steps` for each of `token_ids`.
+        With `find_step`, there is one of `steps` for each of `token_ids`. With a `reader`, the text
+        is only the answer in a turn.
         """
         self.sequence = Sequence(start.constraint, start.budget, seam=start.seam)
         self.token_ids: list[int] = []
         self.steps: list[Step] = []
         self.has_ended = False
-        self._find_step = find_step
+        self._find_step, self.reader = find_step, reader
         self._repeated: list[int] = []  # The token that only put the prompt's end back, if any.
         self._ends = vocabulary.eos_token_ids
         self._decoder = TextDecoder(vocabulary, start.seam.text if start.seam else b"", keeps_space)
@@ -60,10 +63,13 @@ class Transcript:
         if not is_own:
             self._repeated = [token]
             return None
+        self.has_ended = token in self._ends
+        if self.reader is not None:
+            deltas = self.reader.finish(text) if self.is_over else self.reader.feed(text)
+            text = "".join(delta.text for delta in deltas if delta.kind == "content")
         if self._find_step is not None:
             self.steps.append(self._step(self._find_step, token, text))
         self.token_ids.append(token)
-        self.has_ended = token in self._ends
         return text
 
     def _step(self, find: Callable[[list[int], int], Step], token: int, text: str) -> Step:
@@ -116,7 +122,9 @@ class Request:
         self._is_context_full = budget < asked_for
         shared: dict[object, Sequence] = {}  # Planning is slow, and most prompts plan alike.
         for prompt, grammar in zip(prompts, grammars, strict=True):
-            constraint = cached_constraint(grammar, vocabulary)
+            constraint = cached_constraint(
+                grammar and fit_to_turn(grammar, prompt, budget), vocabulary
+            )
             seam = constraint and find_seam(prompt, constraint)
             key = constraint, seam and seam.token
             if key not in shared:
@@ -153,11 +161,18 @@ class Request:
     def transcript(self, index: int, keeps_space: bool = False) -> Transcript:
         log = self.masker.log
         find_step = None if log is None else partial(log.step, index)
-        return Transcript(self._starts[index], self.vocabulary, keeps_space, find_step)
+        grammar, whole = self._grammars[index], self._whole_turn(index)
+        reader = whole.reader() if grammar and whole and whole._answer is grammar else None
+        return Transcript(self._starts[index], self.vocabulary, keeps_space, find_step, reader)
+
+    def _whole_turn(self, index: int) -> Grammar | None:
+        grammar = self._grammars[index]
+        return grammar and fit_to_turn(grammar, self.prompts[index], self._budget)
 
     def output(self, index: int, row: list[int], passes: int) -> Output:
         """Checks `row`, which was generated for prompt `index`, against its grammar afresh."""
-        transcript, grammar = self.transcript(index), self._grammars[index]
+        transcript = self.transcript(index)
+        grammar = self._grammars[index] if transcript.reader else self._whole_turn(index)
         text = "".join(filter(None, map(transcript.add, row)))
         matcher = transcript.sequence.matcher
         is_complete = grammar is None or (matcher is not None and matcher.can_end)
@@ -176,6 +191,12 @@ class Request:
             text, reason, is_complete, transcript.token_ids, prompt_tokens, to_value, passes
         )
         output._steps = None if self.masker.log is None else transcript.steps
+        if reader := transcript.reader:
+            reader.finish()
+            output.text, output.reasoning = reader.reply.content, reader.reply.reasoning
+        elif grammar and grammar._turn:
+            (reader := grammar.reader()).finish(text)
+            output.reasoning = reader.reply.reasoning
         return output
 
     def check_complete(self, outputs: list[Output]) -> None:

@@ -31,10 +31,13 @@ def special_names(vocabulary: TokenTable, with_ends: bool = True) -> tuple[str, 
 
 def marked(text: str, names: tuple[str, ...], read: Callable[[str], ir.Node] = ir.Text) -> ir.Node:
     """`text` with each of `names` in it as a marker. `read` takes the runs between them."""
-    if not names:
-        return read(text) if text else ir.EMPTY
-    runs = enumerate(_any_name(names).split(text))
+    runs = enumerate(split_at_names(text, names))
     return ir.sequence(marker(run) if i % 2 else read(run) for i, run in runs if run)
+
+
+def split_at_names(text: str, names: tuple[str, ...]) -> list[str]:
+    """Runs of text at the even places, and between them the `names` that occur in `text`."""
+    return _any_name(names).split(text) if names else [text]
 
 
 @lru_cache(maxsize=16)

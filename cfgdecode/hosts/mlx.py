@@ -50,6 +50,7 @@ def generate(
     *,
     chat: bool | None = None,
     template_options: Mapping[str, Any] | None = None,
+    reasoning: bool | None = None,
     seed: int | None = None,
     temperature: float = 0.0,
     drafts: bool = True,
@@ -63,7 +64,8 @@ def generate(
     vocabulary, grammar = vocabulary_of(tokenizer), cached_grammar(grammar)
     if split_prompts(prompt)[1]:
         raise ValueError("this takes one prompt; give mlx_lm.batch_generate a LogitsProcessor")
-    encoded = encode_prompt(prompt, _Encoder(tokenizer), chat, template_options or {})
+    options = template_options or {}
+    encoded = encode_prompt(prompt, _Encoder(tokenizer), chat, options, grammar, reasoning)
     if not all(0 <= token < vocabulary.size for token in encoded.ids):
         raise VocabularyError(f"the prompt has a token outside the tokenizer's {vocabulary.size}")
     if temperature < 0:

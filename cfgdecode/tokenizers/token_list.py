@@ -75,12 +75,24 @@ def fingerprint(tokenizer: Any) -> Hashable:
 
 
 def _unwrap(tokenizer: Any) -> Any:
-    """The object that holds the tokens, inside a multimodal processor or Mistral's wrappers."""
+    """The object that holds the tokens, inside a multimodal processor or another wrapper."""
+    if (encoding := _encoding_in(tokenizer)) is not None:
+        return tokenizer if hasattr(tokenizer, "added_tokens_decoder") else encoding
     for attribute in ("tokenizer", "instruct_tokenizer"):
         if hasattr(tokenizer, attribute):
             return _unwrap(getattr(tokenizer, attribute))
     inner = getattr(tokenizer, "_model", None)
     return inner if hasattr(inner, "serialized_model_proto") else tokenizer
+
+
+def _encoding_in(tokenizer: Any) -> Any:
+    """The `tiktoken.Encoding` in any attribute. Tekken has one too, but numbers it otherwise."""
+    held = (
+        ()
+        if hasattr(tokenizer, "id_to_byte_piece")
+        else getattr(tokenizer, "__dict__", {}).values()
+    )
+    return next((each for each in held if hasattr(type(each), "special_tokens_set")), None)
 
 
 def _unreadable(tokenizer: Any) -> VocabularyError:
@@ -107,6 +119,11 @@ def _read_transformers(tokenizer: Any) -> TokenList:
         spellings |= {i: _spaced(token.content) for i, token in added.items()}
         names = {name: ids[name] for name in own.names if name in ids}
         found = TokenList(_by_id(spellings), names, (), own.drops_leading_space)
+    elif (encoding := _encoding_in(tokenizer)) is not None:
+        own = _read_tiktoken(encoding)
+        spellings = dict(enumerate(own.tokens)) | {i: t.content.encode() for i, t in added.items()}
+        names = {name: i for name, i in own.names.items() if "reserved" not in name}
+        found = TokenList(_by_id(spellings), names)
     elif type(tokenizer).__name__ == "ByT5Tokenizer":
         spellings = {byte + tokenizer.offset: bytes([byte]) for byte in range(256)}
         spellings |= {i: token.content.encode() for i, token in added.items()}

@@ -4,11 +4,13 @@ import copy
 import functools
 import random
 import re
+import types
 
 import pytest
 import tiktoken
 import tokenizers
-from tokenizers import decoders, models
+import transformers
+from tokenizers import AddedToken, decoders, models
 from transformers.tokenization_utils_sentencepiece import SentencePieceBackend
 
 import cfgdecode
@@ -193,3 +195,32 @@ def test_size_may_cut_off_special_tokens_but_not_text(load_tokenizer):
     assert Vocabulary.from_tokenizer(tokenizer, size=32000).size == 32000
     with pytest.raises(VocabularyError, match=r"31999.*32000"):
         Vocabulary.from_tokenizer(tokenizer, size=31999)
+
+
+@pytest.mark.parametrize("attribute", ["model", "tokenizer"])
+def test_a_tokenizer_that_wraps_an_encoding(attribute):
+    names = ["[EOS]", "<|section|>", "<|reserved_token_259|>", "<|im_start|>"]
+    ranks = {bytes([byte]): byte for byte in range(256)} | {"é".encode(): 256}
+    specials = {name: 257 + n for n, name in enumerate(names)}
+    encoding = tiktoken.Encoding(
+        "wrapped", pat_str=".", mergeable_ranks=ranks, special_tokens=specials
+    )
+
+    class Wrapper(transformers.PreTrainedTokenizer):
+        vocab_size = encoding.n_vocab
+
+        def __init__(self):
+            setattr(self, attribute, encoding)
+            added = {257: AddedToken("[EOS]", special=True), 258: AddedToken("<|section|>")}
+            super().__init__(added_tokens_decoder=added, eos_token="[EOS]")
+
+        def get_vocab(self):
+            return {f"not its text {n}": n for n in range(257)} | specials
+
+    vocabulary = Vocabulary.from_tokenizer(Wrapper())
+    expected = [b"\xff", "é".encode(), None, b"<|section|>", None, None]
+    assert [vocabulary.token_bytes(token) for token in range(255, 261)] == expected
+    assert vocabulary.eos_token_ids == (257,)
+    assert vocabulary.special_tokens == {"[EOS]": 257, "<|section|>": 258, "<|im_start|>": 260}
+    bare = Vocabulary.from_tokenizer(types.SimpleNamespace(**{attribute: encoding}), [257])
+    assert bare.token_bytes(256) == "é".encode()

@@ -38,12 +38,20 @@ class Cursor:
     def add(self, text: str) -> None:
         self.text, self.place = self.text[self.place :] + text, 0
 
-    def longest(self, patterns: Sequence[Pattern]) -> Reading[tuple[int, Match] | None]:
-        """Takes the longest match of any of `patterns`, once no more text could change that."""
-        while not self.is_whole and any(
-            pattern.fullmatch(self.text, self.place, partial=True) for pattern in patterns
-        ):
-            yield
+    def longest(
+        self, patterns: Sequence[Pattern], must_go_on: bool = False
+    ) -> Reading[tuple[int, Match] | None]:
+        """Takes the longest match of any of `patterns`, once no more text could change that.
+
+        With `must_go_on`, a text that ends before then has been cut off.
+        """
+        while any(pattern.fullmatch(self.text, self.place, partial=True) for pattern in patterns):
+            if not self.is_whole:
+                yield
+            elif must_go_on:
+                raise Mismatch
+            else:
+                break
         matches = [pattern.match(self.text, self.place) for pattern in patterns]
         found = [(index, match) for index, match in enumerate(matches) if match]
         best = max(found, key=lambda pair: pair[1].end(), default=None)
@@ -51,8 +59,8 @@ class Cursor:
             self.place = best[1].end()
         return best
 
-    def take(self, source: str) -> Reading[str | None]:
-        found = yield from self.longest([compiled(source)])
+    def take(self, source: str, must_go_on: bool = False) -> Reading[str | None]:
+        found = yield from self.longest([compiled(source)], must_go_on)
         return found and found[1][0]
 
     def expect(self, source: str) -> Reading[str]:
@@ -61,15 +69,18 @@ class Cursor:
         return text
 
     def until(self, stop: str, emit: Emit) -> Reading[bool]:
-        """Emits the text before the regex `stop`, or all of it. Says whether `stop` has come."""
+        """Emits the text before the regex `stop`, and says whether that has come.
+
+        If not, what is left is where the text was cut off in what might have become `stop`.
+        """
         pattern = compiled(stop)
         while True:
-            found = pattern.search(self.text, self.place, partial=not self.is_whole)
+            found = pattern.search(self.text, self.place, partial=True)
             end = found.start() if found else len(self.text)
             emit(self.text[self.place : end])
             self.place = end
-            if self.is_whole or (found and not found.partial):
-                return found is not None
+            if (has_come := bool(found and not found.partial)) or self.is_whole:
+                return has_come
             yield
 
     def skip(self, count: int) -> str:

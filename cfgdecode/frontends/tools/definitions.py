@@ -46,7 +46,8 @@ class Arguments:
     """What a tool takes: the IR of its JSON, and for a custom tool, the grammar of its input."""
 
     def __init__(self, tool: Tool) -> None:
-        self.json, self.input = _lower_arguments(tool), _lower_input(tool)
+        schema, self.json = _lower_arguments(tool)
+        self.input, self._tool = _lower_input(tool), tool._replace(parameters=schema)
         self.is_custom = tool.input_format is not None
         self._constraint: Constraint | None = None
 
@@ -57,12 +58,8 @@ class Arguments:
             self._constraint = Constraint(any_order, byte_vocabulary())
         return self._constraint.matcher()
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        return ir.flattened(self.json), self.input and ir.flattened(self.input), self.is_custom
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.json, self.input = ir.restored(state[0]), state[1] and ir.restored(state[1])
-        self.is_custom, self._constraint = state[2], None
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Arguments, (self._tool,)  # Respelling knows some nodes by their identity.
 
 
 def tools_by_name(tools: Any) -> dict[str, Tool]:
@@ -130,14 +127,14 @@ def _from_mapping(definition: Any, place: str) -> Tool:
     return Tool(fields["name"], fields.get("description", ""), parameters, input_format)
 
 
-def _lower_arguments(tool: Tool) -> ir.Node:
+def _lower_arguments(tool: Tool) -> tuple[dict[str, Any], ir.Node]:
     """Each schema is read by itself, so that its references resolve within it."""
     try:
         schema = _schema_of(tool)
         types = schema.get("type", "object")
         if types != "object" and not (isinstance(types, list) and "object" in types):
             raise GrammarError("they must be a schema for an object")
-        return read_schema(schema, extra_keys=False, only_objects=True)[0]
+        return schema, read_schema(schema, extra_keys=False, only_objects=True)[0]
     except GrammarError as error:
         raise GrammarError(f"in the parameters of tool {tool.name!r}: {error}") from None
 

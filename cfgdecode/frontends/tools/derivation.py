@@ -10,12 +10,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import accumulate, pairwise, product
 from typing import Any
 
-from cfgdecode._core import Constraint, byte_vocabulary
+from cfgdecode import ir
+from cfgdecode._core import Constraint, TokenTable
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.composition import split_at_names
 from cfgdecode.frontends.tools.definitions import Arguments, tools_by_name
 from cfgdecode.frontends.tools.derived_spellings import (
     AWKWARD,
@@ -38,7 +40,16 @@ from cfgdecode.frontends.tools.formats import (
     Reasoning,
     named_format,
 )
-from cfgdecode.frontends.tools.layout import BLANKS, ID, INDEX, MARKER, NAME, SHORT_ID, trigger_of
+from cfgdecode.frontends.tools.layout import (
+    BLANKS,
+    ID,
+    INDEX,
+    MARKER,
+    NAME,
+    SHORT_ID,
+    leading_blanks,
+    trigger_of,
+)
 from cfgdecode.frontends.tools.replies import ToolCall, read_reply
 from cfgdecode.frontends.tools.spellings import ESCAPING_QUOTES
 from cfgdecode.frontends.tools.templates import (
@@ -59,6 +70,7 @@ _PLACES = {_THOUGHT: REASONING, _TEXT: ANSWER, _WHOLE_CALL: CALL}
 _PROBE: Call = _TOOL, ONE_STRING
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought", "content")
 _LONG_ID = "qzcall_0123456789_{:03}"
+_LITERAL = re.compile(r"""(?<=['"])[^\w\s'"\\][^\s'"\\]{2,40}(?=['"])""")
 _END_TOKEN = "<qzend>"
 
 Path = list[Gap]
@@ -84,21 +96,24 @@ def read_format(format: Any, options: Mapping[str, Any]) -> ChatFormat:
 def format_of(source: Any, options: Mapping[str, Any], follows_result: bool = False) -> ChatFormat:
     """The format of a tokenizer or of a template's text. `options` are the template's variables."""
     special, variables = None, {"bos_token": "", "eos_token": _END_TOKEN}
-    if not isinstance(source, str):
-        tokenizer = source
-        if not getattr(tokenizer, "chat_template", None) and "chat_template" not in options:
-            return _without_template(tokenizer)
-        tokenizer = getattr(source, "tokenizer", source)  # A processor holds one.
-        source = options.get("chat_template") or source.chat_template
-        if isinstance(tokenizer.chat_template, Mapping):
-            source = tokenizer.get_chat_template(options.get("chat_template"), tools=[])
-        added = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
+    own = source if isinstance(source, str) else getattr(source, "chat_template", None)
+    text = options.get("chat_template") or own
+    if not text:
+        return _without_template(source)
+    holders = source, getattr(source, "tokenizer", None)  # A multimodal processor holds one.
+    tokenizer: Any = next((t for t in holders if hasattr(t, "added_tokens_decoder")), None)
+    if tokenizer is not None:
+        if isinstance(own, Mapping):  # It has several, of which one may be for tools.
+            text = tokenizer.get_chat_template(options.get("chat_template"), tools=[])
+        added = [
+            token.content for token in tokenizer.added_tokens_decoder.values() if token.special
+        ]
         special = tuple(dict.fromkeys([*added, *tokenizer.all_special_tokens]))
         variables = tokenizer.special_tokens_map
     ours = ("tools", "chat_template", "continue_final_message", "add_generation_prompt")
     variables = variables | {name: value for name, value in options.items() if name not in ours}
     end_token = variables.get("eos_token") or _END_TOKEN
-    return _derive(Template(source, variables, repr(variables), special, end_token, follows_result))
+    return _derive(Template(text, variables, repr(variables), special, end_token, follows_result))
 
 
 def _without_template(tokenizer: Any) -> ChatFormat:
@@ -113,8 +128,6 @@ def _without_template(tokenizer: Any) -> ChatFormat:
 @lru_cache(maxsize=64)
 def _derive(template: Template) -> ChatFormat:
     renderer = _renderer(template)
-    if template.follows_result and not renderer.turn(_TEXT):  # It cannot render results.
-        return _derive(replace(template, follows_result=False))
     called = renderer.turn(calls=[_PROBE])
     shape = replace(
         renderer.shape,
@@ -129,6 +142,8 @@ def _derive(template: Template) -> ChatFormat:
         return format
     except GrammarError as error:
         problem = str(error)
+    if template.follows_result:  # Many templates are less regular there than their models.
+        return _derive(replace(template, follows_result=False))
     # Reasoning and answers may still be known.
     format = replace(shape, gaps=PLAIN_GAPS, special=template.special and ())
     with suppress(GrammarError):
@@ -178,7 +193,7 @@ class _Derivation:
 
     def answering(self) -> ChatFormat:
         """The format without calls."""
-        return self._format({ANSWER: (_TEXT, [])}, [])
+        return self._with_special(self._format(None))
 
     def with_calls(self) -> ChatFormat:
         self._find_holes()
@@ -192,13 +207,13 @@ class _Derivation:
         twice = self._path("", [_PROBE] * 2)
         is_parallel = self._renderer.renders_results([_PROBE] * 2)
         betweens = [gap for gap in twice if gap.source == gap.target and is_parallel]
-        format = self._format({ANSWER: (_TEXT, []), CALL: ("", [_PROBE])}, betweens)
+        format = self._format(betweens)
         return self._with_special(replace(format, heads=(head,), tail=tail, spelling=spelling))
 
     def _with_special(self, format: ChatFormat) -> ChatFormat:
         """Keeps only the names that the format uses, since a vocabulary may have thousands."""
         names = self._template.special
-        used = repr(replace(format, special=()))
+        used = repr((format.all_gaps(), format.heads, format.tail, format.spelling))
         return replace(format, special=names and tuple(n for n in names if repr(n)[1:-1] in used))
 
     def _find_holes(self) -> None:
@@ -212,69 +227,80 @@ class _Derivation:
                 if runs[0][n] != runs[1][n]:
                     self._holes.append((rf"(?<={re.escape(runs[0][n - 1][-6:])})\d+", INDEX))
 
-    def _text(self, content: str, calls: Sequence[Call], reasoning: str = "") -> str:
+    def _text(self, content: str | None, calls: Sequence[Call], reasoning: str = "") -> str:
         """A turn with its holes, or "" if the template has no such turn after this prompt."""
         skipped, text = self._renderer.turn(content, calls, reasoning) or ("", "")
         for pattern, hole in self._holes:
             text = re.sub(pattern, hole, text)
         return "" if reasoning and not is_blank(skipped) else text
 
-    def _path(self, content: str, calls: Sequence[Call], reasoning: str = "") -> Path:
+    def _path(self, content: str | None, calls: Sequence[Call], reasoning: str = "") -> Path:
         """The gaps of a turn, as far as a model can write it: up to the end token."""
         pieces = re.split(f"({'|'.join(_PLACES)})", self._text(content, calls, reasoning))
         places = [START, *map(_PLACES.__getitem__, pieces[1::2]), END]
         path = [Gap(*pair, text) for pair, text in zip(pairwise(places), pieces[::2], strict=True)]
         return [] if any(self._template.end_token in gap.text for gap in path[:-1]) else path
 
-    def _format(self, turns: dict[int, tuple[str, list[Call]]], betweens: Path) -> ChatFormat:
-        plain, thought = {}, {}
-        for place, turn in turns.items():
-            path = self._path(*turn)
-            if [gap.target for gap in path] != [place, END]:
+    def _format(self, betweens: Path | None) -> ChatFormat:
+        """Without `betweens`, the gaps between two calls, the format has no calls."""
+        turns: list[tuple[int, str | None, list[Call]]] = [(ANSWER, _TEXT, [])]
+        if betweens is not None:  # Some templates tell an empty text from none.
+            turns += [(CALL, "", [_PROBE]), (CALL, None, [_PROBE])]
+        plain, thought = [], []
+        for place, content, calls in turns:
+            path = self._path(content, calls)
+            if [gap.target for gap in path] == [place, END] and "None" not in repr(path):
+                plain.append(path)
+            elif content is None:
+                continue
+            else:
                 what = "an answer" if place == ANSWER else "a call"
                 raise Underivable(f"it does not render {what} once and whole in one turn")
-            plain[place] = path
-            path = self._path(*turn, _THOUGHT)
+            path = self._path(content, calls, _THOUGHT)
             if [gap.target for gap in path] == [REASONING, place, END]:
-                thought[place] = path
-        starts = {place: path[0].text for place, path in plain.items()}
+                thought.append(path)
+        starts = [path[0] for path in plain]
         reasoning, skip, gaps = self._reasoning(starts, thought)
-        gaps += [*betweens, *self._endings([path[-1] for path in plain.values()], betweens)]
-        if CALL in turns:
-            gaps += self._from_text_to_calls(gaps, starts[ANSWER], skip, reasoning)
+        gaps += self._endings([path[-1] for path in plain], betweens or [])
+        if betweens is not None:
+            gaps += [*betweens, *self._from_text_to_calls(gaps, starts[0].text, skip, reasoning)]
         # Of gaps that differ only in the blanks at their start, the longest allows the others.
         gaps.sort(key=lambda gap: len(gap.text))
         distinct = {gap._replace(text=gap.text.lstrip(BLANKS)): gap for gap in gaps}
-        format = replace(self._shape, gaps=tuple(distinct.values()), reasoning=reasoning)
-        return format if CALL in turns else self._with_special(format)
+        return replace(self._shape, gaps=tuple(distinct.values()), reasoning=reasoning)
 
-    def _reasoning(
-        self, starts: dict[int, str], thought: dict[int, Path]
-    ) -> tuple[Reasoning | None, str, Path]:
-        """The block, what a rendered turn has in its place, and the gaps that follow either."""
-        afters = {place: path[1].text for place, path in thought.items()}
-        opener = next((path[0].text for path in thought.values()), "")
-        if len(afters) == 2:
-            closer = common_prefix(*afters.values())
+    def _reasoning(self, starts: Path, thought: list[Path]) -> tuple[Reasoning | None, str, Path]:
+        """The block, what a rendered turn has in its place, and the gaps that follow either.
+
+        `starts` are the first gaps of turns without reasoning, an answer's first.
+        """
+        afters = [path[1] for path in thought]
+        opener = thought[0][0].text if thought else ""
+        if len({gap.target for gap in afters}) > 1:
+            closer = reduce(common_prefix, [gap.text for gap in afters])
         elif afters:
-            [(place, after)] = afters.items()
-            closer = after.removesuffix(starts[place].lstrip(BLANKS))
-            closer = after if is_blank(closer) and place == ANSWER else closer
+            _, place, after = afters[0]
+            start = next(gap.text for gap in starts if gap.target == place)
+            closer = after.removesuffix(start.lstrip(BLANKS))
+            if is_blank(closer) or (place == CALL and closer == after):
+                closer = after if place == ANSWER else leading_blanks(after) + trigger_of(after)
         else:
-            opener, closer = self._unrendered_block(starts[ANSWER])
+            opener, closer = self._unrendered_block(starts[0].text)
         if not trigger_of(closer):
-            return None, "", [Gap(START, *start) for start in starts.items()]
-        bodies = {place: after[len(closer) :] for place, after in afters.items()}
-        mark = closer.strip(BLANKS)
-        skip = starts[ANSWER].removesuffix(bodies.get(ANSWER, "").lstrip(BLANKS))
-        if ANSWER not in bodies:
-            skip = "".join(skip.partition(mark)[:2]) if mark in skip else ""
-        rests = [(place, text[len(common_prefix(text, skip)) :]) for place, text in starts.items()]
-        is_open = is_blank(opener)
-        kept = [(place, text) for place, text in rests if not (is_open and place in bodies)]
+            return None, "", list(starts)
+        gaps = [Gap(START, gap.target, gap.text.removeprefix(closer)) for gap in afters]
+        mark, is_open = closer.strip(BLANKS), is_blank(opener)
+        if gaps and gaps[0].target == ANSWER:
+            skip = starts[0].text.removesuffix(gaps[0].text.lstrip(BLANKS))
+        else:
+            skip = "".join(starts[0].text.partition(mark)[:2]) * (mark in starts[0].text)
+        gaps += [
+            gap._replace(text=gap.text[len(common_prefix(gap.text, skip)) :])
+            for gap in starts
+            if not (is_open and any(after.target == gap.target for after in afters))
+        ]
         # A model that never reasons may have a template that writes empty blocks.
         skips = () if is_open else (skip, "") if mark in skip else (skip,)
-        gaps = [Gap(START, *start) for start in (*bodies.items(), *kept)]
         return Reasoning(opener, closer, skips), skip, gaps
 
     def _unrendered_block(self, start: str) -> tuple[str, str]:
@@ -284,15 +310,13 @@ class _Derivation:
         """
         source, prompt = self._template.source, (self._renderer.prompt or "").rstrip(BLANKS)
         skipped = (self._renderer.turn(_TEXT) or ("", ""))[0]
-        literals = {
-            found[2] for found in re.finditer(r"""(['"])([^\w\s'"][^\s'"]{2,40})\1""", source)
-        }
+        literals = {*re.findall(MARKER, source), *_LITERAL.findall(source)}
 
         def is_dropped(mark: str) -> bool:
             text = self._text(_THOUGHT + mark + _TEXT, [])
             return _TEXT in text and _THOUGHT not in text
 
-        closer = next(filter(is_dropped, sorted(literals, key=lambda text: (-len(text), text))), "")
+        closer = next(filter(is_dropped, sorted(literals, key=lambda text: (len(text), text))), "")
         last = atoms(prompt)[-1] if prompt else ""
         is_unmatched = not is_blank(skipped)
         if (
@@ -315,7 +339,7 @@ class _Derivation:
     def _endings(self, ends: Path, betweens: Path) -> Iterator[Gap]:
         """Only a model's configuration says which marker is its end token, so a turn may stop
         before any marker of the part that all turns end with, or else before its last marker."""
-        shared = common_suffix(ends[0].text, ends[-1].text) if len(ends) > 1 else ""
+        shared = common_suffix(ends[0].text, ends[1].text) if len(ends) > 1 else ""
         for source, _, text in ends:
             last = re.search(rf"(?![<\[]/)(?:{MARKER})\s*\Z", text)
             first = len(text) - len(shared) if is_blank(shared) else text.find(shared)
@@ -323,10 +347,11 @@ class _Derivation:
                 first = len(text[: last.start()].rstrip(BLANKS))
             if source == ANSWER and len(ends) == 1 and len(re.findall(MARKER, text)) < 2:
                 first = 0
-            for gap in betweens if source == CALL else ():
-                first = max(first, len(common_prefix(text, gap.text).rstrip(BLANKS)))
-            pieces = re.split(f"(?={MARKER})", text[first:])
-            for ending in accumulate(pieces, initial=text[:first]):
+            endings = [*accumulate(re.split(f"(?={MARKER})", text[first:]), initial=text[:first])]
+            for gap in betweens if source == CALL else ():  # What closes every call must come.
+                while len(endings) > 1 and gap.text.startswith(endings[1]):
+                    del endings[0]
+            for ending in endings:
                 ending = ending.partition(self._template.end_token)[0]
                 yield Gap(source, END, ending if source == CALL else ending.rstrip(BLANKS))
 
@@ -349,12 +374,13 @@ class _Derivation:
         return []
 
 
+_INNER = {"at": {"type": "string"}, "on": {"type": "boolean"}}
 _CHECKED = {
     "count": {"type": "integer"},
     "Z_9": {"type": "string"},
     "deep": {
         "type": "array",
-        "items": {"properties": {"on": {"type": "boolean"}}, "type": "object"},
+        "items": {"type": "object", "properties": _INNER},
     },
     "kind": {"type": "string", "enum": ["12", "north east"]},
     "kinds": {"type": "array", "items": {"type": "number"}},
@@ -369,7 +395,10 @@ def _check(template: Template, format: ChatFormat) -> None:
     is_raw = any(tag.is_raw for tag in format.spelling.tags)
     text = AWKWARD if is_raw or format.spelling.quotes[0] not in ESCAPING_QUOTES else "a <b> & é"
     calls: list[Call] = [
-        ("look_up", {"count": -40, "Z_9": text, "deep": [{"on": False}, {"on": True}]}),
+        (
+            "look_up",
+            {"count": -40, "Z_9": text, "deep": [{"at": "x y", "on": False}, {"on": True}]},
+        ),
         ("look", {}),
         ("look", {"kind": "12", "kinds": [0.5, 3]}),
     ]
@@ -379,7 +408,7 @@ def _check(template: Template, format: ChatFormat) -> None:
         turns += [("", calls, "")] * format.has_parallel_calls + [("Let me see.", calls[2:], "")]
     tools = {name: Arguments(tool) for name, tool in tools_by_name(described).items()}
     turn = Turn(format, tools, tuple(tools)) if format.heads else Turn(format, {})
-    constraint = Constraint(turn.lower(()), byte_vocabulary())
+    root = turn.lower(format.special or ())
     is_open = bool(format.reasoning and not format.reasoning.skips)
     for content, made, reasoning in turns:
         thought = reasoning or "Well." * is_open
@@ -392,10 +421,21 @@ def _check(template: Template, format: ChatFormat) -> None:
             text = thought + closer + text.lstrip(BLANKS).removeprefix(closer)
         if made and content and not 0 <= text.find(content) < text.find(made[0][0]):
             continue  # Such a template has no text before calls.
-        matcher = constraint.matcher()
-        if not (all(map(matcher.advance, text.encode())) and matcher.can_end):
+        if not _accepts(root, text, template.special or ()):
             raise Underivable(f"what was derived does not match its turn {text!r}")
         reply = read_reply(turn, text)
         texts = (reply.reasoning + reply.content).strip(BLANKS)
         if (texts, reply.tool_calls) != (thought + content, [ToolCall(*call) for call in made]):
             raise Underivable(f"what was derived misreads its turn {text!r}")
+
+
+def _accepts(root: ir.Node, text: str, special: tuple[str, ...]) -> bool:
+    """Whether `text` is accepted with its special tokens as tokens, as a model writes it."""
+    names = tuple(name for name in special if name in text)
+    ids = {name: 256 + index for index, name in enumerate(names)}
+    spellings = [*(bytes([byte]) for byte in range(256)), *[None] * (len(ids) + 1)]
+    table = TokenTable(spellings, (len(spellings) - 1,), len(spellings), ids, False)
+    runs = enumerate(split_at_names(text, names))
+    row = [token for n, run in runs for token in ([ids[run]] if n % 2 else run.encode())]
+    matcher = Constraint(root, table).matcher()
+    return all(map(matcher.advance, row)) and matcher.can_end

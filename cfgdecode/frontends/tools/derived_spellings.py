@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable
+from os.path import commonprefix
 from typing import Any
 
 from cfgdecode.frontends.schema.keywords import ARRAY, BOOLEAN, NULL, NUMBER, OBJECT, STRING
 from cfgdecode.frontends.tools.layout import BLANKS
 from cfgdecode.frontends.tools.spellings import ESCAPING_QUOTES, Spelling, Tag
-from cfgdecode.frontends.tools.templates import Underivable, atoms, common_suffix, is_blank
+from cfgdecode.frontends.tools.templates import Underivable, atoms, is_blank
 
 # The keys are named after their types. The words are such that no template has them by itself.
 WORD, OTHER_WORD, AWKWARD = "qzvalue", "qzother", "qz <a> & 'b'\n\"c\" \\ é"
@@ -136,7 +137,7 @@ class _Entries:
             raise _unfit("arrays or objects")
         opening = found["next"].removeprefix(base.separator.strip(BLANKS)).lstrip(BLANKS)
         # What an item's tag lacks of an entry's belongs to the key, as a closing quote does.
-        shared = common_suffix(opening, string.before) or string.before
+        shared = commonprefix([opening[::-1], string.before[::-1]])[::-1]
         first = array.partition(opening + WORD)[0]
         base = base._replace(
             item=opening.removesuffix(shared), key_end=string.before.removesuffix(shared)

@@ -55,8 +55,8 @@ class ChatFormat:
     @property
     def is_plain(self) -> bool:
         """Whether an answer is all there is to a turn without calls."""
-        bare = {Gap(START, ANSWER, ""), Gap(ANSWER, END, "")}
-        return self.reasoning is None and bare <= set(self.gaps)
+        stripped = {gap._replace(text=gap.text.strip()) for gap in self.gaps}
+        return self.reasoning is None and stripped.issuperset(PLAIN_GAPS)
 
     def all_gaps(self) -> list[Gap]:
         """The gaps, with those into, out of and past the reasoning block."""

@@ -13,7 +13,7 @@ from cfgdecode.frontends.schema.terminals.spelling import regex
 
 NAME, ID, SHORT_ID, INDEX = "\ue000", "\ue001", "\ue002", "\ue003"
 BLANKS = " \t\r\n"
-_SQUARE_MARKER = r"\[[^\[\]\s\"'{(]+\]"
+_SQUARE_MARKER = r"\[[^\[\]\s\"'{(<>]+\]"
 MARKER = rf"<[^<>\n]+>|{_SQUARE_MARKER}"
 
 _HOLES = {ID: "[0-9A-Za-z_.:-]{1,40}", SHORT_ID: "[0-9A-Za-z]{9}", INDEX: "[0-9]{1,4}", " ": " ?"}

@@ -146,7 +146,9 @@ class ReplyReader:
             if crossed := (yield from self._cross(place)):
                 return crossed
             emit(self._cursor.skip(1))
-        self._emit(kind, blanks or "" if kind == "content" else "")
+        emit(self._cursor.skip(len(self._cursor.text) - self._cursor.place))
+        if blanks and kind == "content":
+            self._emit(kind, blanks)
         return END, None
 
     def _read_call(self, name: str | None) -> Reading[None]:

@@ -23,8 +23,8 @@ from cfgdecode.frontends.tools.layout import BLANKS, layout_node
 from cfgdecode.frontends.tools.spellings import ESCAPING_QUOTES, JSON, WORDS, Spelling, Tag
 
 _COMMA, _COLON = "','", "':'"
-_BRACKETS = {"'['": ARRAY, "'[]'": ARRAY, "'{'": OBJECT, "'{}'": OBJECT}
-_PUNCTUATION = {_COMMA, _COLON, *_BRACKETS, "']'", "'}'"}
+_OPENERS, _EMPTY_PAIRS = {"'['": ARRAY, "'{'": OBJECT}, {"'[]'": ARRAY, "'{}'": OBJECT}
+_PUNCTUATION = {_COMMA, _COLON, *_OPENERS, *_EMPTY_PAIRS, "']'", "'}'"}
 
 
 class Style(NamedTuple):
@@ -60,9 +60,23 @@ class _Respeller:
         self._style, self._spelling, self._string = style, style.spelling, string
         self.inline, self._tagged = Copier(self._convert_inline), Copier(self._convert_tagged)
         self._entries = Copier(self._convert_entries)
+        in_json = Spelling(sorts_keys=style.spelling.sorts_keys)
+        is_json = style.spelling.is_json_inline
+        self._in_json: _Respeller = (
+            self if is_json else _Respeller(style._replace(spelling=in_json), None)
+        )
+
+    def _watched(self, array: ir.Node) -> ir.Node:
+        """The engine compares such an array's items as JSON, which Python's notation includes."""
+        spelling = self._spelling
+        if spelling.item is None and '"' in spelling.quotes and '"' in spelling.key_quotes:
+            return self._in_json.inline(array)
+        raise GrammarError("uniqueItems over arrays or objects cannot be enforced in this format")
 
     def _convert_inline(self, node: ir.Node) -> ir.Node | None:
         match node:
+            case ir.Sequence((ir.SetOpener(), *_)) if self._in_json is not self:
+                return self._watched(node)
             case ir.Terminal() if node.name in _PUNCTUATION:
                 return node
             case ir.Terminal():
@@ -104,6 +118,8 @@ class _Respeller:
             return ir.EMPTY
         if _compound_type(node) == OBJECT:
             return ir.sequence((layout(spelling.opener), self._entries(node.items[1])))
+        if isinstance(node.items[0], ir.SetOpener):
+            return self._watched(node)
         items = self._tagged(node.items[1])
         return ir.sequence((layout(spelling.item or ""), items, layout(spelling.item_closer)))
 
@@ -245,14 +261,16 @@ def _key_matcher(spelling: Spelling, is_tagged: bool) -> Callable[[str], object]
 
 def _compound_type(node: ir.Node) -> int:
     """ARRAY or OBJECT if `node` is the brackets of one with their contents; otherwise 0."""
-    first = node.items[0] if isinstance(node, ir.Sequence) else node
-    is_whole = isinstance(first, ir.Terminal) and (first is node) == (len(first.name) == 4)
-    return _BRACKETS.get(first.name, 0) if is_whole else 0  # type: ignore[attr-defined]
+    match node:
+        case ir.Sequence((ir.Terminal(name=name), *_)):
+            return _OPENERS.get(name, 0)
+        case ir.Terminal(name=name):
+            return _EMPTY_PAIRS.get(name, 0)
+    return 0
 
 
 def _types_of(node: ir.Node) -> dict[int, ir.Node]:
-    if not isinstance(node, ir.Terminal):
-        raise GrammarError("unique arrays and objects cannot be enforced in this format")
+    assert isinstance(node, ir.Terminal)
     return strings.by_type(node.pattern)
 
 

@@ -53,6 +53,10 @@ class Spelling(NamedTuple):
     item: str | None = None
 
     @property
+    def is_json_inline(self) -> bool:
+        return self.quotes == self.key_quotes == ('"',) and not self.has_python_words
+
+    @property
     def item_closer(self) -> str:
         if self.item is None or self.closer is None:
             return ""

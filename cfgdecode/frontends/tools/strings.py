@@ -134,8 +134,11 @@ def _with_characters(
                     else:
                         pieces.append(ir.Text("".join(run)))
                 return ir.sequence(pieces)
-            case ir.Excerpt() | ir.Tokens() | ir.LalrTable():
-                raise GrammarError("special tokens and substrings cannot be part of a tool's input")
+            case ir.Excerpt() | ir.Tokens() | ir.SetOpener():
+                raise GrammarError(
+                    "its input is a string, which cannot hold special tokens, %regex substrings "
+                    "or unique arrays and objects"
+                )
         return None
 
     return Copier(convert)(root)

@@ -73,7 +73,11 @@ class Renderer:
         self.prompt = self._after_last_words(self._chat, add_generation_prompt=True)
 
     def turn(
-        self, content: str = "", calls: Sequence[Call] = (), reasoning: str = "", ids: str = CALL_ID
+        self,
+        content: str | None = "",
+        calls: Sequence[Call] = (),
+        reasoning: str = "",
+        ids: str = CALL_ID,
     ) -> tuple[str, str] | None:
         """The end of the prompt that this turn is rendered without, and the turn."""
         text = self._after_last_words([*self._chat, self._message(content, calls, reasoning, ids)])
@@ -96,7 +100,9 @@ class Renderer:
         chat = [{"role": "user", "content": "Go."}]
         return self._tools[0]["function"]["name"] in (self._render(chat, True) or "")
 
-    def _message(self, content: str, calls: Sequence[Call], reasoning: str, ids: str) -> Message:
+    def _message(
+        self, content: str | None, calls: Sequence[Call], reasoning: str, ids: str
+    ) -> Message:
         message: Message = {"role": "assistant", "content": content}
         if calls:
             message["tool_calls"] = [

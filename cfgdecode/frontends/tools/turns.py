@@ -36,7 +36,7 @@ class Turn:
     reasoning: bool | None = None
     max_reasoning_tokens: int | None = None
     is_format_chosen: bool = True  # If not, a host may put its model's in its place.
-    described: tuple[dict[str, Any], ...] = ()  # The tools for that host's prompt.
+    described: tuple[dict[str, Any], ...] = ()  # The tools for a host's prompt.
 
     def __post_init__(self) -> None:
         if self.tools and self.format.refusal:
@@ -68,7 +68,7 @@ def read_turn(tools: Mapping[str, Tool], tool_choice: Any, is_parallel: bool, **
         allowed=tuple(allowed),
         needs_call=mode != "auto",
         is_parallel=is_parallel and mode != "one",
-        described=() if more["is_format_chosen"] else tuple(map(describe, tools.values())),
+        described=tuple(map(describe, tools.values())),
         **more,
     )
 

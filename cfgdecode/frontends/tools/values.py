@@ -40,7 +40,7 @@ def _read_inline(cursor: Cursor, spelling: Spelling, emit: Emit) -> Reading[None
     bare_key = spelling.key_regex(is_tagged=False) if "" in spelling.key_quotes else "(?!)"
     brackets, is_key = "", False
     while True:
-        if is_key and (key := (yield from cursor.take(bare_key))):
+        if is_key and (key := (yield from cursor.take(bare_key, must_go_on=True))):
             emit(quoted(key))
             is_key = False
             continue
@@ -48,6 +48,8 @@ def _read_inline(cursor: Cursor, spelling: Spelling, emit: Emit) -> Reading[None
         if token in spelling.quotes or token in spelling.key_quotes:
             yield from _read_string(cursor, token, emit)
         else:
+            if brackets and token not in "]}" and cursor.place == len(cursor.text):
+                raise Mismatch  # A word may have been cut short.
             emit(_JSON_WORDS.get(token, token))
             brackets = brackets[:-1] if token in "]}" else brackets + token * (token in "[{")
         if not token.isspace():
@@ -60,12 +62,13 @@ def _read_string(cursor: Cursor, quote: str, emit: Emit) -> Reading[None]:
     """The rest of a string after its opening quote. No piece ends inside an escape."""
     emit('"')
     if quote not in ESCAPING_QUOTES:
-        yield from cursor.until(regex.escape(quote), lambda text: emit(quoted(text)[1:-1]))
+        stop, escapes = regex.escape(quote), "(?!)"
     else:
-        while (yield from cursor.until(rf"[\\{quote}]", lambda text: emit(quoted(text)[1:-1]))):
-            if (escape := (yield from cursor.take(_ESCAPE))) is None:
-                break
-            emit("'" if escape == r"\'" else escape)
+        stop, escapes = rf"[\\{quote}]", _ESCAPE
+    while (yield from cursor.until(stop, lambda text: emit(quoted(text)[1:-1]))):
+        if (escape := (yield from cursor.take(escapes))) is None:
+            break
+        emit("'" if escape == r"\'" else escape)
     if cursor.skip(len(quote)) != quote:
         raise Mismatch
     emit('"')
@@ -149,14 +152,15 @@ class _Tagged:
     def _opening(self, separator: str, source: str, stays: bool = False) -> Reading[str | None]:
         """If the regex `source` comes next, takes the text up to the end of its group."""
         cursor = self._cursor
-        found = yield from cursor.longest([compiled(f"{_loose(separator)}{_BLANKS}{source}")])
+        pattern = compiled(f"{_loose(separator)}{_BLANKS}{source}")
+        found = yield from cursor.longest([pattern], must_go_on=True)
         if found:
             cursor.place = found[1].start() if stays else found[1].end(1)
         return found and found[1][1]
 
     def _value(self) -> Reading[None]:
         spelling, cursor, readings = self._spelling, self._cursor, self._readings
-        if not (found := (yield from cursor.longest(self._patterns))):
+        if not (found := (yield from cursor.longest(self._patterns, must_go_on=True))):
             raise Mismatch
         before = self._befores[found[0]]
         tags = [tag for tag in spelling.tags if tag.before.rstrip(BLANKS) == before]

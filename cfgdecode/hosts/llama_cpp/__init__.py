@@ -64,6 +64,7 @@ def generate(
     *,
     chat: bool | None = None,
     template_options: Mapping[str, Any] | None = None,
+    reasoning: bool | None = None,
     seed: int | None = None,
     temperature: float = 0.8,
     drafts: bool = True,
@@ -75,7 +76,7 @@ def generate(
     """`cfgdecode.generate` for one prompt. `sampling` goes to `Llama.generate`, as `top_k` does."""
     check_budget(max_new_tokens, on_limit, ON_LIMIT)
     vocabulary, grammar = vocabulary_of(llama), cached_grammar(grammar)
-    encoded = _encode(llama, prompt, chat, template_options)
+    encoded = _encode(llama, prompt, chat, template_options, grammar, reasoning)
     budget = min(max_new_tokens, llama.n_ctx() - len(encoded.ids))
     if budget < 1:
         raise LimitExceeded(
@@ -220,8 +221,8 @@ class _Encoder:
 
     def __init__(self, llama: llama_cpp.Llama) -> None:
         self._llama, self._vocabulary = llama, vocabulary_of(llama)
-        self._template = llama.metadata.get("tokenizer.chat_template")
-        self.has_template = bool(self._template)
+        self.template = llama.metadata.get("tokenizer.chat_template")
+        self.has_template = bool(self.template)
         self.special_tokens = tuple(self._vocabulary.special_tokens)
 
     def encode_text(self, text: str) -> list[int]:
@@ -234,7 +235,7 @@ class _Encoder:
 
         llama, names = self._llama, self._vocabulary.token_names
         defaults = {
-            "chat_template": self._template,
+            "chat_template": self.template,
             "bos_token": names.get(llama.token_bos(), ""),
             "eos_token": names.get(llama.token_eos(), ""),
         }
@@ -243,11 +244,15 @@ class _Encoder:
 
 
 def _encode(
-    llama: llama_cpp.Llama, prompt: Any, chat: bool | None, options: Mapping[str, Any] | None
+    llama: llama_cpp.Llama,
+    prompt: Any,
+    chat: bool | None,
+    options: Mapping[str, Any] | None,
+    *turn: Any,
 ) -> Prompt:
     if split_prompts(prompt)[1]:
         raise ValueError("llama-cpp-python takes one prompt at a time")
-    encoded = encode_prompt(prompt, _Encoder(llama), chat, options or {})
+    encoded = encode_prompt(prompt, _Encoder(llama), chat, options or {}, *turn)
     if not all(0 <= token < llama.n_vocab() for token in encoded.ids):
         raise VocabularyError(f"the prompt has a token outside the model's {llama.n_vocab()}")
     return encoded

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from itertools import cycle, islice
 from operator import itemgetter
 from typing import Any, Literal, overload
@@ -106,8 +107,8 @@ def generate(
     If the budget ends before the text, `on_limit` decides: "raise" raises `IncompleteOutput`,
     "close" steers to a valid end in time, and "truncate" returns what there is.
 
-    `chat`, `template_options`, `seed`, `drafts`, `batch_size`, `progress`, `logprobs` and
-    `top_logprobs` are as in `Generation`; other options go to transformers.
+    `chat`, `template_options`, `reasoning`, `seed`, `drafts`, `batch_size`, `progress`, `logprobs`
+    and `top_logprobs` are as in `Generation`; other options go to transformers.
     """
     generation = Generation(model, prompt, grammar, tokenizer, max_new_tokens, on_limit, **options)
     outputs = generation.run()
@@ -120,6 +121,7 @@ class Generation:
     `chat` says whether a string prompt goes through the chat template as a user's message; by
     default it does if there is a template. `template_options` go to that template. `seed` makes
     sampling repeatable. `adjust` is a logits processor that is shown only the generated tokens.
+    `reasoning` makes a reasoning model think first, or not; by default it may before JSON or calls.
 
     With `drafts`, one pass of the model verifies many guessed tokens. At most `batch_size` texts
     are written at once. `progress` shows a bar; by default a batch has one on a terminal.
@@ -138,6 +140,7 @@ class Generation:
         *,
         chat: bool | None = None,
         template_options: Mapping[str, Any] | None = None,
+        reasoning: bool | None = None,
         seed: int | None = None,
         drafts: bool = True,
         batch_size: int | None = None,
@@ -166,10 +169,14 @@ class Generation:
         ends = self.vocabulary.eos_token_ids
         self._options |= {"eos_token_id": list(ends), "pad_token_id": ends[0]}
         encoder = Encoder(tokenizer)
-        encoded = [encode_prompt(p, encoder, chat, template_options or {}) for p in prompts]
+        grammars = self.grammars * (len(prompts) // len(self.grammars))
+        encoded = [
+            encode_prompt(each, encoder, chat, template_options or {}, own, reasoning)
+            for each, own in zip(prompts, grammars, strict=True)
+        ]
         # A decoder after an encoder begins afresh, so there is no seam to heal.
         if self._model.config.is_encoder_decoder or any(map(self._options.get, _TOKEN_RULES)):
-            encoded = [Prompt(prompt.ids) for prompt in encoded]
+            encoded = [replace(prompt, is_continued=False) for prompt in encoded]
         check_tokens(self._model, [prompt.ids for prompt in encoded])
         longest = max((len(prompt.ids) for prompt in encoded), default=0)
 
@@ -181,7 +188,7 @@ class Generation:
             self._options["num_return_sequences"] = self.beams
         self._request = Request(
             encoded,
-            self.grammars * (len(prompts) // len(self.grammars)),
+            grammars,
             self.vocabulary,
             fit_context(self._model, int(max_new_tokens), longest),
             on_limit,

@@ -15,7 +15,7 @@ class Encoder:
     """A `PromptEncoder` for a transformers tokenizer."""
 
     def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
+        self._tokenizer = self.template = tokenizer
         is_mistrals = hasattr(tokenizer, "tokenizer")  # It formats chats in code.
         self.has_template = bool(getattr(tokenizer, "chat_template", None)) or is_mistrals
 

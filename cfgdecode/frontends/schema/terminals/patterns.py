@@ -77,6 +77,9 @@ class ReadyPattern(str):
         ready.pattern = Pattern(whole)
         return ready
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ReadyPattern, (self.pattern.whole,)
+
     def __deepcopy__(self, memo: Any) -> ReadyPattern:
         return self
 
