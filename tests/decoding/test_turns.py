@@ -28,7 +28,7 @@ def marked(tokenizer):
 
 @pytest.fixture(scope="module")
 def run(marked, make_random_model):
-    """Calls `generate` with a model that writes `script` wherever it may, and records its prompt."""
+    """Calls `generate` with a model that writes `script` where it may, and records its prompt."""
     model = make_random_model(len(marked), marked.eos_token_id)
 
     def run(source, grammar, script, prompt="Well?", how=cfgdecode.generate, **options):

@@ -137,7 +137,7 @@ class _Entries:
             raise _unfit("arrays or objects")
         opening = found["next"].removeprefix(base.separator.strip(BLANKS)).lstrip(BLANKS)
         # What an item's tag lacks of an entry's belongs to the key, as a closing quote does.
-        shared = commonprefix([opening[::-1], string.before[::-1]])[::-1]
+        shared = commonprefix([opening[::-1], string.before[::-1]])[::-1]  # noqa: RUF071
         first = array.partition(opening + WORD)[0]
         base = base._replace(
             item=opening.removesuffix(shared), key_end=string.before.removesuffix(shared)
