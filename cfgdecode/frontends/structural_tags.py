@@ -7,8 +7,9 @@ name, whose keyword parameters are the format's fields, so an unknown field is r
 import inspect
 import json
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from copy import copy
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
 
@@ -185,8 +186,7 @@ class _Reader:
         order = "any" if any_order else "required"
         has_tags, known = bool(spelling.tags), self._findings.schemas
         if (key := (id(json_schema), whitespace, order, has_tags)) not in known:
-            options = {"only_objects": has_tags, "as_xgrammar": True}
-            known[key] = read_schema(json_schema, whitespace, order, **options)[0]
+            known[key] = _read_schema(json_schema, whitespace, order, prefers_objects=has_tags)
         # Tags stand on lines of their own even where JSON is to be compact.
         blanks = punctuation("flexible" if max_whitespace_cnt is None else whitespace).space
         node = respell(known[key], Style(spelling, self._special, stops, blanks))
@@ -355,6 +355,15 @@ def _apart(names: tuple[str, ...], stops: tuple[str, ...]) -> list[str]:
         if len(name) < _MAX_NAME and not (name.endswith(starts) or name.startswith(ends))
         if not any(name in stop or stop in name for stop in stops)
     ]
+
+
+def _read_schema(schema: Any, whitespace: str, order: str, prefers_objects: bool) -> ir.Node:
+    """Without a tag around it, any other value could not be told from an object's entries."""
+    read = partial(read_schema, whitespace=whitespace, key_order=order, as_xgrammar=True)
+    if prefers_objects:
+        with suppress(GrammarError):  # It allows no object, or has a fault that is raised below.
+            return read({} if schema is True else schema, only_objects=True)[0]
+    return read(schema)[0]
 
 
 def _pairs(rules: list[Any]) -> list[Any]:

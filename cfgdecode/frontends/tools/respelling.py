@@ -15,13 +15,15 @@ from typing import NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.schema.keywords import ARRAY, BOOLEAN, NULL, OBJECT, STRING
+from cfgdecode.frontends.schema.keywords import ANY, ARRAY, BOOLEAN, NULL, OBJECT, STRING
+from cfgdecode.frontends.schema.terminals.spelling import STRING as STRINGS
 from cfgdecode.frontends.schema.terminals.spelling import punctuation, regex
 from cfgdecode.frontends.tools import strings
 from cfgdecode.frontends.tools.copying import Copier
 from cfgdecode.frontends.tools.layout import BLANKS, layout_node
 from cfgdecode.frontends.tools.spellings import ESCAPING_QUOTES, JSON, WORDS, Spelling, Tag
 
+_SMALL_SCALARS = {"integer", "number", "boolean", "null"}
 _COMMA, _COLON = "','", "':'"
 _OPENERS, _EMPTY_PAIRS = {"'['": ARRAY, "'{'": OBJECT}, {"'[]'": ARRAY, "'{}'": OBJECT}
 _PUNCTUATION = {_COMMA, _COLON, *_OPENERS, *_EMPTY_PAIRS, "']'", "'}'"}
@@ -48,7 +50,7 @@ class _Way(NamedTuple):
 
 
 def respell(root: ir.Node, style: Style, string: ir.Node | None = None) -> ir.Node:
-    """With tags, `root` must be an object. `string` is a grammar to replace each string value."""
+    """`string` is a grammar to replace each string value."""
     if style.spelling == JSON and not style.excludes and string is None:
         return root
     respeller = _Respeller(style, string)
@@ -92,7 +94,14 @@ class _Respeller:
     def outermost(self, node: ir.Node) -> ir.Node | None:
         if isinstance(node, ir.Choice | ir.Rule):
             return None
-        return self._contents(node)
+        if types := _compound_type(node):
+            return self._contents(node) if types == OBJECT else self.inline(node)
+        # XGrammar's reading of any other root is a value without its tag.
+        assert isinstance(node, ir.Terminal)
+        stops = tuple(tag.stop for tag in self._spelling.tags if tag.is_raw)
+        bare = Spelling(tags=(Tag(STRING, "", "", is_raw=True), Tag(ANY & ~STRING, "", "")))
+        style = self._style._replace(spelling=bare, excludes=(*self._style.excludes, *stops))
+        return _scalars(style, node, is_tagged=True)
 
     def _convert_tagged(self, node: ir.Node) -> ir.Node | None:
         """Converts a value, or the items of an array."""
@@ -238,7 +247,8 @@ class _Respeller:
 
     def _scalars(self, terminal: ir.Terminal, is_tagged: bool) -> ir.Node:
         if self._string is None:
-            return _scalars(self._style, terminal, is_tagged)
+            is_shared = terminal is STRINGS or terminal.name in _SMALL_SCALARS
+            return (_shared_scalars if is_shared else _scalars)(self._style, terminal, is_tagged)
         grammar, layout = self._string, self._style.layout
         tags = [tag for tag in self._spelling.tags if tag.types & STRING]
         tag, quote = tags[0] if tags else Tag(STRING, "", ""), self._spelling.quotes[0]
@@ -274,7 +284,6 @@ def _types_of(node: ir.Node) -> dict[int, ir.Node]:
     return strings.by_type(node.pattern)
 
 
-@lru_cache(maxsize=1024)  # Most terminals are shared by many schemas, and keep their masks.
 def _scalars(style: Style, terminal: ir.Terminal, is_tagged: bool) -> ir.Node:
     def inline(types: int, pattern: ir.Node) -> Iterator[ir.Node]:
         if types == STRING:
@@ -300,6 +309,10 @@ def _scalars(style: Style, terminal: ir.Terminal, is_tagged: bool) -> ir.Node:
     return ir.choice(ways)
 
 
+# Many schemas share these terminals, and the engine remembers those that it has loaded.
+_shared_scalars = lru_cache(maxsize=256)(_scalars)
+
+
 def _python_word(node: ir.Node) -> ir.Node | None:
     return ir.Text(WORDS[node.text]) if isinstance(node, ir.Text) else None
 
@@ -320,7 +333,7 @@ def _quoted(style: Style, body: ir.Node, quote: str) -> _Way:
 
 def _raw(style: Style, tag: Tag, characters: ir.Node) -> ir.Node:
     """Where one raw tag extends another, as CDATA does, a text is read with the longer one."""
-    pattern = strings.without(characters, (tag.stop, *style.excludes), tag.stop)
+    pattern = strings.without(characters, (*filter(None, [tag.stop]), *style.excludes), tag.stop)
     before = tag.before.rstrip(BLANKS)
     for other in style.spelling.tags:
         if other.before.startswith(before) and (extra := other.before[len(before) :].strip(BLANKS)):

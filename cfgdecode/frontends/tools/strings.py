@@ -5,9 +5,10 @@ over the string's own characters, which can then be written raw or between other
 """
 
 import json
+import re
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import groupby, product
+from itertools import product
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
@@ -20,7 +21,6 @@ _WORD_TYPES = {"true": BOOLEAN, "false": BOOLEAN, "null": NULL}
 _OTHER_QUOTE = {0x22: 0x27, 0x27: 0x22}
 
 
-@lru_cache(maxsize=1024)
 def by_type(pattern: ir.Node) -> dict[int, ir.Node]:
     """Splits a pattern of JSON scalars by their type. For strings, it gives the body."""
     match pattern:
@@ -39,13 +39,12 @@ def by_type(pattern: ir.Node) -> dict[int, ir.Node]:
         case ir.Choice(items):
             found: dict[int, list[ir.Node]] = {}
             for item in items:
-                for types, part in by_type.__wrapped__(item).items():
+                for types, part in by_type(item).items():
                     found.setdefault(types, []).append(part)
             return {types: ir.choice(parts) for types, parts in found.items()}
     return {NUMBER: pattern}
 
 
-@lru_cache(maxsize=1024)
 def unescaped(body: ir.Node) -> ir.Node:
     def convert(node: ir.Node) -> ir.Node | None:
         match node:
@@ -53,6 +52,8 @@ def unescaped(body: ir.Node) -> ir.Node:
                 return ir.ANY_CHAR
             case ir.Text(text):
                 return ir.Text(_decoded(text)) if "\\" in text else node
+            case ir.Excerpt():
+                return _rewritten(node, r"\\(?:u....|.)", _decoded)
             case ir.Sequence((spelling.BACKSLASH, _)):
                 return spelling.one_of("".join(map(_decoded, _texts(node))))
             case ir.Choice((ir.Chars(plain), ir.Sequence((spelling.BACKSLASH, _)) as escapes)):
@@ -65,6 +66,17 @@ def unescaped(body: ir.Node) -> ir.Node:
 
 def _decoded(text: str) -> str:
     return str(json.loads(f'"{text}"'))
+
+
+def _rewritten(excerpt: ir.Excerpt, regex: str, rewrite: Callable[[str], str]) -> ir.Excerpt:
+    """Each match of `regex` stands for one character, so it has a mark only at its start."""
+    text, marks, place = bytearray(), bytearray(), 0
+    for found in re.finditer(regex.encode(), excerpt.text):
+        new = rewrite(found[0].decode()).encode()
+        text += excerpt.text[place : found.start()] + new
+        marks += excerpt.marks[place : found.start() + 1] + bytes(len(new) - 1)
+        place = found.end()
+    return ir.Excerpt(bytes(text + excerpt.text[place:]), bytes(marks + excerpt.marks[place:]))
 
 
 def _texts(node: ir.Node) -> list[str]:
@@ -85,7 +97,7 @@ def escaped(node: ir.Node, quote: str) -> ir.Node:
     def spell(ranges: tuple[tuple[int, int], ...]) -> ir.Node:
         return spelling.canonical_chars(ranges) if quote == '"' else _in_single_quotes(ranges)
 
-    return _with_characters(node, lambda char: char in f"\\{quote}" or char < " ", spell)
+    return _with_characters(node, rf"[\x00-\x1f\\{quote}]", spell, keeps_excerpts=True)
 
 
 @lru_cache(maxsize=256)
@@ -112,28 +124,32 @@ def ending_at(grammar: ir.Node, ends: list[str]) -> ir.Node:
         guarded = ir.Sequence((guard, spelling.one_of(risky)))
         return ir.Choice((_without(chars, *map(ord, risky)), guarded)) if risky else chars
 
-    return _with_characters(grammar, firsts.__contains__, spell)
+    return _with_characters(grammar, f"[{re.escape(''.join(firsts))}]", spell)
 
 
 def _with_characters(
     root: ir.Node,
-    is_changed: Callable[[str], bool],
+    changed: str,
     spell: Callable[[tuple[tuple[int, int], ...]], ir.Node],
+    keeps_excerpts: bool = False,
 ) -> ir.Node:
-    """`root` with each class of characters replaced by its spelling."""
+    """`root` with each class of characters replaced by its spelling.
+
+    The regex `changed` matches the characters that are not their own spelling.
+    """
+
+    def spell_one(char: str) -> ir.Node:
+        return spell(spelling.one_of(char).ranges)
 
     def convert(node: ir.Node) -> ir.Node | None:
         match node:
             case ir.Chars(ranges):
                 return spell(ranges)
             case ir.Text(text):
-                pieces: list[ir.Node] = []
-                for changes, run in groupby(text, is_changed):
-                    if changes:
-                        pieces += [spell(spelling.one_of(char).ranges) for char in run]
-                    else:
-                        pieces.append(ir.Text("".join(run)))
-                return ir.sequence(pieces)
+                runs = enumerate(re.split(f"({changed})", text))
+                return ir.sequence(spell_one(r) if n % 2 else ir.Text(r) for n, r in runs if r)
+            case ir.Excerpt() if keeps_excerpts:
+                return _rewritten(node, changed, lambda char: _texts(spell_one(char))[0])
             case ir.Excerpt() | ir.Tokens() | ir.SetOpener():
                 raise GrammarError(
                     "its input is a string, which cannot hold special tokens, %regex substrings "
@@ -153,12 +169,14 @@ def _without(chars: ir.Chars, *codes: int) -> ir.Chars:
     return ir.chars([*others, *((code, code) for code in codes)], negated=True)
 
 
-@lru_cache(maxsize=1024)
 def without(pattern: ir.Node, stops: tuple[str, ...], closer: str = "") -> ir.Node:
     """The texts of `pattern` that hold none of `stops`, not even when `closer` follows."""
-    if not stops:
-        return pattern
-    return ir.Difference(pattern, text_without(*stops, trigger=closer).drop)
+    return ir.Difference(pattern, _holding(stops, closer)) if stops else pattern
+
+
+@lru_cache(maxsize=64)
+def _holding(stops: tuple[str, ...], closer: str) -> ir.Node:
+    return text_without(*stops, trigger=closer).drop
 
 
 def is_any_text(pattern: ir.Node) -> bool:

@@ -71,6 +71,9 @@ class Renderer:
                 *self._exchange([call], "qzpast{:03}"),
             ]
         self.prompt = self._after_last_words(self._chat, add_generation_prompt=True)
+        if self.prompt is None and not template.follows_result:  # It may refuse any tools.
+            self._tools = []
+            self.prompt = self._after_last_words(self._chat, add_generation_prompt=True)
 
     def turn(
         self,
@@ -98,7 +101,8 @@ class Renderer:
 
     def shows_tools(self) -> bool:
         chat = [{"role": "user", "content": "Go."}]
-        return self._tools[0]["function"]["name"] in (self._render(chat, True) or "")
+        text = self._render(chat, True) or ""
+        return any(tool["function"]["name"] in text for tool in self._tools)
 
     def _message(
         self, content: str | None, calls: Sequence[Call], reasoning: str, ids: str
@@ -132,7 +136,7 @@ class Renderer:
         options: dict[str, Any] = {
             **self.template.variables,
             "conversations": [[as_template_wants(message, self.shape) for message in chat]],
-            "tools": self._tools,
+            "tools": self._tools or None,
             "chat_template": self.template.source,
             "add_generation_prompt": add_generation_prompt,
         }
