@@ -1,4 +1,4 @@
-"""Builds the Cython extension; everything else is declared in pyproject.toml."""
+"""Builds the Cython extensions; everything else is declared in pyproject.toml."""
 
 import os
 import sys
@@ -15,15 +15,23 @@ if CHECKED:
 else:
     compile_flags = ["/std:c++20"] if sys.platform == "win32" else ["-std=c++20", "-O2", "-g0"]
 
-core = Extension(
-    "cfgdecode._core",
-    ["ext/_core.pyx"],
-    depends=sorted(glob("ext/**/*.pyx", recursive=True)),
-    language="c++",
-    define_macros=[("CFGDECODE_CHECKED", str(int(CHECKED)))],
-    extra_compile_args=compile_flags,
-    extra_link_args=SANITIZERS if CHECKED else [],
-)
+tree_parts = set(glob("ext/trees/*.pyx"))
+core_parts = set(glob("ext/**/*.pyx", recursive=True)) - tree_parts
+extensions = [
+    Extension(
+        name,
+        [source],
+        depends=sorted(parts),
+        language="c++",
+        define_macros=[("CFGDECODE_CHECKED", str(int(CHECKED)))],
+        extra_compile_args=compile_flags,
+        extra_link_args=SANITIZERS if CHECKED else [],
+    )
+    for name, source, parts in [
+        ("cfgdecode._core", "ext/_core.pyx", core_parts),
+        ("cfgdecode._trees", "ext/trees/_trees.pyx", tree_parts),
+    ]
+]
 directives = {
     "language_level": 3,
     "auto_pickle": False,
@@ -34,6 +42,6 @@ directives = {
 }
 build = "build/checked" if CHECKED else "build"  # Neither kind may reuse the other's files.
 setup(
-    ext_modules=cythonize([core], build_dir=build, compiler_directives=directives),
+    ext_modules=cythonize(extensions, build_dir=build, compiler_directives=directives),
     options={"build": {"build_base": build}},
 )

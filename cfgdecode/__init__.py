@@ -7,6 +7,7 @@ from cfgdecode._core import Constraint, Matcher, fill_masks, limits
 from cfgdecode.decoding.output import Output
 from cfgdecode.decoding.steps import Step, Token
 from cfgdecode.engine.masks import allocate_mask, apply_mask
+from cfgdecode.engine.trees.reader import Capture
 from cfgdecode.errors import (
     DeadEnd,
     Error,
@@ -14,6 +15,7 @@ from cfgdecode.errors import (
     GrammarWarning,
     IncompleteOutput,
     LimitExceeded,
+    ParseError,
     VocabularyError,
 )
 from cfgdecode.frontends.tools.definitions import describe_tools
@@ -41,6 +43,7 @@ _LAZY_MODULES = {
 
 __all__ = [
     "AsyncStream",
+    "Capture",
     "Constraint",
     "DeadEnd",
     "Error",
@@ -52,6 +55,7 @@ __all__ = [
     "LogitsProcessor",
     "Matcher",
     "Output",
+    "ParseError",
     "Reply",
     "Step",
     "Stream",

@@ -12,6 +12,10 @@ class GrammarError(Error, ValueError):
     """A grammar is malformed, matches no text, or asks for something that cannot be enforced."""
 
 
+class ParseError(Error, ValueError):
+    """A text that is to be parsed is not in the grammar."""
+
+
 class LimitExceeded(Error):
     """A grammar or a step needs more than a stated limit allows."""
 

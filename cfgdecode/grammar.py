@@ -8,6 +8,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, Generic, Self, cast, overload
 
+from lark import Token, Tree
 from lark.indenter import Indenter, PythonIndenter
 from typing_extensions import TypeVar
 
@@ -15,7 +16,9 @@ from cfgdecode import ir
 from cfgdecode._core import Constraint, NothingMatches, TokenTable, byte_vocabulary
 from cfgdecode.engine import texts
 from cfgdecode.engine.diagnosis import why_nothing_matches
-from cfgdecode.errors import GrammarError
+from cfgdecode.engine.trees.reader import Capture, Reader, Reading
+from cfgdecode.engine.trees.scope import Generated
+from cfgdecode.errors import GrammarError, LimitExceeded, ParseError
 from cfgdecode.frontends import composition
 from cfgdecode.frontends.detect import detect_syntax
 from cfgdecode.frontends.quotes import read_quote
@@ -48,6 +51,7 @@ class Grammar(Generic[Value]):
     _root_for: Callable[[TokenTable], ir.Node] | None = None
     _turn: Turn | None = None  # What `from_tools` was given, with `_answer`.
     _answer: "Grammar | None" = None
+    _reader: Reader | None = None
     _ir_bytes = 0  # Not estimated yet.
 
     def __init__(self, text: str, **options: Any) -> None:
@@ -298,6 +302,10 @@ class Grammar(Generic[Value]):
         """From `low` to `high` texts of this grammar, with the text `separator` between them."""
         return self._from_parts(partial(_repeated, low, high, separator), [self])
 
+    def capture(self, name: str) -> Self:
+        """The same language, as a part of a larger one that `captures` and `parse` call `name`."""
+        return self._from_parts(partial(_captured, name, self._to_value), [self], self._to_value)
+
     def with_reasoning(
         self,
         start: str | None = "<think>",
@@ -350,7 +358,8 @@ class Grammar(Generic[Value]):
         return InGrammar(self._root, self.explain).after(schema)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_root": ir.flattened(self._root), "_compiled_on_bytes": None}
+        compiled = dict.fromkeys(["_compiled_on_bytes", "_reader"])
+        return vars(self) | compiled | {"_root": ir.flattened(self._root)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _root=ir.restored(state["_root"]))
@@ -369,6 +378,25 @@ class Grammar(Generic[Value]):
     def explain(self, text: str) -> str | None:
         """Where `text` leaves the language and what was expected there; None if it is in it."""
         return texts.explain(self._on_bytes, text)
+
+    def parse(self, text: str) -> Tree[Token]:
+        """The tree of `text`, with a node for each rule as written, or Lark's own tree."""
+        return self._read(text).tree
+
+    def captures(self, text: str) -> dict[str, list[Capture]]:
+        """The texts of each named group, `[capture]` rule and `capture`d part, in order."""
+        return self._read(text).captures
+
+    def _read(self, text: str, generated: Generated | None = None) -> Reading:
+        if not isinstance(text, str):
+            raise TypeError(f"the text to parse must be a str, not {type(text).__name__}")
+        self._reader = self._reader or Reader(self._root)
+        try:
+            return self._reader.read(text, generated)
+        except (ParseError, LimitExceeded):
+            if not generated and (fault := self.explain(text)):
+                raise ParseError(fault) from None
+            raise
 
     def sample(self, seed: int | None = None) -> str:
         """A random text of the language."""
@@ -434,6 +462,10 @@ def _defined(name: str, grammar: Grammar) -> ir.Node:
 
 def _repeated(low: int, high: int | None, separator: str, roots: list[ir.Node]) -> ir.Node:
     return composition.repeat(roots[0], low, high, separator)
+
+
+def _captured(name: str, to_value: Callable[[str], Any], roots: list[ir.Node]) -> ir.Node:
+    return composition.capture(roots[0], name, to_value)
 
 
 def _joined_for(join: Join, parts: Sequence[Grammar], vocabulary: TokenTable) -> ir.Node:

@@ -42,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--temperature", metavar="T", type=float, help="0 is greedy (default: the model's setting)")
     add("--seed", type=int, help="for the same sample every time")
     add("--trace", action="store_true", help="show where the grammar overruled the model")
+    add("--tree", action="store_true", help="print the text's parse tree after it")
     add_drafts_argument(parser)
 
 
@@ -75,6 +76,10 @@ def run(arguments: argparse.Namespace) -> int:
         raise cfgdecode.IncompleteOutput(
             "the text was cut off; raise --max-new-tokens, or pass --on-limit close"
         )
+    if arguments.tree:
+        sys.setrecursionlimit(20_000)  # Lark's printer recurses, and right recursion is deep.
+        tree = pieces.output.tree  # Lark's `?start` can leave a single token.
+        print(tree.pretty() if hasattr(tree, "pretty") else f"{tree}\n", end="")
     if pieces.output.finish_reason != "stop":
         print("cfgdecode: the text is valid, but the token budget ended it", file=sys.stderr)
     return 0

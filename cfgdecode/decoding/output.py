@@ -6,7 +6,10 @@ from collections.abc import Callable
 from dataclasses import InitVar, dataclass, field
 from typing import Any, Generic, Literal
 
+from lark import Token, Tree
+
 from cfgdecode.decoding.steps import Step
+from cfgdecode.engine.trees.reader import Capture, Reading
 from cfgdecode.errors import Error, IncompleteOutput
 from cfgdecode.grammar import Value
 
@@ -36,6 +39,7 @@ class Output(Generic[Value]):
         self._to_value = to_value
         self._parsed: list[Value] = []  # A list, since the value may be None.
         self._steps: list[Step] | None = None
+        self._reading: Reading | Callable[[], Reading] | None = None
 
     @property
     def value(self) -> Value:
@@ -48,6 +52,27 @@ class Output(Generic[Value]):
         if not self._parsed:
             self._parsed.append(self._to_value(self.text))
         return self._parsed[0]
+
+    @property
+    def tree(self) -> Tree[Token]:
+        """The text's tree, as `Grammar.parse` gives it. It is parsed on first use."""
+        return self._read().tree
+
+    @property
+    def captures(self) -> dict[str, list[Capture]]:
+        """The text's named parts, as `Grammar.captures` gives them."""
+        return self._read().captures
+
+    def _read(self) -> Reading:
+        if not self.is_complete:
+            raise IncompleteOutput(
+                "the text was cut off, so it cannot be parsed", self.text, [self]
+            )
+        if self._reading is None:
+            raise Error("this text was generated without a grammar, so it cannot be parsed")
+        if callable(self._reading):
+            self._reading = self._reading()
+        return self._reading
 
     @property
     def steps(self) -> list[Step]:

@@ -15,6 +15,7 @@ from cfgdecode.decoding.prompts import Prompt, find_seam, fit_to_turn
 from cfgdecode.decoding.sequence import Sequence
 from cfgdecode.decoding.steps import Step, StepLog
 from cfgdecode.engine.masks import next_tokens
+from cfgdecode.engine.trees.scope import Generated
 from cfgdecode.errors import IncompleteOutput
 from cfgdecode.frontends.tools.replies import ReplyReader
 from cfgdecode.grammar import Grammar
@@ -173,12 +174,13 @@ class Request:
         """Checks `row`, which was generated for prompt `index`, against its grammar afresh."""
         transcript = self.transcript(index)
         grammar = self._grammars[index] if transcript.reader else self._whole_turn(index)
-        text = "".join(filter(None, map(transcript.add, row)))
+        pieces = [piece for piece in map(transcript.add, row) if piece is not None]
+        text = "".join(pieces)
         matcher = transcript.sequence.matcher
         is_complete = grammar is None or (matcher is not None and matcher.can_end)
         reason: FinishReason = "stop" if transcript.has_ended and is_complete else "length"
+        names, ends = self.vocabulary.special_tokens, self.vocabulary.eos_token_ids
         if is_complete and matcher is not None:
-            ends = self.vocabulary.eos_token_ids
             if self.masker.was_steered(index, row):
                 reason = "closed"
             elif len(next_tokens(matcher)) == len(ends):  # Nothing could follow.
@@ -197,6 +199,8 @@ class Request:
         elif grammar and grammar._turn:
             (reader := grammar.reader()).finish(text)
             output.reasoning = reader.reply.reasoning
+        generated = Generated(transcript.token_ids, pieces, names, ends)
+        output._reading = partial(grammar._read, output.text, generated) if grammar else None
         return output
 
     def check_complete(self, outputs: list[Output]) -> None:

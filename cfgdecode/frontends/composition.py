@@ -61,6 +61,15 @@ def repeat(item: ir.Node, low: int, high: int | None, separator: str) -> ir.Node
     return several if low else ir.optional(several)
 
 
+def capture(root: ir.Node, name: str, to_value: Callable[[str], object]) -> ir.Node:
+    if not isinstance(name, str) or not name:
+        raise GrammarError(f"a capture needs a name such as 'answer', not {name!r}")
+    note = ir.Note("group", root, name, detail=to_value)
+    if isinstance(root, ir.LalrTable):  # It cannot be put inside another node.
+        return ir.noted(root, note)
+    return ir.Sequence((root,)).with_note(note)
+
+
 def text_without(
     *stops: str, trigger: str | Sequence[str] = (), max_chars: int | None = None
 ) -> ir.Difference:

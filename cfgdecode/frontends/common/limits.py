@@ -7,6 +7,7 @@ from cfgdecode._core import limits
 from cfgdecode.errors import GrammarError
 
 _WORK_PER_RANGE = 8  # In the units of `compile_work`.
+_STEPS_PER_ALTERNATIVE = 150  # Scales `limits.lark_alternatives` to the steps of work allowed.
 
 
 def check_text(text: object, kind: str = "grammar") -> None:
@@ -46,3 +47,7 @@ class Work:
             self._left = -1
             raise limits.exceeded(self._limit_name, f"the work of {task}")
         self._left -= steps
+
+
+def lark_work() -> Work:
+    return Work("lark_alternatives", _STEPS_PER_ALTERNATIVE)

@@ -9,11 +9,11 @@ from cfgdecode.frontends.common.problems import Problem
 
 MAX_COUNT = 2**32 - 2  # The largest repeat count that `re` accepts.
 QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
-_SURROGATE = re.compile("[\ud800-\udfff]")
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def text(string: str) -> ir.Node:
-    if not string.isascii() and _SURROGATE.search(string):
+    if not string.isascii() and SURROGATE.search(string):
         # UTF-8 cannot encode a surrogate, so use a class, in which a surrogate never matches.
         return ir.sequence(ir.Chars(((ord(char), ord(char)),)) for char in string)
     return ir.Text(string) if string else ir.EMPTY

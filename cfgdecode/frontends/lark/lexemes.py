@@ -18,6 +18,7 @@ from cfgdecode.frontends.common.limits import Work
 from cfgdecode.ir.lengths import length_bounds
 
 TASK = "setting up the lexer"
+IGNORED_TEXT = "ignored text"  # The name of the lexeme for all of %ignore.
 ANY_FIRST = (1 << 129) - 1
 
 

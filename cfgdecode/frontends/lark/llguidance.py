@@ -17,7 +17,7 @@ from cfgdecode.frontends.common.problems import MAX_SHOWN, Problem, warn
 from cfgdecode.frontends.composition import token_budget
 from cfgdecode.frontends.lark.contexts import with_lexer
 from cfgdecode.frontends.lark.definitions import Definitions, Loading
-from cfgdecode.frontends.lark.lexemes import Lexeme, overlap, prefixes_of
+from cfgdecode.frontends.lark.lexemes import IGNORED_TEXT, Lexeme, overlap, prefixes_of
 from cfgdecode.frontends.lark.places import Embedded
 from cfgdecode.frontends.lark.syntax import Atom, Definition, Statements, bounds
 from cfgdecode.frontends.regex import rust, rust_classes
@@ -109,7 +109,7 @@ class _Lowering:
         ignored = None
         if names := self._definitions.ignored:
             pattern = ir.choice([self._named_pattern(name) for name in names])
-            ignored = self._new_lexeme("%ignore", pattern, "ignored text")
+            ignored = self._new_lexeme("%ignore", pattern, IGNORED_TEXT)
             if self._doubts is not None:
                 message = (
                     "Lark refuses a terminal of this grammar, so it is read in llguidance's "

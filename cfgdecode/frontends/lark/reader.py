@@ -10,7 +10,7 @@ from lark.indenter import Indenter
 from cfgdecode import ir
 from cfgdecode._core import limits
 from cfgdecode.errors import GrammarError, LimitExceeded
-from cfgdecode.frontends.common.limits import Work, check_names, check_text, counting_classes
+from cfgdecode.frontends.common.limits import check_names, check_text, counting_classes, lark_work
 from cfgdecode.frontends.common.problems import MAX_SHOWN, Problem, grammar_error, warn
 from cfgdecode.frontends.lark.definitions import Definitions, Loading
 from cfgdecode.frontends.lark.lalr import lalr_table
@@ -22,7 +22,6 @@ from cfgdecode.frontends.lark.source import LarkSource
 from cfgdecode.frontends.lark.syntax import Statements, parse
 from cfgdecode.ir.graph import unfinishable
 
-_STEPS_PER_ALTERNATIVE = 150  # Scales `limits.lark_alternatives` to the steps of work allowed.
 _LEXERS = {"earley": ("dynamic", "dynamic_complete", "basic"), "lalr": ("contextual", "basic")}
 
 
@@ -68,7 +67,7 @@ def lower_lark(
     check_text(text)
     text = text.removeprefix("\ufeff")
     limits.check("lark_text_length", len(text), "the length of a Lark grammar")
-    work = Work("lark_alternatives", _STEPS_PER_ALTERNATIVE)
+    work = lark_work()
 
     def as_llguidance(statements: Statements, doubts: list[Problem] | None = None) -> ir.Node:
         loading = Loading(text, source_path, work, is_llguidance=True, as_xgrammar=as_xgrammar)

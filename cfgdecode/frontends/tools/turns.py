@@ -118,7 +118,7 @@ class _Lowering:
     def after(self, place: int) -> ir.Node:
         """All that may follow the text or the calls of `place`."""
         gaps = [gap for gap in self._gaps if gap.source == place and self._is_allowed(gap)]
-        return ir.Rule("turn", ir.choice(map(self._from_gap_on, gaps))) if gaps else ir.NOTHING
+        return ir.Rule("", ir.choice(map(self._from_gap_on, gaps))) if gaps else ir.NOTHING
 
     def _is_allowed(self, gap: Gap) -> bool:
         turn, reasoning = self._turn, self._format.reasoning
