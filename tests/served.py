@@ -80,6 +80,33 @@ STRUCTURED_OUTPUTS = {
 QUESTION = [{"role": "user", "content": 'Repeat this JSON exactly: {"ok": true}'}]
 
 
+def _template(call, opening):
+    """A chat template with reasoning and tools, whose markers no real model uses."""
+    return (
+        "{% if tools %}<|im_start|>tools\n{{ tools | tojson }}<|im_end|>\n{% endif %}"
+        "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+        "{% if m.role == 'tool' %}{{ m.name }}: {% endif %}"
+        "{% if m.reasoning_content %}<muse>{{ m.reasoning_content }}</muse>{% endif %}"
+        "{{ m.content }}"
+        "{% for c in m.tool_calls or [] %}{% set f = c.function %}" + call + "{% endfor %}"
+        "<|im_end|>\n{% endfor %}"
+        "{% if add_generation_prompt %}<|im_start|>assistant\n" + opening + "{% endif %}"
+    )
+
+
+JSON_CALLS = _template(
+    '<act>{"name": "{{ f.name }}", "arguments": {{ f.arguments | tojson }}}</act>',
+    "{% if enable_thinking is false %}<muse></muse>{% endif %}",
+)
+# This one's prompt opens the reasoning block, and has no switch for it.
+RAW_CALLS = _template(
+    "<act={{ f.name }}>{% for key, value in f.arguments.items() %}"
+    "<arg={{ key }}>{{ value if value is string else value | tojson }}</arg>{% endfor %}</act>",
+    "<muse>",
+)
+LOSSY_CALLS = _template("<act>{{ f.name | reverse }} {{ f.arguments | length }}</act>", "")
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -105,6 +132,22 @@ def serving(model, tokenizer, **settings):
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextmanager
+def scripted(model, tokenizer, text):
+    """Makes the model want to write `text` and end."""
+    script = [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id]
+    starts = []
+
+    def favour_next(_, __, inputs, output):
+        positions = inputs["position_ids"][0, -output.logits.shape[1] :].tolist()
+        starts.append(positions[0])
+        for logits, position in zip(output.logits[0], positions, strict=True):
+            logits[script[min(position - starts[0], len(script) - 1)]] += 1000
+
+    with model.register_forward_hook(favour_next, with_kwargs=True):
+        yield
 
 
 def client_for(port):

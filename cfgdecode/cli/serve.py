@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=os.environ.get("CFGDECODE_API_KEY"),
         help="require this bearer token (default: $CFGDECODE_API_KEY)",
     )
-    add("--tool-format", choices=TOOL_FORMATS, help="the format of tool calls (default: detected)")
+    add("--tool-format", choices=TOOL_FORMATS, help="the format of calls (default: the template's)")
     add_drafts_argument(parser)
     limits = {
         "max_context": "tokens of prompt and reply (default: the model's)",

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from secrets import compare_digest
 from threading import Event
 from typing import Any
@@ -14,12 +14,16 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
+from cfgdecode.server import protocol
 from cfgdecode.server.errors import ApiError
-from cfgdecode.server.protocol import ChatRequest, CompletionRequest
 from cfgdecode.server.replies import ChatReply, CompletionReply
+from cfgdecode.server.responses.reply import ResponsesReply
+from cfgdecode.server.responses.request import ResponsesRequest
 from cfgdecode.server.runner import Runner
 from cfgdecode.server.service import Job, Service
 from cfgdecode.server.settings import Settings
+
+_Shape = Callable[[Any, Job], CompletionReply | ResponsesReply]
 
 
 def create_app(model: Any, tokenizer: Any, settings: Settings | None = None) -> FastAPI:
@@ -47,15 +51,21 @@ def create_app(model: Any, tokenizer: Any, settings: Settings | None = None) -> 
         service.check_name(name)
         return _json(card)
 
+    async def generate(request: Request, kind: type[protocol.Request], shape: _Shape) -> Response:
+        body = await _read_body(request, settings.max_request_bytes)
+        return _Generated(kind.parse(body), shape, service, runner)
+
     @api.post("/chat/completions")
     async def complete_chat(request: Request) -> Response:
-        body = await _read_body(request, settings.max_request_bytes)
-        return _Generated(ChatRequest.parse(body), service, runner)
+        return await generate(request, protocol.ChatRequest, ChatReply)
 
     @api.post("/completions")
     async def complete(request: Request) -> Response:
-        body = await _read_body(request, settings.max_request_bytes)
-        return _Generated(CompletionRequest.parse(body), service, runner)
+        return await generate(request, protocol.CompletionRequest, CompletionReply)
+
+    @api.post("/responses")
+    async def respond(request: Request) -> Response:
+        return await generate(request, ResponsesRequest, ResponsesReply)
 
     app = FastAPI(openapi_url=None)
     app.include_router(api)
@@ -73,10 +83,10 @@ class _Generated(Response):
     """Generates while it is sent, so one block holds the request's place and watches its client."""
 
     def __init__(
-        self, request: ChatRequest | CompletionRequest, service: Service, runner: Runner
+        self, request: protocol.Request, shape: _Shape, service: Service, runner: Runner
     ) -> None:
         super().__init__()
-        self._request, self._service, self._runner = request, service, runner
+        self._request, self._shape, self._service, self._runner = request, shape, service, runner
         self._client_left = Event()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -95,11 +105,9 @@ class _Generated(Response):
                 leaving.cancel()
 
     async def _reply(self, job: Job, scope: Scope, receive: Receive, send: Send) -> None:
-        request = self._request
-        shape = ChatReply if isinstance(request, ChatRequest) else CompletionReply
-        reply, events = shape(self._service.name, job), self._runner.run(job, self._client_left)
-        if request.stream:
-            chunks = reply.chunks(events, request.stream_options.include_usage)
+        reply, events = self._shape(self._request, job), self._runner.run(job, self._client_left)
+        if self._request.stream:
+            chunks = reply.chunks(events)
             headers = {"Cache-Control": "no-cache"}
             await StreamingResponse(chunks, 200, headers, "text/event-stream").stream_response(send)
         else:

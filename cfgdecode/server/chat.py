@@ -1,95 +1,110 @@
-"""Turns a chat, with its tools, into the model's prompt."""
+"""Turns a chat into the model's prompt, and into the grammar of its next turn."""
 
 import inspect
 import json
 from typing import Any
 
-from cfgdecode.cache import cached_token_list
-from cfgdecode.decoding.prompts import encode_prompt
-from cfgdecode.frontends.tools.definitions import describe_tools
+from cfgdecode.cache import cached_or_refused
+from cfgdecode.decoding.prompts import Prompt, chat_format, encode_prompt, template_inputs
+from cfgdecode.errors import Error
+from cfgdecode.frontends.tools.formats import ChatFormat
+from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.transformers.inputs import Encoder
+from cfgdecode.server.efforts import Efforts
 from cfgdecode.server.errors import ApiError, blaming
-from cfgdecode.server.protocol import ChatRequest, Message, without_nulls
-
-_PROBE_TOOL = {"name": "probe", "description": "Shows whether the template describes tools."}
-_TOOLS_PROMPT = """You can call these tools:
-{tools}
-
-To call one, write:
-<tool_call>{{"name": "its name", "arguments": {{...}}}}</tool_call>\n\n{rest}"""
+from cfgdecode.server.protocol import (
+    Message,
+    PastCustomCall,
+    PastFunctionCall,
+    TurnRequest,
+    without_nulls,
+)
 
 
 class ChatTemplate:
-    """`tool_format` is how the model writes calls. None detects it from the tokenizer."""
+    """`tool_format` names how the model writes calls. None derives that from the template."""
 
     def __init__(self, tokenizer: Any, tool_format: str | None) -> None:
-        self._tokenizer = tokenizer
+        self._tokenizer, self._tool_format = tokenizer, tool_format
         self._reserved = {*inspect.signature(tokenizer.apply_chat_template).parameters, "messages"}
-        with_tool = self._probe(describe_tools([_PROBE_TOOL]))
-        self._describes_tools = with_tool not in (None, self._probe(None))
-        if not self._describes_tools and tool_format not in (None, "hermes", "qwen"):
-            raise ValueError(
-                f"the chat template does not describe tools, so the model cannot be told to use "
-                f"the {tool_format} format; leave the tool format unset"
-            )
-        self.tool_format = tool_format or self._guess_tool_format()
+        self._efforts = Efforts(self._probe)
+        # A format that cannot be used should fail at startup.
+        chat_format(tokenizer, {}, [{"role": "user", "content": "Hello"}], tool_format)
 
-    def encode(self, request: ChatRequest) -> list[int]:
-        options: dict[str, Any] = dict(request.chat_template_kwargs)
-        if reserved := sorted(self._reserved & options.keys()):
+    def encode(self, request: TurnRequest) -> tuple[Prompt, ChatFormat]:
+        """The prompt, and the format of the turn that follows it."""
+        if reserved := sorted(self._reserved & request.chat_template_kwargs.keys()):
             raise ApiError(f"{reserved[0]} is not a template variable", "chat_template_kwargs")
-        messages = [_plain(message) for message in request.messages]
+        variables = self._efforts.variables(request.effort) | request.chat_template_kwargs
+        messages = _plain_messages(request.history())
+        layout = chat_format(self._tokenizer, variables, messages, self._tool_format)
+        lists_tools = layout.describes_tools or request.tool_choice != "none"
         with blaming("tools"):
-            tools = describe_tools(request.tools)
-        if not self._describes_tools:
-            messages = _with_tools_as_text(messages, [] if request.tool_choice == "none" else tools)
-        elif tools:
-            options["tools"] = tools
+            messages, tools = template_inputs(
+                layout, messages, request.tools if lists_tools else []
+            )
         try:
-            return encode_prompt(messages, Encoder(self._tokenizer), True, options).ids
+            return encode_prompt(
+                messages, Encoder(self._tokenizer), True, variables | tools
+            ), layout
         except Exception as error:  # Templates and mistral-common refuse with any exception.
-            raise ApiError(f"the chat cannot be formatted: {error}", "messages") from None
+            message = f"the chat cannot be formatted: {error}"
+            raise ApiError(message, request.messages_field) from None
 
-    def _probe(self, tools: list[Any] | None) -> list[int] | None:
+    def grammar(self, request: TurnRequest, layout: ChatFormat, answer: Grammar | None) -> Grammar:
+        """Reasoning, and then calls or content. Without `answer`, the content is free text."""
+        tools = [] if layout.refusal and not request.may_call_tools else request.tools
+        options: dict[str, Any] = {
+            "format": layout,
+            "parallel_tool_calls": request.parallel_tool_calls,
+            "answer": answer,
+            "reasoning": False if request.effort == "none" else None,
+            "max_reasoning_tokens": self._efforts.max_tokens(request.effort),
+        }
+
+        def build(choice: Any) -> Grammar:
+            key = "grammar", "turn", json.dumps([tools, choice]), *options.values()
+            return cached_or_refused(key, lambda: Grammar.from_tools(tools, choice, **options))
+
         try:
-            return encode_prompt("Hello", Encoder(self._tokenizer), True, {"tools": tools}).ids
-        except Exception:  # There is no template, or it refuses tools.
+            return build(request.tool_choice)
+        except Error as error:
+            with blaming("tools"):  # If "auto" works, then the fault is not in the tools.
+                build("auto")
+            raise ApiError(str(error), "tool_choice") from None
+
+    def _probe(self, variables: dict[str, Any]) -> Prompt | None:
+        try:
+            return encode_prompt("Hello", Encoder(self._tokenizer), True, variables)
+        except Exception:  # There is no template, or it refuses a variable.
             return None
 
-    def _guess_tool_format(self) -> str:
-        names = cached_token_list(self._tokenizer).names
-        if not self._describes_tools or "<tool_call>" in str(self._tokenizer.chat_template):
-            return "hermes"
-        if "[TOOL_CALLS]" in names:
-            return "mistral_args" if "[ARGS]" in names else "mistral"
-        return "llama3" if "<|python_tag|>" in names else "hermes"
 
-
-def _plain(message: Message) -> dict[str, Any]:
-    """A message as templates expect it: text as one string, and arguments parsed."""
-    fields = without_nulls(message.model_dump())
-    content = message.content or ""
-    fields["content"] = content if isinstance(content, str) else "\n".join(p.text for p in content)
-    if not message.tool_calls:
-        fields.pop("tool_calls", None)
-    if message.role == "developer":
-        fields["role"] = "system"
-    return fields
-
-
-def _with_tools_as_text(messages: list[dict[str, Any]], tools: list[Any]) -> list[dict[str, Any]]:
-    """Write tools, calls and results into the messages, for a template that would omit them."""
-    for message in messages:
-        for call in message.pop("tool_calls", ()):
-            message["content"] += f"<tool_call>{_json(call['function'])}</tool_call>"
-        if message["role"] == "tool":
-            result = message["content"]
-            message.update(role="user", content=f"<tool_response>{result}</tool_response>")
-    if tools:  # The list goes into the first message, as some templates take no system message.
-        listing = "\n".join(_json(tool["function"]) for tool in tools)
-        messages[0]["content"] = _TOOLS_PROMPT.format(tools=listing, rest=messages[0]["content"])
+def _plain_messages(history: list[Message]) -> list[dict[str, Any]]:
+    """The messages as templates expect them: text as one string, and arguments parsed."""
+    messages = []
+    names: dict[str | None, str] = {}  # Of the tools, by the id of their call.
+    for message in history:
+        content = message.content or ""
+        calls = [_plain_call(call) for call in message.tool_calls or ()]
+        names |= {call["id"]: call["function"]["name"] for call in calls if "id" in call}
+        fields = {
+            # Some templates give a result under its tool's name, which clients do not send.
+            "name": names.get(message.tool_call_id),
+            **without_nulls(message.model_extra or {}),
+            "role": "system" if message.role == "developer" else message.role,
+            "content": content if isinstance(content, str) else "\n".join(p.text for p in content),
+            "reasoning_content": message.reasoning or None,
+            "tool_calls": calls or None,
+            "tool_call_id": message.tool_call_id,
+        }
+        messages.append(without_nulls(fields))
     return messages
 
 
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _plain_call(call: PastFunctionCall | PastCustomCall) -> dict[str, Any]:
+    if isinstance(call, PastFunctionCall):
+        function = {"name": call.function.name, "arguments": call.function.arguments}
+    else:  # The model knows a custom tool as a function of one string.
+        function = {"name": call.custom.name, "arguments": {"input": call.custom.input}}
+    return without_nulls({"id": call.id, "type": "function", "function": function})

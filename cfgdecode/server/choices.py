@@ -1,79 +1,149 @@
-"""Generates one choice of a reply, and splits its text into content and tool calls."""
+"""Generates one choice of a reply, and reports its parts as they are written."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from threading import Event
 
-from cfgdecode.frontends.tools.replies import ReplyReader, ToolCall
+from cfgdecode.decoding.steps import Step
+from cfgdecode.frontends.tools.replies import Delta
+from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.transformers.generation import Generation
+from cfgdecode.server.parts import Ending, Part, Piece
 
-
-@dataclass(frozen=True)
-class Piece:
-    index: int
-    text: str
-
-
-@dataclass(frozen=True)
-class Ending:
-    index: int
-    finish_reason: str
-    completion_tokens: int
-    tool_calls: list[ToolCall]
+Emit = Callable[[Piece | Ending], None]
 
 
 class _Stopped(Exception):
     """Ends a generation early, because a stop string was written or the client has left."""
 
 
-@dataclass
-class Choice:
-    """`reader` is set if the model may call tools."""
+@dataclass(frozen=True)
+class Reading:
+    """How a request's texts are read. Without the grammar of a `turn`, all is content."""
 
-    index: int
-    generation: Generation
+    turn: Grammar | None
+    custom_tools: Container[str]
     stops: Sequence[str]
-    reader: ReplyReader | None
+    hidden: Container[str]  # The names of the special tokens to leave out.
     continues_prompt: bool
 
-    def run(self, emit: Callable[[Piece | Ending], None], client_left: Event) -> None:
-        text, sent, tokens = "", 0, 0
 
-        def send_up_to(end: int) -> None:
-            nonlocal sent
-            if end > sent:
-                emit(Piece(self.index, text[sent:end]))
-                sent = end
+@dataclass(frozen=True)
+class Choice:
+    index: int
+    generation: Generation
+    reading: Reading
+
+    def run(self, emit: Emit, client_left: Event) -> None:
+        reading, writer = self.reading, _Writer(self.index, self.reading, emit)
+        reader = reading.turn.reader() if reading.turn else None
 
         def add_token(characters: str) -> None:
-            nonlocal text, tokens
-            text, tokens = text + characters, tokens + 1
-            found = [place for stop in self.stops if (place := text.find(stop, sent)) >= 0]
-            if found or client_left.is_set():
-                text = text[: min(found, default=None)]
+            if client_left.is_set():
                 raise _Stopped
-            send_up_to(self._known_content(text, characters))
+            text = writer.add_token(characters)
+            writer.add_deltas(reader.feed(text) if reader else [Delta("content", text)])
 
-        reason, calls = "stop", []
+        reason = "stop"
         with suppress(_Stopped):
-            [output] = self.generation.run(add_token, keeps_space=self.continues_prompt)
-            if self.reader is not None and output.is_complete and output.value.tool_calls:
-                reason, calls = "tool_calls", output.value.tool_calls
-            reason = "length" if output.finish_reason == "length" else reason
-        if not calls:  # A call that was cut off is sent as plain content.
-            send_up_to(len(text))
-        emit(Ending(self.index, reason, tokens, calls))
-
-    def _known_content(self, text: str, added: str) -> int:
-        """How much of `text` can no longer become part of a stop string or a tool call."""
-        if self.reader is None:
-            return _before_any_start(text, self.stops)
-        self.reader.feed(added)
-        return len(self.reader.reply.content)
+            [output] = self.generation.run(add_token, reading.continues_prompt, writer.add_step)
+            writer.add_deltas(reader.finish() if reader else [])
+            if output.finish_reason == "length":
+                reason = "length"
+            elif reader and reader.reply.tool_calls:
+                reason = "tool_calls"
+        writer.end(reason, len(reader.reply.tool_calls) if reader else 0)
 
 
-def _before_any_start(text: str, markers: Sequence[str]) -> int:
-    """The length of `text` without its longest suffix that begins one of `markers`."""
-    starts = (n for marker in markers for n in range(1, len(marker)) if text.endswith(marker[:n]))
-    return len(text) - max(starts, default=0)
+class _Writer:
+    """Gathers deltas into parts. Stop strings and log probabilities apply only to content."""
+
+    def __init__(self, index: int, reading: Reading, emit: Emit) -> None:
+        self._index, self._reading, self._emit = index, reading, emit
+        self._parts: list[Part] = []
+        self._tokens = self._reasoning_tokens = 0
+        self._written = ""  # All that the model wrote, with its markers.
+        self._held = ""  # Content that may yet become a stop string.
+        self._held_from = 0  # Its place in `_written`.
+        self._step: Step | None = None
+        self._unsent: deque[tuple[int, Step]] = deque()  # Each with its place in `_written`.
+
+    def add_step(self, step: Step) -> None:
+        self._step = step
+
+    def add_token(self, characters: str) -> str:
+        """Count a token, and return the text that it adds."""
+        self._tokens += 1
+        # A special token also ends any unfinished character before it.
+        if characters.lstrip("\ufffd") in self._reading.hidden:
+            return ""
+        if self._step is not None and self._step.token.bytes:  # An end token has none.
+            self._unsent.append((len(self._written), self._step))
+        self._written += characters
+        return characters
+
+    def add_deltas(self, deltas: Iterable[Delta]) -> None:
+        for delta in deltas:
+            if delta.kind == "name":
+                is_custom = delta.text in self._reading.custom_tools
+                self._open(Part("custom" if is_custom else "function", delta.text))
+                self._send("")
+            elif not delta.text:
+                continue
+            elif delta.kind == "content":
+                self._add_content(delta.text)
+            else:
+                if delta.kind == "reasoning":
+                    self._reasoning_tokens = self._tokens
+                    if not self._is_in("reasoning"):
+                        self._open(Part("reasoning"))
+                self._send(delta.text)
+
+    def end(self, reason: str, finished_calls: int) -> None:
+        self._send_content(len(self._held))
+        if not self._parts or (self._is_in("reasoning") and reason != "length"):
+            self._open(Part("content"))
+        if self._is_in("content") and not self._parts[-1].text:
+            self._send("")
+        last, calls = self._parts[-1], sum(part.is_call for part in self._parts)
+        last.is_cut_off = calls > finished_calls if last.is_call else reason == "length"
+        self._emit(Ending(self._index, self._parts, reason, self._tokens, self._reasoning_tokens))
+
+    def _add_content(self, text: str) -> None:
+        if not self._is_in("content"):
+            self._open(Part("content"))
+            self._held_from = self._written.rfind(text)
+        self._held += text
+        stops = self._reading.stops
+        if found := [place for stop in stops if (place := self._held.find(stop)) >= 0]:
+            self._held = self._held[: min(found)]
+            raise _Stopped
+        begun = (n for stop in stops for n in range(1, len(stop)) if self._held.endswith(stop[:n]))
+        self._send_content(len(self._held) - max(begun, default=0))
+
+    def _send_content(self, length: int) -> None:
+        """Send the start of the held content, with the tokens that it has a character of."""
+        if not length:
+            return
+        start, steps = self._held_from, []
+        while self._unsent and self._unsent[0][0] < start + length:
+            place, step = self._unsent.popleft()
+            if place + max(len(step.text), 1) > start:
+                steps.append(step)
+        self._send(self._held[:length], steps)
+        self._held, self._held_from = self._held[length:], start + length
+
+    def _is_in(self, kind: str) -> bool:
+        return bool(self._parts) and self._parts[-1].kind == kind
+
+    def _open(self, part: Part) -> None:
+        self._send_content(len(self._held))
+        self._parts.append(part)
+
+    def _send(self, text: str, steps: Sequence[Step] = ()) -> None:
+        part = self._parts[-1]
+        part.text += text
+        part.steps += steps
+        self._emit(Piece(self._index, part, text, steps))

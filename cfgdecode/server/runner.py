@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from threading import Event
 
 from cfgdecode.errors import Error
-from cfgdecode.server.choices import Ending, Piece
 from cfgdecode.server.errors import ApiError
+from cfgdecode.server.parts import Ending, Piece
 from cfgdecode.server.service import Job
 
 _logger = logging.getLogger(__name__)
@@ -21,6 +21,8 @@ class Runner:
     def __init__(self, max_requests: int) -> None:
         self._free_places = self._max_requests = max_requests
         self._thread = ThreadPoolExecutor(1, "cfgdecode.model")
+        # Requests wait here, since the executor's own queue would keep those that were cancelled.
+        self._turn = asyncio.Lock()
 
     @contextmanager
     def place(self) -> Iterator[None]:
@@ -46,7 +48,9 @@ class Runner:
                 if not client_left.is_set():
                     choice.run(emit, client_left)
 
+        await self._turn.acquire()
         done = loop.run_in_executor(self._thread, work)
+        done.add_done_callback(lambda _: self._turn.release())
         done.add_done_callback(lambda _: events.put_nowait(None))
         try:
             while (event := await events.get()) is not None:
@@ -57,5 +61,3 @@ class Runner:
         except Exception as error:
             _logger.exception("generation failed")
             raise ApiError(f"generation failed with {type(error).__name__}", status=500) from None
-        finally:
-            done.cancel()

@@ -21,6 +21,8 @@ def sampling_options(request: Request, choice: int, vocabulary_size: int) -> dic
         options["top_k"] = min(max(request.top_k, 0), vocabulary_size)
     if request.seed is not None:
         options["seed"] = request.seed + choice
+    if request.alternatives is not None:
+        options |= {"logprobs": True, "top_logprobs": request.alternatives}
     for token in request.logit_bias:
         if not 0 <= token < vocabulary_size:
             raise ApiError(f"the vocabulary has no token {token}", "logit_bias")

@@ -1,28 +1,28 @@
 """Checks a request and compiles its grammar, so that mistakes are found before a reply starts."""
 
-import json
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 from threading import Event
-from typing import Any
+from typing import Any, cast
 
-from cfgdecode.cache import cached
 from cfgdecode.decoding.prompts import Prompt, encode_prompt, split_prompts
 from cfgdecode.errors import IncompleteOutput
+from cfgdecode.frontends.tools.definitions import tools_by_name
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.transformers.generation import Generation
 from cfgdecode.hosts.transformers.inputs import Encoder
 from cfgdecode.server.chat import ChatTemplate
-from cfgdecode.server.choices import Choice
-from cfgdecode.server.constraints import find_constraint
+from cfgdecode.server.choices import Choice, Reading
+from cfgdecode.server.constraints import ANSWER_KINDS, find_constraint
 from cfgdecode.server.errors import ApiError, blaming
-from cfgdecode.server.protocol import MAX_CHOICES, ChatRequest, CompletionRequest, Request
+from cfgdecode.server.protocol import MAX_CHOICES, CompletionRequest, Request, TurnRequest
 from cfgdecode.server.sampling import sampling_options
 from cfgdecode.server.settings import Settings
 
 
 @dataclass(frozen=True)
 class Job:
+    model_name: str
     choices: list[Choice]
     prompt_tokens: int
 
@@ -40,6 +40,8 @@ class Service:
         )
         # A model and a tokenizer that do not match should fail at startup.
         self._vocabulary = Generation(model, [], None, tokenizer).vocabulary
+        names = self._vocabulary.token_names.items()
+        self._special_names = {name for i, name in names if not self._vocabulary.token_bytes(i)}
         self._width: int = config.vocab_size
 
     def check_name(self, name: str | None) -> None:
@@ -47,45 +49,47 @@ class Service:
             message = f"this server has only the model {self.name!r}, not {name!r}"
             raise ApiError(message, "model", 404, "model_not_found")
 
-    def prepare(self, request: ChatRequest | CompletionRequest, client_left: Event) -> Job:
+    def prepare(self, request: Request, client_left: Event) -> Job:
         self.check_name(request.model)
-        field, grammar = self._grammar(request)
-        prompts = self._prompts(request)
-        limit = getattr(request, request.limit_field) or self._settings.default_max_tokens
+        field, spec = find_constraint(request)
+        with blaming(field):
+            grammar = None if spec is None else spec.grammar(self._vocabulary)
+        turn, custom_tools = None, set()
+        if isinstance(request, TurnRequest):
+            prompt, layout = self._chat.encode(request)
+            prompts = [prompt]
+            has_parts = request.tools or request.may_call_tools or not layout.is_plain
+            if has_parts and (spec is None or spec.kind in ANSWER_KINDS):
+                grammar = turn = self._chat.grammar(request, layout, grammar)
+                field = "tools" if request.may_call_tools else field
+                tools = tools_by_name(request.tools).values()
+                custom_tools = {tool.name for tool in tools if tool.input_format is not None}
+        else:
+            prompts = self._prompts(cast(CompletionRequest, request))
+        hidden = self._special_names if grammar is None and request.skip_special_tokens else ()
         is_free_completion = grammar is None and isinstance(request, CompletionRequest)
         continues_prompt = is_free_completion and not self._model.config.is_encoder_decoder
-        choices = []
-        for index in range(len(prompts) * request.n):
+        reading = Reading(turn, custom_tools, request.stops, hidden, continues_prompt)
+        choices: list[Choice] = []
+        for prompt, copy in product(prompts, range(request.copies)):
             if client_left.is_set():
                 break
-            prompt = prompts[index // request.n]
-            options = sampling_options(request, index % request.n, self._width)
-            budget = self._budget(limit, len(prompt.ids))
-            arguments = self._model, prompt, grammar, self._tokenizer, budget, request.on_limit
-            with blaming(field), blaming(request.limit_field, IncompleteOutput):
-                generation = Generation(*arguments, drafts=self._settings.drafts, **options)
-            reader = grammar.reader() if grammar and field == "tools" else None
-            choices.append(Choice(index, generation, request.stops, reader, continues_prompt))
-        return Job(choices, sum(len(prompt.ids) for prompt in prompts))
+            with blaming(field):
+                generation = self._generation(request, prompt, grammar, copy)
+            choices.append(Choice(len(choices), generation, reading))
+        return Job(self.name, choices, sum(len(prompt.ids) for prompt in prompts))
 
-    def _grammar(self, request: Request) -> tuple[str | None, Grammar | None]:
-        """The field that constrains the reply, and its grammar."""
-        calls = None  # The arguments of `Grammar.from_tools`, if the reply may call tools.
-        if isinstance(request, ChatRequest):
-            no_calls = ["none"] if request.tools else ["none", "auto"]
-            if request.tool_choice not in no_calls:
-                tool_format = self._chat.tool_format
-                calls = request.tools, request.tool_choice, tool_format, request.parallel_tool_calls
-        field, spec = find_constraint(request, calls_tools=calls is not None)
-        with blaming(field):
-            if calls is not None:
-                key = "grammar", "tools", json.dumps(calls)
-                return field, cached(key, lambda: Grammar.from_tools(*calls))
-            return field, None if spec is None else spec.grammar(self._vocabulary)
+    def _generation(
+        self, request: Request, prompt: Prompt, grammar: Grammar | None, copy: int
+    ) -> Generation:
+        options = sampling_options(request, copy, self._width)
+        limit = getattr(request, request.limit_field) or self._settings.default_max_tokens
+        budget = self._budget(limit, len(prompt.ids))
+        arguments = self._model, prompt, grammar, self._tokenizer, budget, request.on_limit
+        with blaming(request.limit_field, IncompleteOutput):
+            return Generation(*arguments, drafts=self._settings.drafts, **options)
 
-    def _prompts(self, request: ChatRequest | CompletionRequest) -> list[Prompt]:
-        if isinstance(request, ChatRequest):
-            return [Prompt(self._chat.encode(request))]
+    def _prompts(self, request: CompletionRequest) -> list[Prompt]:
         if request.prompt == [] or (isinstance(request.prompt, list) and [] in request.prompt):
             raise ApiError("the prompt is an empty list", "prompt")
         prompts = split_prompts(request.prompt)[0]

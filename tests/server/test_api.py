@@ -1,22 +1,27 @@
 """The rest of OpenAI's interface, and the server's limits, on a model that is quick to run."""
 
+import gc
 import http.client
 import json
+import math
 import os
+import queue
 import re
 import signal
 import subprocess
 import sys
 import threading
+import time
 import urllib.error
 import urllib.request
+import weakref
 from contextlib import contextmanager
 
 import openai
 import pytest
 import served
 import torch
-from served import MODEL, QUESTION
+from served import MODEL, QUESTION, scripted
 
 import cfgdecode
 from cfgdecode.cli import main
@@ -42,22 +47,6 @@ def hooked(model, hook):
     with model.register_forward_hook(lambda _, __, out: hooks[0](out.logits) if hooks else None):
         abilities_for(model, 1)  # A new hook brings trial passes, which are no request's.
         hooks.append(hook)
-        yield
-
-
-@contextmanager
-def scripted(model, tokenizer, text):
-    """Makes the model want to write `text` and end."""
-    script = [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id]
-    starts = []
-
-    def favour_next(_, __, inputs, output):
-        positions = inputs["position_ids"][0, -output.logits.shape[1] :].tolist()
-        starts.append(positions[0])
-        for logits, position in zip(output.logits[0], positions, strict=True):
-            logits[script[min(position - starts[0], len(script) - 1)]] += 1000
-
-    with model.register_forward_hook(favour_next, with_kwargs=True):
         yield
 
 
@@ -115,26 +104,62 @@ def test_a_free_completion_keeps_its_leading_space(make_random_model, load_token
             client.chat.completions.create(model=MODEL, messages=QUESTION)
 
 
-def test_a_stream_gives_text_and_then_calls_as_they_were_written(client, random_model, tokenizer):
-    function = {"name": "pay", "parameters": {"properties": {"sum": {"type": "number"}}}}
-    call = '<tool_call>{"name": "pay", "arguments": {"sum": 0.10}}</tool_call>'
-    request = {"model": MODEL, "messages": QUESTION, "tools": [{"function": function}]}
-    with scripted(random_model, tokenizer, f"A <tool> helps. {call}{call}"):
-        chunks = client.chat.completions.create(**request, max_tokens=99, stream=True)
-        *talk, last = [chunk.choices[0] for chunk in chunks]
-    assert "".join(choice.delta.content for choice in talk) == "A <tool> helps. "
-    calls = [(call.index, call.function.arguments) for call in last.delta.tool_calls]
-    assert (last.finish_reason, calls) == ("tool_calls", list(enumerate(['{"sum": 0.10}'] * 2)))
-    with scripted(random_model, tokenizer, call):
-        [choice] = client.chat.completions.create(**request).choices
-    assert (choice.finish_reason, choice.message.tool_calls) == ("length", None)
-    assert call.startswith(choice.message.content)
+def test_free_text_leaves_out_special_tokens_unless_asked(client, random_model, tokenizer):
+    text = "one<|im_start|> two"
+    with scripted(random_model, tokenizer, text):
+        reply = client.chat.completions.create(model=MODEL, messages=QUESTION, logprobs=True)
+    assert reply.choices[0].message.content == "one two"
+    assert [token.token for token in reply.choices[0].logprobs.content] == ["one", " two"]
+    for skips, expected in [(True, "one two"), (False, text)]:
+        with scripted(random_model, tokenizer, text):
+            assert texts(client, extra_body={"skip_special_tokens": skips}) == [expected]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_log_probabilities_are_the_models_own(client, random_model, tokenizer, stream):
+    ids = tokenizer.apply_chat_template(QUESTION, add_generation_prompt=True, return_dict=False)
+    written = random_model.generate(torch.tensor([ids]), max_new_tokens=3)
+    best = random_model(written).logits[0, len(ids) - 1 : -1].log_softmax(-1).topk(2)
+    names = [[tokenizer.decode(token) for token in row] for row in best.indices]
+    values = [pytest.approx(row, abs=1e-4) for row in best.values.tolist()]
+
+    def choices(route, **options):
+        reply = route.create(model=MODEL, max_tokens=3, stream=stream, **options)
+        return [chunk.choices[0] for chunk in (reply if stream else [reply])]
+
+    chat = choices(client.chat.completions, messages=QUESTION, logprobs=True, top_logprobs=2)
+    options = {"model": MODEL, "input": QUESTION, "max_output_tokens": 3, "top_logprobs": 2}
+    response = client.responses.create(**options, stream=stream)
+    if stream:
+        deltas = [event for event in response if event.type == "response.output_text.delta"]
+    for tokens in (
+        [token for choice in chat for token in choice.logprobs.content],
+        [t for text in (deltas if stream else response.output[0].content) for t in text.logprobs],
+    ):
+        assert [[top.token for top in token.top_logprobs] for token in tokens] == names
+        assert [[top.logprob for top in token.top_logprobs] for token in tokens] == values
+        assert all(token.logprob == token.top_logprobs[0].logprob for token in tokens)
+
+    plain = [choice.logprobs for choice in choices(client.completions, prompt=ids, logprobs=2)]
+    assert [list(top.values()) for each in plain for top in each.top_logprobs] == values
+    offsets = [offset for each in plain for offset in each.text_offset]
+    assert offsets == [0, len(names[0][0]), len(names[0][0] + names[1][0])]
+
+
+def test_log_probabilities_under_a_constraint_are_among_the_allowed_tokens(client):
+    options = {"logprobs": True, "top_logprobs": 5, "extra_body": {"regex": "[0-2]𝔸"}}
+    [choice] = client.chat.completions.create(model=MODEL, messages=QUESTION, **options).choices
+    tokens = choice.logprobs.content
+    assert sorted(top.token for top in tokens[0].top_logprobs) == ["0", "1", "2"]
+    assert sum(math.exp(top.logprob) for top in tokens[0].top_logprobs) == pytest.approx(1, 1e-4)
+    assert len(tokens) > 2
+    assert b"".join(bytes(token.bytes) for token in tokens).decode() == choice.message.content
 
 
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ({"logprobs": 0}, "logprobs is not supported"),
+        ({"logprobs": 21}, "logprobs: .* less than"),
         ({"echo": True}, "echo is not supported"),
         ({"max_tokens": 0}, "max_tokens: .* greater than"),
         ({"temperature": "hot"}, "temperature: .* number"),
@@ -160,6 +185,8 @@ def test_a_bad_field_is_named(client, body, message):
         ({"prompt": "a", "structured_outputs": {"xml": ""}}, "structured_outputs.xml"),
         ({"prompt": "a", "logit_bias": {"cat": 1}}, "logit_bias.cat"),
         ({}, "prompt"),
+        ({"messages": QUESTION, "top_logprobs": 2}, "top_logprobs"),
+        ({"messages": QUESTION, "reasoning_effort": "some"}, "reasoning_effort"),
         ({"messages": [{"content": "Hi"}]}, "messages.0.role"),
         (
             {
@@ -283,6 +310,44 @@ def test_a_full_server_refuses_until_a_client_leaves(random_model, tokenizer, st
                 may_go_on.set()
             texts(client, max_tokens=1)
     assert len(steps) == 2
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_cancelled_request_leaves_the_queue(random_model, tokenizer, monkeypatch, stream):
+    prepare, jobs, may_go_on = Service.prepare, queue.Queue(), threading.Event()
+
+    def prepare_and_note(*arguments):
+        job = prepare(*arguments)
+        jobs.put(weakref.ref(job))
+        return job
+
+    def send(port):
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        body = {"prompt": "Once", "max_tokens": 1, "stream": stream}
+        connection.request("POST", "/v1/completions", json.dumps(body))
+        return connection, jobs.get(timeout=60)
+
+    def hold(_):
+        may_go_on.wait()
+
+    def is_freed(job):
+        time.sleep(0.05)
+        gc.collect()
+        return job() is None
+
+    monkeypatch.setattr(Service, "prepare", prepare_and_note)
+    with served.serving(random_model, tokenizer) as client, hooked(random_model, hold):
+        try:
+            first, _ = send(client.base_url.port)
+            second, job = send(client.base_url.port)
+            assert not is_freed(job)
+            second.close()
+            assert any(is_freed(job) for _ in range(40))
+        finally:
+            may_go_on.set()
+        assert b'"length"' in first.getresponse().read()
+        first.close()
+        assert len(texts(client, max_tokens=1)) == 1
 
 
 def test_a_client_that_leaves_during_preparation_frees_the_server(
