@@ -3,6 +3,7 @@
 from cfgdecode import ir
 from cfgdecode._core import Constraint, TokenTable, byte_vocabulary, limits, matches_nothing
 from cfgdecode.errors import DeadEnd, LimitExceeded
+from cfgdecode.ir.graph import reachable
 
 MAX_PARTS_TRIED = 200
 
@@ -67,11 +68,13 @@ def _swallowed_follower(items: tuple[ir.Node, ...], vocabulary: TokenTable) -> s
     before, after = _edge_name(items[start], -1), _edge_name(items[end - 1], 0)
     if not before or not after:
         return "text must follow where an end token, EOF or a lookahead allows none"
-    return (
+    cause = (
         f"{before} takes as much text as it can, so it swallows the {after} that must follow it. "
-        f"Change {before} so that it cannot match the start of {after}, "
-        'or pass lexer="dynamic_complete" to let it end earlier'
+        f"Change {before} so that it cannot match the start of {after}"
     )
+    if ir.FirstMatch in map(type, reachable(items[start])):  # It is not llguidance's dialect.
+        return cause + ', or pass lexer="dynamic_complete" to let it end earlier'
+    return cause + ', or make it a rule that ends at a text, as in text[suffix="END"]: /.*/'
 
 
 def _edge_name(node: ir.Node, side: int) -> str:

@@ -7,9 +7,9 @@ from functools import lru_cache
 from cfgdecode import ir
 from cfgdecode._core import TokenTable
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.quotes import read_quote
 
 MAX_NEWLINES_AFTER_REASONING = 2
-_CHARACTERS_PER_TOKEN = 16
 
 
 def marker(text: str) -> ir.Node:
@@ -89,15 +89,9 @@ def text_without(
     return ir.Difference(text, ir.sequence([ir.ANY_TEXT, ir.choice(endings)]))
 
 
-def token_budget(tokens: int) -> tuple[ir.Node, str]:
-    """A pattern cannot count tokens. Return one for what `tokens` can hold, and its description."""
-    blank = ir.chars([(0x09, 0x0D), (0x20, 0x20)])
-    word, gap = ir.Repeat(ir.chars(blank.ranges, negated=True), 1), ir.Repeat(blank)
-    others = ir.Repeat(ir.Sequence((blank, gap, word)), 0, max(tokens - 1, 0))
-    words = ir.Sequence((gap, ir.optional(ir.Sequence((word, others, gap)))))
-    length = tokens * _CHARACTERS_PER_TOKEN
-    pattern = ir.Intersection((words, ir.Repeat(ir.ANY_CHAR, 0, length)))
-    return pattern, f"at most {tokens} words and {length} characters"
+def any_run(chunks: list[str]) -> ir.Node:
+    """A pattern for any run of adjacent `chunks`, the empty one included."""
+    return ir.optional(read_quote(chunks, "word")) if any(chunks) else ir.EMPTY
 
 
 def until(trigger: str, max_chars: int | None) -> ir.Node:

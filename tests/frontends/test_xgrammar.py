@@ -124,10 +124,25 @@ def test_problem(text, message):
         Grammar.from_gbnf(text)
 
 
-def test_a_budget_of_tokens_for_text_is_one_of_words():
-    with pytest.warns(GrammarWarning, match="at most 2 words and 32 characters"):
-        grammar = Grammar("root[max_tokens=2] ::= [a-z ]*")
-    assert [grammar.accepts(text) for text in (" a b", "a b c", "a" * 33)] == [True, False, False]
+@pytest.mark.parametrize("high", [1, 2, 5])
+@pytest.mark.parametrize(
+    "body", ["[ab]*", '[ab]+ "b"?', 'Regex("(a|b)*")', 'TagDispatch(excludes=("!",))']
+)
+def test_max_tokens_agrees_with_xgrammar_token_by_token(xgrammar, body, high):
+    rng, tokens = random.Random(high), [b"a", b"b", b"ab", b"bbb", b"!", b"a!", b"<"]
+    source = f'root ::= "<" text "!" "a"?\ntext[max_tokens={high}] ::= {body}'
+    info = xgrammar.TokenizerInfo([*tokens, b"</s>"], stop_token_ids=[7])
+    compiled = xgrammar.GrammarCompiler(info, max_threads=1).compile_grammar(source)
+    constraint = Grammar(source).compile(Vocabulary(tokens, [7]))
+    mask = xgrammar.allocate_token_bitmask(1, 8)
+    for _ in range(15):
+        ours, theirs, token = constraint.matcher(), xgrammar.GrammarMatcher(compiled), None
+        while token != 7:
+            theirs.fill_next_token_bitmask(mask)
+            expected = [id for id in range(8) if int(mask[0, 0]) >> id & 1]
+            assert sorted(allowed(ours)) == expected
+            token = rng.choice(expected)
+            assert ours.advance(token) and theirs.accept_token(token)
 
 
 def test_a_temperature_is_ignored_with_a_warning():

@@ -30,25 +30,38 @@ IGNORES = [
 ]
 
 
-class _Bytes:
-    eos_token_id, bos_token_id, special_token_ids = 256, None, tuple(SPECIAL.values())
-    tokens = (*(bytes([byte]) for byte in range(256)), *(b"\xff" + n.encode() for n in SPECIAL))
+BYTES = tuple(bytes([byte]) for byte in range(256))
+
+
+class _Tokens:
+    """The special tokens come after these."""
+
+    def __init__(self, tokens):
+        self.tokens = (*tokens, *(b"\xff" + name.encode() for name in SPECIAL))
+        self.special_token_ids = tuple(range(len(tokens), len(self.tokens)))
+        self.eos_token_id, self.bos_token_id = len(tokens), None
 
     def __call__(self, text):
         return list(text.encode() if isinstance(text, str) else text)
 
 
 @functools.cache
-def _tokenizer():
-    return llguidance.LLTokenizer(llguidance.TokenizerWrapper(_Bytes()))
+def _tokenizer(tokens):
+    wrapper = llguidance.TokenizerWrapper(_Tokens(tokens))
+    wrapper.is_canonical = False  # Else a mask has only the tokenizer's spelling of forced text.
+    return llguidance.LLTokenizer(wrapper)
+
+
+def matcher_of(grammar, tokens=BYTES):
+    source = llguidance.grammar_from("lark", grammar)
+    matcher = llguidance.LLMatcher(_tokenizer(tokens), source, log_level=0)
+    assert not matcher.is_error(), matcher.get_error()
+    return matcher
 
 
 def judge_of(grammar):
     """A function that says whether llguidance accepts a text, or a list of token ids."""
-    start = llguidance.LLMatcher(
-        _tokenizer(), llguidance.grammar_from("lark", grammar), log_level=0
-    )
-    assert not start.is_error(), start.get_error()
+    start = matcher_of(grammar)
 
     def accepts(text):
         matcher = start.deep_copy()

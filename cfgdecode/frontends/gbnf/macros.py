@@ -9,7 +9,7 @@ from cfgdecode import ir
 from cfgdecode.frontends.common import nodes
 from cfgdecode.frontends.common.problems import Problem, did_you_mean
 from cfgdecode.frontends.common.rules import RuleTable
-from cfgdecode.frontends.composition import marker, text_without, token_budget
+from cfgdecode.frontends.composition import any_run, marker, text_without
 from cfgdecode.frontends.gbnf.literals import STRING, read_string
 from cfgdecode.frontends.regex import chars, xgrammar
 from cfgdecode.frontends.regex.reader import parse_regex
@@ -109,13 +109,6 @@ def _regex(
     return fold_regex(pattern)
 
 
-def _substring(table: RuleTable, chunks: list[str]) -> ir.Node:
-    tails: list[ir.Node] = [ir.EMPTY]
-    for chunk in reversed(chunks):
-        tails.append(ir.Rule("", ir.sequence([nodes.text(chunk), ir.optional(tails[-1])])))
-    return ir.choice(tails)
-
-
 def _tag_dispatch(
     table: RuleTable,
     pairs: list[tuple[str, ir.Rule]],
@@ -167,7 +160,7 @@ MACROS: dict[str, tuple[Callable[..., ir.Node], Any, dict[str, Any], str]] = {
         {"json_string": bool, "flags": str},
         '"a+", json_string=true, flags="i"',
     ),
-    "Substring": (_substring, str, {}, '"chunk", ...'),
+    "Substring": (lambda _, chunks: any_run(chunks), str, {}, '"chunk", ...'),
     "Token": (lambda _, ids: ir.Tokens(tuple(ids)), int, {}, "id, ..."),
     "ExcludeToken": (lambda _, ids: ir.Tokens(tuple(ids), negated=True), int, {}, "id, ..."),
     "TagDispatch": (
@@ -217,9 +210,7 @@ def with_attributes(
     if tokens is not None and (token := _repeated_token(rule, body)):
         body = ir.Repeat(token, 0, tokens)
     elif tokens is not None:
-        budget, meaning = token_budget(tokens)
-        table.caution(f"max_tokens is enforced as {meaning}", start + 1)
-        body = ir.Intersection((body, budget))
+        body = ir.TokenLimit(body, tokens)
         table.require_pattern(body, "max_tokens", start + 1)
     parts = _capture_parts(table, rule.name, labels)
     return nodes.captured(body, labels.get("capture", ""), parts, labels.get("stop_capture", ""))

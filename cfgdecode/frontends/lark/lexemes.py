@@ -15,10 +15,12 @@ from operator import attrgetter, or_
 from cfgdecode import ir
 from cfgdecode._core import byte_vocabulary, matches_nothing
 from cfgdecode.frontends.common.limits import Work
+from cfgdecode.ir.graph import reachable
 from cfgdecode.ir.lengths import length_bounds
 
 TASK = "setting up the lexer"
 IGNORED_TEXT = "ignored text"  # The name of the lexeme for all of %ignore.
+_MAX_COMPARED_BYTES = 500  # The states of an excerpt are quadratic in its length.
 ANY_FIRST = (1 << 129) - 1
 
 
@@ -30,9 +32,9 @@ class Lexeme(ir.Node):
     pattern: ir.Node
     prefixes: ir.Node
     can_be_empty: bool  # Whether the pattern as it is written can.
-    unbounded: ir.Node  # The pattern without `max_tokens`, whose counters make analysis slow.
     is_lazy: bool = False
     stop: tuple[ir.Node, str] | None = None  # The two parts of a lexeme with `stop="..."`.
+    max_tokens: int | None = None
     number: int = 0  # Sets are listed by this, so that a text always gives the same IR.
     first: int = 0  # As in `_first_characters`.
     ties: set[Lexeme] = field(default_factory=set)  # These match one of its texts too.
@@ -42,7 +44,7 @@ class Lexeme(ir.Node):
 
     def __reduce__(self) -> tuple[object, ...]:  # Pickle would recurse through all its rivals.
         unused = ir.NOTHING
-        return Lexeme, (self.name, self.pattern, unused, False, unused, self.is_lazy, self.stop)
+        return Lexeme, (self.name, self.pattern, unused, False, self.is_lazy, self.stop)
 
 
 Lexemes = frozenset[Lexeme]
@@ -62,7 +64,8 @@ def find_rivals(lexemes: Sequence[Lexeme], work: Work) -> None:
     known: dict[ir.Node, int] = {}
     for lexeme in lexemes:
         lexeme.first = _first_characters(lexeme.pattern, known)
-    texts = {x.pattern.text: x for x in lexemes if type(x.pattern) is ir.Text and not x.is_lazy}
+    plain = [lexeme for lexeme in lexemes if not lexeme.is_lazy and not lexeme.max_tokens]
+    texts = {lexeme.pattern.text: lexeme for lexeme in plain if type(lexeme.pattern) is ir.Text}
     shorter: list[str] = []
     for text in sorted(texts):
         while shorter and not text.startswith(shorter[-1]):
@@ -72,21 +75,34 @@ def find_rivals(lexemes: Sequence[Lexeme], work: Work) -> None:
             texts[start].longer.add(texts[text])
         shorter.append(text)
     literals = set(texts.values())
-    others = [lexeme for lexeme in lexemes if lexeme not in literals]
-    for lexeme in lexemes:
-        candidates = others if lexeme in literals else lexemes
+    long = {lexeme for lexeme in lexemes if lexeme not in literals and _has_long_excerpt(lexeme)}
+    for lexeme in long:
+        lexeme.cutting.update([lexeme] if lexeme.is_lazy else [])
+    compared = [lexeme for lexeme in lexemes if lexeme not in long]
+    others = [lexeme for lexeme in compared if lexeme not in literals]
+    for lexeme in compared:
+        candidates = others if lexeme in literals else compared
         work.spend(len(candidates) / 10, TASK)
-        extended = ir.Sequence((lexeme.unbounded, ir.ANY_CHAR))
+        extended = ir.Sequence((lexeme.pattern, ir.ANY_CHAR))
         for other in candidates:
             if lexeme.first & other.first:
                 work.spend(50, TASK)
-                if overlap(extended, other.prefixes):
+                # Whether a lexeme has tokens left is not a matter of text, so it never reads on.
+                if not other.max_tokens and overlap(extended, other.prefixes):
                     lexeme.longer.add(other)
-                if lexeme.number < other.number and overlap(lexeme.unbounded, other.unbounded):
+                may_tie = lexeme.number < other.number and not (
+                    lexeme.max_tokens or other.max_tokens
+                )
+                if may_tie and overlap(lexeme.pattern, other.pattern):
                     lexeme.ties.add(other)
                     other.ties.add(lexeme)
-                if other.is_lazy and overlap(lexeme.unbounded, _after(other, lexeme)):
+                if other.is_lazy and overlap(lexeme.pattern, _after(other, lexeme)):
                     lexeme.cutting.add(other)
+
+
+def _has_long_excerpt(lexeme: Lexeme) -> bool:
+    nodes = reachable(lexeme.pattern)
+    return any(type(node) is ir.Excerpt and len(node.text) > _MAX_COMPARED_BYTES for node in nodes)
 
 
 def settle_rivals(following: dict[Lexeme, int], ignored: Lexeme | None, work: Work) -> None:
@@ -102,7 +118,7 @@ def settle_rivals(following: dict[Lexeme, int], ignored: Lexeme | None, work: Wo
                 and not overlap(ir.Difference(other.prefixes, lexeme.prefixes))
             }
         else:
-            lexeme.longer = {x for x in lexeme.longer if _reads_on([x], lexeme.unbounded, bits)}
+            lexeme.longer = {x for x in lexeme.longer if _reads_on([x], lexeme.pattern, bits)}
         lexeme.rivals = frozenset(lexeme.longer | lexeme.cutting | (lexeme.ties & {ignored}))
 
 
@@ -117,7 +133,7 @@ def _reads_on(lexemes: list[Lexeme], pattern: ir.Node, following: int) -> bool:
 
 def _after(lazy: Lexeme, cut: Lexeme) -> ir.Node:
     """The texts of `cut` that are lost because `lazy` has matched. Lazy lexemes win ties."""
-    return ir.Sequence((lazy.unbounded, ir.Repeat(ir.ANY_CHAR, int(cut.is_lazy))))
+    return ir.Sequence((lazy.pattern, ir.Repeat(ir.ANY_CHAR, int(cut.is_lazy))))
 
 
 def tie_classes(
@@ -198,6 +214,15 @@ def prefixes_of(node: ir.Node, known: dict[ir.Node, ir.Node]) -> ir.Node:
             case ir.Repeat(item, _, high) if high != 0:
                 whole = ir.EMPTY if high == 1 else ir.Repeat(item, 0, high and high - 1)
                 found = ir.sequence([whole, prefixes_of(item, known)])
+            case ir.Terminal(ir.Excerpt(data, marks)) if len(data) <= _MAX_COMPARED_BYTES:
+                # Unlike an excerpt, this has one state per place, and so makes few guards.
+                rest, offset = ir.sequence([]), len(data)
+                rests: list[ir.Node] = []
+                for char in reversed(data.decode()):
+                    rest = ir.optional(ir.sequence([ir.Text(char), rest]))
+                    offset -= len(char.encode())
+                    rests += [rest] if marks[offset] & ir.Excerpt.START else []
+                found = ir.choice(rests)
             case ir.FullMatch(item):
                 found = ir.FullMatch(prefixes_of(item, known))
             case ir.Intersection((kept, _)) if _is_endless(node):
@@ -226,6 +251,8 @@ def _first_characters(node: ir.Node, known: dict[ir.Node, int]) -> int:
         bits = 0
         if type(node) is ir.Text and node.text:
             bits = 1 << min(ord(node.text[0]), 128)
+        for byte in set(node.text) if type(node) is ir.Excerpt else ():
+            bits |= 1 << min(byte, 128)
         for low, high in node.ranges if type(node) is ir.Chars else ():
             bits |= (2 << min(high, 128)) - (1 << min(low, 128))
         for part in ir.children(node):

@@ -1,7 +1,6 @@
 """Lowers a grammar in llguidance's dialect: first to rules over lexemes, and then to IR."""
 
 import json
-import math
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,7 +13,7 @@ from cfgdecode._core import limits
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.common import nodes
 from cfgdecode.frontends.common.problems import MAX_SHOWN, Problem, warn
-from cfgdecode.frontends.composition import token_budget
+from cfgdecode.frontends.composition import any_run
 from cfgdecode.frontends.lark.contexts import with_lexer
 from cfgdecode.frontends.lark.definitions import Definitions, Loading
 from cfgdecode.frontends.lark.lexemes import IGNORED_TEXT, Lexeme, overlap, prefixes_of
@@ -25,7 +24,6 @@ from cfgdecode.frontends.regex.reader import read_regex
 from cfgdecode.frontends.schema import read_schema
 from cfgdecode.ir.graph import reachable, unfinishable
 
-_MAX_GUARDED_CHUNKS = 600  # Each chunk gets its own guard, and pruning is quadratic in guards.
 _LEXEME_ATTRIBUTES = {"lazy", "stop", "suffix", "max_tokens"}
 _ATTRIBUTES = {"capture", "stop_capture", "temperature", *_LEXEME_ATTRIBUTES}
 _CHUNKS = {"substring_words": r"\s+|\w+|[^\w\s]+", "substring_chars": r"[\s\S]"}
@@ -144,10 +142,11 @@ class _Lowering:
         capture, stop_capture = (self._capture(rule, key) for key in ("capture", "stop_capture"))
         if _LEXEME_ATTRIBUTES.isdisjoint(attributes):
             return nodes.captured(self._lower(rule.tree), capture)
-        body = written = self._pattern(rule.tree)
-        ending = ir.EMPTY
-        if "max_tokens" in attributes:
-            body = ir.Intersection((body, self._budget(attributes["max_tokens"])))
+        body, ending = self._pattern(rule.tree), ir.EMPTY
+        tokens: Any = attributes.get("max_tokens", 1.0)
+        if not isinstance(tokens, float) or not tokens.is_integer() or not 0 < tokens < 1 << 27:
+            raise self._problem("max_tokens takes a positive integer")
+        max_tokens = int(tokens) if "max_tokens" in attributes else None
         if "stop" in attributes and "suffix" in attributes:
             raise self._problem("a rule cannot have both stop and suffix")
         for name in attributes.keys() & {"stop", "suffix"}:
@@ -156,11 +155,8 @@ class _Lowering:
             ending = self._pattern(attributes[name])  # type: ignore[assignment]
         is_lazy = "lazy" in attributes or ending is not ir.EMPTY
         stop = (body, ending.text) if "stop" in attributes and type(ending) is ir.Text else None
-        if not is_lazy:  # A greedy lexeme can end where its budget does, so that must be known.
-            return nodes.captured(self._lexeme(body, rule.name), capture)
-        unbounded = None if body is written else ir.sequence([written, ending])
-        lexeme = self._lexeme(ir.sequence([body, ending]), rule.name, True, stop, unbounded)
-        return nodes.captured(lexeme, capture, (written, ending), stop_capture)
+        lexeme = self._lexeme(ir.sequence([body, ending]), rule.name, is_lazy, stop, max_tokens)
+        return nodes.captured(lexeme, capture, (body, ending) if is_lazy else None, stop_capture)
 
     def _capture(self, rule: Definition, attribute: str) -> str:
         """The name that `attribute` gives, which is empty if the rule does not have it."""
@@ -169,13 +165,6 @@ class _Lowering:
         if type(value) is not Atom or value.kind != "string":
             raise self._problem(f"{attribute} takes a name in double quotes")
         return _string(value.source, value)
-
-    def _budget(self, tokens: Any) -> ir.Node:
-        if not isinstance(tokens, float) or not tokens.is_integer() or not 0 < tokens < 1 << 27:
-            raise self._problem("max_tokens takes a positive integer")
-        budget, meaning = token_budget(int(tokens))
-        self.cautions.append(self._problem(f"max_tokens is enforced as {meaning}"))
-        return budget
 
     def _lower(self, node: Any) -> ir.Node:
         """A part of a rule."""
@@ -228,14 +217,17 @@ class _Lowering:
             raise atom.problem("%json takes a JSON Schema, which is an object")
         layout = schema.get("x-guidance") if isinstance(schema, dict) else None
         layout = layout if isinstance(layout, dict) else {}
-        usual = {"item_separator": ",", "key_separator": ":", "whitespace_pattern": None}
-        ignored = [key for key, value in usual.items() if layout.get(key, value) != value]
-        if ignored:
-            message = f"x-guidance's {ignored[0]} is ignored; whitespace is flexible instead"
+        separators = layout.get("item_separator", ","), layout.get("key_separator", ":")
+        whitespace = "compact" if layout.get("whitespace_flexible") is False else "flexible"
+        if isinstance(pattern := layout.get("whitespace_pattern"), str):
+            whitespace = f"/(?:{pattern})?/"
+        if separators == (", ", ": ") and whitespace == "compact":
+            whitespace = "spaced"
+        elif separators != (",", ":"):
+            whitespace = "flexible"
+            message = "x-guidance's separators are ignored; whitespace is flexible instead"
             self.cautions.append(atom.problem(message))
-        is_compact = layout.get("whitespace_flexible") is False and not ignored
         try:
-            whitespace = "compact" if is_compact else "flexible"
             return read_schema(schema, whitespace, as_xgrammar=self._loading.as_xgrammar)[0]
         except GrammarError as error:
             raise atom.problem(f"in this schema, {error}") from None
@@ -246,30 +238,27 @@ class _Lowering:
         name: str,
         is_lazy: bool = False,
         stop: Any = None,
-        unbounded: ir.Node | None = None,
+        max_tokens: int | None = None,
     ) -> ir.Node:
         """The parser, and not the lexer, reads the empty text."""
         if pattern is ir.EMPTY:
             return pattern
-        key = (pattern.text if type(pattern) is ir.Text else pattern), is_lazy, bool(stop)
-        lexeme = self._lexemes.get(key) or self._new_lexeme(key, pattern, name, unbounded)
-        lexeme.is_lazy, lexeme.stop = is_lazy, stop
+        key = (
+            (pattern.text if type(pattern) is ir.Text else pattern),
+            is_lazy,
+            bool(stop),
+            max_tokens,
+        )
+        lexeme = self._lexemes.get(key) or self._new_lexeme(key, pattern, name)
+        lexeme.is_lazy, lexeme.stop, lexeme.max_tokens = is_lazy, stop, max_tokens
         return ir.optional(lexeme) if lexeme.can_be_empty else lexeme
 
-    def _new_lexeme(
-        self, key: Any, pattern: ir.Node, name: str, unbounded: ir.Node | None = None
-    ) -> Lexeme:
-        def non_empty(node: ir.Node) -> ir.Node:
-            if type(node) is ir.Text:
-                return node
-            return ir.Terminal(ir.Difference(node, ir.EMPTY) if can_be_empty else node)
-
-        plain = unbounded or pattern
-        prefixes = ir.Terminal(prefixes_of(plain, self._prefixes))  # A terminal is loaded once.
-        can_be_empty = type(plain) is not ir.Text and overlap(plain, ir.EMPTY)
-        pattern = non_empty(pattern)
-        plain = non_empty(unbounded) if unbounded else pattern
-        lexeme = Lexeme(name, pattern, prefixes, can_be_empty, plain, number=len(self._lexemes))
+    def _new_lexeme(self, key: Any, pattern: ir.Node, name: str) -> Lexeme:
+        prefixes = ir.Terminal(prefixes_of(pattern, self._prefixes))  # A terminal is loaded once.
+        can_be_empty = type(pattern) is not ir.Text and overlap(pattern, ir.EMPTY)
+        if type(pattern) is not ir.Text:
+            pattern = ir.Terminal(ir.Difference(pattern, ir.EMPTY) if can_be_empty else pattern)
+        lexeme = Lexeme(name, pattern, prefixes, can_be_empty, number=len(self._lexemes))
         self._lexemes[key] = lexeme
         return lexeme
 
@@ -287,7 +276,7 @@ class _Lowering:
             return self._named_pattern(node.name)
         if type(node) is Atom:
             if node.kind == "%regex":
-                return _substrings(node, self._prefixes)
+                return _substrings(node)
             if node.source not in self._literals:
                 self._literals[node.source] = _literal(node, self._loading.as_xgrammar)
                 if self._doubts is not None and _has_lazy_repeat(node):
@@ -353,8 +342,7 @@ def _string(source: str, atom: Atom) -> str:
         raise atom.problem(r"a string has only the escapes of JSON, and \xHH") from None
 
 
-def _substrings(atom: Atom, prefixes: dict[ir.Node, ir.Node]) -> ir.Node:
-    """Any run of a text's chunks, the empty one included. This notes its `prefixes` too."""
+def _substrings(atom: Atom) -> ir.Node:
     form = atom.value if isinstance(atom.value, dict) and len(atom.value) == 1 else {"": None}
     [(key, chunks)] = form.items()
     if key in _CHUNKS and isinstance(chunks, str):
@@ -364,28 +352,10 @@ def _substrings(atom: Atom, prefixes: dict[ir.Node, ir.Node]) -> ir.Node:
             "%regex takes one of substring_words or substring_chars, with a string, "
             "or substring_chunks, with a list of strings"
         )
-    chunks = chunks or [""]
-    pattern = _runs(chunks, ir.optional)
-    prefixes[pattern] = ir.EMPTY
-    if len(chunks) <= _MAX_GUARDED_CHUNKS:
-        prefixes[pattern] = _runs(chunks, lambda chunk: prefixes_of(chunk, prefixes))
-    return pattern
-
-
-def _runs(chunks: list[str], last: Callable[[ir.Node], ir.Node]) -> ir.Node:
-    """`last` makes the pattern for the chunk in which a run stops. It must allow the empty text.
-
-    A run stops in its own block or reads the rest of it, which keeps the pattern shallow.
-    """
-    size = math.isqrt(len(chunks) // 4) + 1
-    runs: list[ir.Node] = []
-    for start in reversed(range(0, len(chunks), size)):
-        next_block, stopping, rest = ir.choice(runs[-2:]), ir.NOTHING, ""
-        for chunk in reversed(chunks[start : start + size]):
-            text, rest = nodes.text(chunk), chunk + rest
-            stopping = ir.choice([last(text), ir.sequence([text, stopping])])
-            runs += [stopping, ir.sequence([nodes.text(rest), next_block])]
-    return ir.choice(runs)
+    try:
+        return any_run(chunks)
+    except GrammarError as error:
+        raise atom.problem(str(error)) from None
 
 
 def _tokens(atom: Atom) -> ir.Tokens:

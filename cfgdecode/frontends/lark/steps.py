@@ -45,6 +45,7 @@ class Steps:
         # Equal steps must be the same nodes, so that equal rules can be merged.
         self._lexed, self._unstopped = cache(self._build_lexed), cache(_unstopped)
         self._repeated = cache(ir.Repeat)
+        self._limited = cache(lambda x, high: ir.Terminal(ir.TokenLimit(x, high), x.name))
         self._empty = cache(lambda expected: ir.Terminal(none_reads_on(in_order(expected))))
 
     def first(self) -> list[Step]:
@@ -91,11 +92,10 @@ class Steps:
         members = tuple([lexeme for lexeme in members if lexeme in expected])
         rivals = expected & members[0].rivals
         following = self.following(target.state, target.part) if members[0].longer else 0
+        terminal = self._lexed(members, pattern, rivals, following)
         if (stop := members[0].stop) and self._must_write(stop[1], target.state):
-            if pattern is members[0].pattern:  # `stop[0]` alone enforces `max_tokens`.
-                pattern = members[0].unbounded
-            return self._unstopped(*stop, pattern, self._lexed(members, pattern, rivals, following))
-        return self._lexed(members, pattern, rivals, following)
+            terminal = self._unstopped(*stop, pattern, terminal)
+        return self._limited(terminal, high) if (high := members[0].max_tokens) else terminal
 
     def _build_lexed(
         self, members: tuple[Lexeme, ...], pattern: ir.Node, rivals: Lexemes, following: int
@@ -136,7 +136,7 @@ class Steps:
         return is_lexed and not any(overlap(x.pattern, others) for x in expected)
 
 
-def _unstopped(body: ir.Node, stop: str, pattern: ir.Node, lexed: ir.Terminal) -> ir.Node:
+def _unstopped(body: ir.Node, stop: str, pattern: ir.Node, lexed: ir.Terminal) -> ir.Terminal:
     """The text of a lexeme up to its `stop`, which must follow."""
     whole = ir.Sequence((ir.Text(stop), ir.Lookbehind(lexed.pattern)))
     unstopped = ir.Difference(body, ir.Sequence((pattern, ir.ANY_TEXT)))

@@ -5,8 +5,8 @@ import json
 import random
 
 import pytest
-from oracles.llguidance_grammars import ALPHABET, SPECIAL, judge_of, random_grammar
-from oracles.walks import all_texts, check_against_judge, random_tokens
+from oracles.llguidance_grammars import ALPHABET, SPECIAL, judge_of, matcher_of, random_grammar
+from oracles.walks import all_texts, allowed, check_against_judge, random_tokens
 
 from cfgdecode import Grammar, GrammarError, GrammarWarning, Vocabulary
 
@@ -203,18 +203,36 @@ def test_define():
 
 
 def test_what_is_not_exact_is_warned_of():
-    with pytest.warns(GrammarWarning, match="at most 2 words and 32 characters"):
-        grammar = Grammar('start: text "!"\ntext[max_tokens=2]: /[a-z ]+/')
-    assert grammar.accepts(" the dog!") and not grammar.accepts("a b c!")
-    assert grammar.accepts("a" * 32 + "!") and not grammar.accepts("a" * 33 + "!")
     with pytest.warns(GrammarWarning, match="temperature is ignored"):
         assert Grammar("start: x\nx[temperature=0.7]: /a+/").accepts("aa")
     layout = {"whitespace_flexible": False}
     compact = Grammar(f"start: %json {json.dumps({'x-guidance': layout})}")
     assert compact.accepts("[1,2]") and not compact.accepts("[1, 2]")
-    with pytest.warns(GrammarWarning, match="item_separator is ignored"):
+    with pytest.warns(GrammarWarning, match="separators are ignored"):
         spaced = Grammar(f"start: %json {json.dumps({'x-guidance': {'item_separator': ', '}})}")
     assert spaced.accepts("[1, 2]")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "},
+        {"whitespace_pattern": " ?"},
+    ],
+)
+def test_layouts_of_json(layout):
+    text = f"start: %json {json.dumps({'x-guidance': layout})}"
+    texts = [
+        "[1,2]",
+        "[1, 2]",
+        "[ 1 , 2]",
+        "[1,\n2]",
+        "[1,  2]",
+        '{"a": 1}',
+        '{"a":1}',
+        '{"a" : 1}',
+    ]
+    assert list(filter(Grammar(text).accepts, texts)) == list(filter(judge_of(text), texts)) != []
 
 
 @pytest.mark.parametrize(
@@ -295,12 +313,58 @@ def test_a_rule_in_angle_brackets_is_not_a_special_token():
     Grammar.from_lark('start: <think> think\nthink: "1"')
 
 
-@pytest.mark.parametrize("rest", ["x", r"\nx"])
-def test_max_tokens_works_with_stop(rest):
-    with pytest.warns(GrammarWarning, match="at most 50 words"):
-        grammar = Grammar(f'start: t "{rest}"\nt[max_tokens=50,stop="\\n"]: /.*/')
-    assert grammar.accepts("a " * 50 + "\nx") and not grammar.accepts("a " * 51 + "\nx")
-    assert grammar.accepts("a" * 800 + "\nx") and not grammar.accepts("a" * 801 + "\nx")
+@pytest.mark.parametrize(
+    "rules",
+    [
+        'start: t "1" "a"?\nt[max_tokens=3]: /[ab ]*/',
+        'start: t "1" | u "11"\nt[max_tokens=2]: /[ab]+/\nu: /a+ */',
+        'start: t "1" /a+/\nt[max_tokens=4, stop="1"]: /[ab 1]*/',
+        'start: t "1"\nt[max_tokens=1]: /b+/ | "a"',
+    ],
+    ids=range(4),
+)
+def test_max_tokens_agrees_with_llguidance_token_by_token(rules):
+    rng = random.Random(0)
+    tokens = (*(bytes([byte]) for byte in range(256)), b"ab", b"aa ", b"bbb", b" a")
+    constraint = Grammar(rules).compile(Vocabulary(tokens, [len(tokens)]))
+    for _ in range(30):
+        ours, theirs = constraint.matcher(), matcher_of(rules, tokens)
+        for _ in range(8):
+            mask = [id for id, bias in enumerate(theirs.compute_logit_bias()) if bias]
+            assert sorted(allowed(ours)) == mask
+            if (token := rng.choice(mask)) == len(tokens):
+                break
+            assert ours.advance(token) and theirs.consume_token(token)
+
+
+@pytest.mark.parametrize("rule", ['suffix="END"]: /.*/', "lazy]: /.*END/", ']: /[a ]*/ "END"'])
+def test_a_terminal_that_runs_out_of_tokens_is_finished(rule):
+    grammar = Grammar(f'start: t "a"\nt[max_tokens=500{"," * (rule[0] != "]")}{rule}')
+    matcher = grammar.compile(Vocabulary([b"a ", b"END", b"a"], [3])).matcher()
+    assert all(map(matcher.advance, [0] * 500))
+    assert list(allowed(matcher)) == [1]
+    assert all(map(matcher.advance, [1, 2, 3]))
+
+
+def test_max_tokens_ends_a_terminal_that_would_swallow_the_next():
+    grammar = Grammar('start: t "b"\nt[max_tokens=2]: /.*/')
+    matcher = grammar.compile(Vocabulary([b"a", b"b"], [2])).matcher()
+    assert all(map(matcher.advance, [0, 0])) and list(allowed(matcher)) == [1]
+
+
+@pytest.mark.parametrize("count", [30, 3000])
+def test_a_long_source_of_substrings(count):
+    words = [f"w{number}" for number in range(count)]
+    source = json.dumps({"substring_words": " ".join(words)})
+    grammar = Grammar(f'start: (%regex {source} ";")+\n%ignore "_"')
+    assert grammar.accepts("w7 w8;_;w29;") and not grammar.accepts("w7 w9;")
+
+
+def test_the_error_for_a_swallowed_terminal_gives_advice_in_this_dialect():
+    with pytest.raises(GrammarError, match=r'swallows the "!".*suffix=') as error:
+        Grammar('start: /.+/ "!"', dialect="llguidance").accepts("")
+    assert "dynamic_complete" not in str(error.value)
+    assert Grammar('start: text\ntext[suffix="!"]: /.+/').accepts("a!")
 
 
 def test_the_error_for_an_anchor_names_the_dialect_that_reads_it():
