@@ -120,7 +120,9 @@ def _checked(
     if foreign := statements.llguidance_syntax:
         foreign.message += '; leave out dialect="lark", parser, lexer and postlex'
         definitions.problems.append(foreign)
-    used = [other for name in definitions.named for other in definitions.used_by(name)]
+    # Walking the rules is slow, and needless if every name in the text is defined in the text.
+    is_plain = not statements.imports and statements.offsets.keys() <= definitions.named.keys()
+    used = [x for name in definitions.named if not is_plain for x in definitions.used_by(name)]
     definitions.check_defined([*used, *definitions.ignored], given)
     start = start if start in given and not start.isupper() else definitions.start_rule(start)
     definitions.raise_problems()

@@ -53,7 +53,7 @@ class Terminals:
     def _new_name(self, pattern: Pattern) -> str:
         text = pattern.value if type(pattern) is PatternStr else ""
         name = _TERMINAL_NAMES.get(text)
-        if text and not name and is_id_start(text[0]) and is_id_continue(text):
+        if not name and _is_identifier(text):
             name = text.upper()
         if name and name not in self.named:
             return name
@@ -95,6 +95,11 @@ class Terminals:
             return PatternRE("".join([part.to_regexp() for part in parts]))
         parts.sort(key=_widest_first)
         return PatternRE(f"(?:{'|'.join([part.to_regexp() for part in parts])})")
+
+
+def _is_identifier(text: str) -> bool:
+    """Lark's own test is slow, and differs from Python's only outside ASCII."""
+    return text.isidentifier() if text.isascii() else is_id_start(text[0]) and is_id_continue(text)
 
 
 def _widest_first(pattern: Pattern) -> tuple[int, int, int]:
