@@ -71,7 +71,8 @@ def detect_syntax(text: str, defined: Iterable[str] = (), may_be_abnf: bool = Tr
     ):
         raise GrammarError(f"this text has no EBNF, ABNF, GBNF or Lark rule; {_advice(text)}")
     if not first["lark"]:
-        return "gbnf" if re.search(r"<\[[0-9]+\]>|!<", bare) else "ebnf"
+        has_tokens = "<" not in first[0] and re.search(r"<\[[0-9]+\]>|!<", bare)
+        return "gbnf" if has_tokens else "ebnf"
     # Yacc-like EBNF also writes `name:`, but unlike Lark it has `;` or single quotes.
     rules_end = re.search(r"""(?:\s|\w|""|[)\]}*+?]);[ \t]*+\Z""", bare.rstrip())
     has_single_quotes = re.search(r"^[^\"/#\n]*[:|(\[] *'.+?'", text, re.MULTILINE)
@@ -138,7 +139,7 @@ def _gbnf_or_ebnf(text: str) -> str:
         if bodies.setdefault(rule[1], body := "".join(rule[2].split())) != body:
             message = (
                 f"this replaces the rule {rule[1]!r} in GBNF but adds to it in BNF; "
-                "keep one, or call Grammar.from_gbnf or Grammar.from_ebnf to say which"
+                "keep one for the first, or call Grammar.from_ebnf for the second"
             )
             raise grammar_error(text, [Problem(message, rule.start(1), len(rule[1]))])
     if len(names) > 1 and len(re.findall(r"\s\.[ \t]*+$", text, re.MULTILINE)) >= len(names):

@@ -145,6 +145,12 @@ def test_max_tokens_agrees_with_xgrammar_token_by_token(xgrammar, body, high):
             assert ours.advance(token) and theirs.accept_token(token)
 
 
+@pytest.mark.parametrize("rule", ["[max_chars=4]: /(ab|c)+/", '[max_chars=3]: ("a" "b"?)*'])
+def test_a_printed_loop_can_have_a_budget(xgrammar, rule):
+    theirs = xgrammar.Grammar.from_lark(f'start: t "!"\nt{rule}')
+    assert compare(random.Random(0), str(theirs), judge(xgrammar, theirs), "abc!", 20) >= 20
+
+
 def test_a_temperature_is_ignored_with_a_warning():
     with pytest.warns(GrammarWarning, match="temperature is ignored"):
         assert Grammar('root[temperature=0.7] ::= "a"').accepts("a")
@@ -153,6 +159,11 @@ def test_a_temperature_is_ignored_with_a_warning():
 LITERALS = ['"a"', '"b"', '"ab"', r'"\n"', r'"\xe9"', r'"\""', "[ab]", r"[^\0-a]", "[^]", '""']
 REGEXES = ["a+b", "[ab]{1,2}", "^.a$", r"\\w\\S", "(a|é)?b", r"[^a\\s]"]
 TAGS = ["ab", "ba", "aa", "é"]
+
+
+# These can end anywhere. XGrammar drops a rule that is over its budget if another parse can go on.
+SHORT = ["[ab]*", "[abé]+", '("a" | "b")*', 'Regex("a*b?")']
+CHUNKS = ['"a"', '"bb"', '"ab"', '"é"', '""', r'"\n"']
 
 
 def random_body(rng, names, depth):
@@ -189,8 +200,8 @@ def random_grammar(rng):
         f'part ::= {rng.choice([regex(), random_body(rng, [], 1) + """ (="a")"""])}',
         f"free ::= TagDispatch({pairs}loop_after_dispatch={loops}, excludes=({excludes}))",
         f"lazy[lazy] ::= {regex()}",
-        f'short[capture="x", max_chars={rng.randint(1, 3)}] ::= [ab]*',
-        'some ::= Substring("a", "bb", "a", "é")',
+        f'short[capture="x", max_chars={rng.randint(1, 3)}] ::= {rng.choice(SHORT)}',
+        f"some ::= Substring({', '.join(rng.choices(CHUNKS, k=rng.randint(1, 5)))})",
     ]
     return "\n".join(rules)
 

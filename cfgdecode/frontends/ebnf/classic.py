@@ -18,7 +18,7 @@ _IN_STRING = rf"(?!{ANGLE_NAME}|\s\|\s)"
 _IN_CLASS = r"(?:[^\[\]<\\\n]|\\.){1,200}+"
 _TOKEN = re.compile(
     rf"""^[^\S\n]*+(?:\#|//|;|--|```)(?![^\S\n]*\|).*+
-      | \(\*\s[\s\S]*?(?:\*\)|\Z) | /\*\s[\s\S]*?(?:\*/|\Z)
+      | \(\*\s(?!\s*+\|)[\s\S]*?(?:\*\)|\Z) | /\*\s[\s\S]*?(?:\*/|\Z)
       | ^[^\S\n]*+(?:(?:{RULE_NUMBER})[^\S\n]*+)?
           (?P<head>{ANGLE_NAME})\s*+(?P<defines>{DEFINES})
       | (?<=\s)(?P<remark>(?:;|//|\#|--)(?=[^\S\n]++[^\W\d]))
@@ -37,7 +37,8 @@ _TOKEN = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _OPENERS = {")": "(", "]": "[", "}": "{"}
-_SUFFIXES = ("*", "+", "?")
+_COUNTS = {"*": "{0,}", "+": "{1,}", "?": "{0,1}"}  # These are never terminals after a name.
+_SUFFIXES = tuple(_COUNTS)
 _EMPTY_WORDS = ("ε", "ϵ", "λ", "epsilon")
 _USUAL_RANGES = ("az", "AZ", "af", "AF", "09", "19", "07")
 _ENDS = ("defines", "|", ";")
@@ -48,26 +49,40 @@ def scan_classic(table: RuleTable, keeps_spaces: bool) -> list[Token]:
     """With `keeps_spaces`, the space in `green tea` is a terminal."""
     rules = _split(table)
     if all(rule[-1][:2] == ("bare", ";") for rule in rules[1:]):
-        is_inside = any(t.kind == "bare" and ";" in t.source for rule in rules for t in rule[:-1])
+        is_plain = _are_terminators(table.text, rules[1:])
         for rule in rules[1:]:
             rule[-1] = rule[-1]._replace(kind=";")
-            if is_inside or len(rules) == 2:
+            if not is_plain:
                 message = "this ';' is either a terminal or the rule's end; quote it, or delete it"
                 table.report(message, rule[-1].offset)
-    tokens: list[Token] = []
+    rules = [[_EDGE, *rule, _EDGE, _EDGE] for rule in rules]
     for rule in rules:
-        rule = [_EDGE, *rule, _EDGE, _EDGE]
         notation = _notation_brackets(table, rule)
         for index, token in enumerate(rule[:-2]):
             if _is_terminal(rule, index, notation):
                 rule[index] = token._replace(kind="bare")
             elif token.source == "-" and _is_range(table, rule, index):
                 rule[index] = token._replace(kind="ellipsis")
+    has_parentheses = any(token[:2] == ("bare", "(") for rule in rules for token in rule)
+    tokens: list[Token] = []
+    for rule in rules:
         _check_lookalikes(table, rule)
-        if keeps_spaces:
-            _check_spaces(table, rule)
-        tokens += _with_spaces(rule[1:-2]) if keeps_spaces else rule[1:-2]
+        _check_groups(table, rule, has_parentheses)
+        tokens += _with_spaces(table, rule[1:-2]) if keeps_spaces else rule[1:-2]
     return tokens
+
+
+def _are_terminators(text: str, rules: list[list[Token]]) -> bool:
+    """Whether the `;` at the end of every rule would make no sense as a terminal."""
+    if len(rules) == 1 or any(t.kind == "bare" and ";" in t.source for r in rules for t in r[:-1]):
+        return False
+    # It would come twice, stand on a line of its own, or be missing from another alternative.
+    return any(
+        rule[-2].kind == "name"
+        or "\n" in text[rule[-2].end : rule[-1].offset]
+        or any(bar.kind == "|" and last.kind != "name" for last, bar in pairwise(rule))
+        for rule in rules
+    )
 
 
 def _split(table: RuleTable) -> list[list[Token]]:
@@ -105,6 +120,8 @@ def _is_comment(table: RuleTable, mark: Token, before: list[Token]) -> bool:
     words = re.findall(r"[^\W\d]+", re.sub(ANGLE_NAME, " ", rest))
     is_set_apart = is_after_gap(table.text, mark.offset)
     if re.search(rf"{ANGLE_NAME}|\||:?=", rest) and not (is_set_apart and len(words) > 2):
+        if is_set_apart and mark.source != ";" and before and before[-1].kind not in _ENDS:
+            _ask(table, mark, "the start of a comment", "write (* ... *)")
         return False
     if before and before[-1].kind in ("defines", "|"):
         _ask(table, mark, "the start of a comment", "write (* ... *)")
@@ -127,7 +144,7 @@ def _check_lookalikes(table: RuleTable, tokens: list[Token]) -> None:
         if token.kind in _SUFFIXES and before.kind == "name" and after.kind in _ENDS:
             is_itself = before.source == tokens[1].source and tokens[index - 1].kind in _ENDS
             if is_itself or before.source in marked:
-                _ask(table, token, "a repeat", f"write ( {before.source} ){token.kind}")
+                _ask(table, token, "a repeat", f"write {before.source}{_COUNTS[token.kind]}")
         elif token[:2] == ("bare", "empty") and before.kind in _ENDS and after.kind in _ENDS:
             _ask(table, token, "the empty text", "write ε")
         elif token[:2] == ("bare", "*") and token.end == after.offset:
@@ -137,18 +154,24 @@ def _check_lookalikes(table: RuleTable, tokens: list[Token]) -> None:
                 _ask(table, token, "ABNF's repeat", "drop each < > and call Grammar.from_abnf")
 
 
-def _check_spaces(table: RuleTable, tokens: list[Token]) -> None:
-    """`the <noun>` has a space in a sentence, whereas `un <verb>` has none in a word."""
-    for left, right in pairwise(tokens):
-        if {left.kind, right.kind} == {"bare", "name"} and left.end < right.offset:
-            word = left.source if left.kind == "bare" else right.source
-            if sum(map(str.isalpha, word)) > 1:
-                quoted = f"{word} " if left.kind == "bare" else f" {word}"
-                message = (
-                    f'this space is either part of the text or layout; write "{quoted}" for the '
-                    "first, or delete it for the second, or pass skip= to allow any whitespace"
+def _check_groups(table: RuleTable, tokens: list[Token], has_parentheses: bool) -> None:
+    """In a grammar of regexes, `(<re>)*` and `(<re> | <re>)` are made of terminals."""
+    for index, opener in enumerate(tokens):
+        if opener.kind == "(" and tokens[index - 1].kind in _ENDS:
+            name, *rest = tokens[index + 1 : index + 5]
+            kinds = [token.kind for token in rest]
+            is_doubtful = has_parentheses or name.source == tokens[1].source
+            if name.kind != "name":
+                continue
+            if kinds == ["|", "name", ")"] and rest[1].source == name.source:
+                _ask(table, opener, "the start of a choice", "write the name once")
+            elif is_doubtful and kinds[0] == ")" and kinds[1] in _COUNTS and kinds[2] in _ENDS:
+                _ask(
+                    table,
+                    opener,
+                    "the start of a repeat",
+                    f"write {name.source}{_COUNTS[kinds[1]]}",
                 )
-                table.report(message, left.end)
 
 
 def _is_terminal(tokens: list[Token], index: int, notation: set[int]) -> bool:
@@ -207,6 +230,7 @@ def _notation_brackets(table: RuleTable, tokens: list[Token]) -> set[int]:
                 notation |= {start, index}
             elif token.kind != ")":
                 meaning, suffix = ("an option", "?") if token.kind == "]" else ("a repetition", "*")
+                suffix = _COUNTS[suffix] if index - start == 2 else suffix
                 message = (
                     f"these brackets are either terminals or {meaning}; "
                     f"quote them for the first, or write ( ... ){suffix} for the second"
@@ -235,7 +259,7 @@ def _is_idiom(tokens: list[Token], start: int, end: int) -> bool:
     return leads_in and (tokens[end].kind == "]" or not first.source.strip("\"'").isalnum())
 
 
-def _with_spaces(tokens: list[Token]) -> list[Token]:
+def _with_spaces(table: RuleTable, tokens: list[Token]) -> list[Token]:
     """Keep the space between bare words. Single letters are symbols, so `a b` is "ab"."""
     runs: list[list[Token]] = []  # Bare terminals with no space between them form one run.
     for token in tokens:
@@ -244,13 +268,37 @@ def _with_spaces(tokens: list[Token]) -> list[Token]:
             runs[-1].append(token)
         else:
             runs.append([token])
+    joined = [run[0]._replace(source="".join(token.source for token in run)) for run in runs]
+    _check_spaces(table, [_EDGE, *joined, _EDGE])
     spaced: list[Token] = []
     previous = 0
-    for run in runs:
-        is_word = run[0].kind == "bare" and any(token.source[0].isalnum() for token in run)
-        length = run[-1].end - run[0].offset if is_word else 0
+    for run, whole in zip(runs, joined, strict=True):
+        is_word = whole.kind == "bare" and any(token.source[0].isalnum() for token in run)
+        length = len(whole.source) if is_word else 0
         if previous and length and previous + length > 2:
-            spaced.append(Token("bare", " ", run[0].offset - 1))
+            spaced.append(Token("bare", " ", whole.offset - 1))
         spaced += run
         previous = length
     return spaced
+
+
+def _check_spaces(table: RuleTable, runs: list[Token]) -> None:
+    """`the <noun>` has a space in a sentence, whereas `un <verb>` has none in a word."""
+    for index, word in enumerate(runs):
+        if word.kind != "bare" or sum(map(str.isalpha, word.source)) < 2:
+            continue
+        for side in (-1, 1):
+            other = runs[index + side]
+            left, right = (other, word) if side < 0 else (word, other)
+            # A lone mark needs no spaces, but these are the dashes of `ls -<flag>` and `a -- b`.
+            is_dash = other.kind == "bare" and not other.source.strip("-—")
+            is_dash = is_dash and (
+                other.source != "-" or other.end == runs[index + side + 1].offset
+            )
+            if left.end < right.offset and (other.kind == "name" or is_dash):
+                quoted = f" {word.source}" if side < 0 else f"{word.source} "
+                message = (
+                    f'this space is either part of the text or layout; write "{quoted}" for the '
+                    "first, or delete it for the second, or pass skip= to allow any whitespace"
+                )
+                table.report(message, left.end)

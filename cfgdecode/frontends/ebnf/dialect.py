@@ -24,7 +24,7 @@ _NOISE = re.compile(
       | ( "(?:\\(?="[\s,|;)])|(?:[^"\\\n]++|\\.)*)"?
         | (?<!\w)'(?:\\(?='[\s,|;)])|(?:[^'\\\n]++|\\.)*)'?
         | [“‘][^”’\n]*+.? )
-      | \(\*[\s\S]*?(?:\*\)|\Z) | /\*[\s\S]*?(?:\*/|\Z) | (?://|\#|--\s|```).*+
+      | \(\*(?![ ]?\|)[\s\S]*?(?:\*\)|\Z) | /\*[\s\S]*?(?:\*/|\Z) | (?://|\#|--\s|```).*+
       | ^[^\S\n]*+;[^\n;]++$ | (?<=\s);[^\S\n]*+[^\W\d][^\n;=>]*+$""",
     re.VERBOSE | re.MULTILINE,
 )
@@ -117,7 +117,7 @@ class Dialect:
     def _find_bare_terminals(self) -> bool:
         rest = _NOTATION.sub("<>", self._skeleton())
         words = [word for word in re.findall(r"\w+", rest) if word not in self.names]
-        marks = re.findall(r"[!%&/:=^]|~(?![\"(<\[])|(?<=\s)[*+](?=\s)", rest)
+        marks = re.findall(r"[!%&/:=^]|~(?![\"(<\[])|(?<=\s)[*+](?=\s)|[(|] ?[-*+] ?(?=[|)])", rest)
         if quoted := rest.count('""'):  # A bare number is a terminal in every dialect.
             words = [word for word in words if not word.isdigit()]
         if not all(word.isupper() for word in words):  # Capitals may be a lexer's tokens.

@@ -14,6 +14,7 @@ from cfgdecode.frontends.gbnf.literals import STRING, read_string
 from cfgdecode.frontends.regex import chars, xgrammar
 from cfgdecode.frontends.regex.reader import parse_regex
 from cfgdecode.ir.fold import fold_regex
+from cfgdecode.ir.graph import reachable
 
 _GAP = r"(?>(?:\s++|\#[^\r\n]*+)*)"
 _ARGUMENT = re.compile(
@@ -229,6 +230,19 @@ def _capture_parts(
     for _ in range(int(size)):
         by_size.append(ir.choice(map(ir.sequence, zip(_BY_WIDTH, by_size[::-1], strict=False))))
     return ir.ANY_TEXT, by_size[-1]
+
+
+def restore_loops(limited: list[ir.Rule]) -> None:
+    """XGrammar prints `x*` as a recursive rule, but rules with a budget need patterns."""
+    for rule in [node for node in reachable(*limited) if type(node) is ir.Rule]:
+        loops, ends = [], []
+        for branch in ir.children(rule.body) if type(rule.body) is ir.Choice else ():
+            if type(branch) is ir.Sequence and branch.items[-1] is rule:
+                loops.append(ir.sequence(branch.items[:-1]))
+            else:
+                ends.append(branch)
+        if loops and ends:
+            rule.body = ir.sequence([ir.Repeat(ir.choice(loops)), ir.choice(ends)])
 
 
 def _repeated_token(rule: ir.Rule, body: ir.Node) -> ir.Tokens | None:

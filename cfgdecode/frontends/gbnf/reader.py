@@ -14,7 +14,7 @@ from cfgdecode.frontends.common.problems import Problem, grammar_error, line_of
 from cfgdecode.frontends.common.rules import RuleTable, Settled, clean_text
 from cfgdecode.frontends.gbnf import literals
 from cfgdecode.frontends.gbnf.literals import CLASS, STRING, TOKEN_NAME
-from cfgdecode.frontends.gbnf.macros import MACROS, read_macro, with_attributes
+from cfgdecode.frontends.gbnf.macros import MACROS, read_macro, restore_loops, with_attributes
 
 COUNT = r"\{\s*+(?=,?\s*[0-9])[0-9]*+\s*+(?:,\s*+(?:-1|[0-9]*+)\s*+)?\}"
 DOTTED_NAME = r"[\w-]++(?:\.[\w-]++){0,20}+"
@@ -49,6 +49,7 @@ def read_gbnf(
     start = "root" if start is None else start
     reader = _Reader(table)
     reader.read()
+    restore_loops(reader.limited)
     settled["syntax"] = "GBNF, with XGrammar's additions" if reader.is_xgrammar else "GBNF"
     settled["start rule"] = start
     return table.finish(start, check_unused=True)
@@ -58,6 +59,7 @@ class _Reader:
     def __init__(self, table: RuleTable) -> None:
         self._table, self._expression = table, Expression(table)
         self._names = set(table.given)
+        self.limited: list[ir.Rule] = []
         self._head: re.Match[str] | None = None
         self._hint_depth: int | None = None  # The depth of the open `(= ...)`, if there is one.
         self._parts: list[re.Match[str]] = []
@@ -146,9 +148,14 @@ class _Reader:
         name, offset = head[_NAME], head.start(_NAME)
         if head[_ATTRIBUTES]:
             body = with_attributes(table, table.rule(name), body, *head.span(_ATTRIBUTES))
-        if (earlier := table.add(name, offset, body)) is not None and table.takes_cautions:
-            message = f"this replaces the rule {name!r} of line {line_of(table.text, earlier)}"
-            table.caution(message, offset, len(name))
+            self.limited += [table.rule(name)] * bool(re.search("lazy|max_", head[_ATTRIBUTES]))
+        earlier = table.add(name, offset, body)
+        if earlier is not None:
+            message = (
+                f"this either replaces the rule {name!r} of line {line_of(table.text, earlier)} or "
+                "adds to it; delete that one for the first, or join them with '|' for the second"
+            )
+            table.report(message, offset, len(name))
 
     def _operand(self, kind: int, source: str, offset: int) -> ir.Node:
         """Read a string, class or token. A raised `Problem`'s offset is relative to `source`."""
@@ -156,11 +163,7 @@ class _Reader:
         if kind == _STRING:
             return nodes.text(literals.read_string(source, self._has_long_codes(source)))
         if kind == _CLASS:
-            members, runs_backwards = literals.read_class(source, self._has_long_codes(source))
-            if runs_backwards:
-                message = r"a range here runs backwards and matches nothing; write \- for a hyphen"
-                table.caution(message, offset, len(source))
-            return members
+            return literals.read_class(source, self._has_long_codes(source))
         if kind == _TOKEN and source[-1] in "*+":
             return literals.text_up_to(source[1:-1].rstrip(), source[-1] == "+")
         if kind == _TOKEN:
