@@ -30,7 +30,11 @@ class Lexer:
         problems = [problem for name in grammar.terminals if (problem := self._read(name))]
         if problems:
             reaches = [self.reach.get(name) for name in grammar.terminals]
-            grammar.is_refused_by_us_alone = all(reach and reach.shortest for reach in reaches)
+            is_lark = all(reach and reach.shortest for reach in reaches)
+            # In Lark, `/^...$/` could only be the whole text, so it means the whole terminal.
+            sources = [each.pattern.value for each in grammar.terminals.values()]
+            is_anchored = any(source[:1] + source[-1:] == "^$" for source in sources)
+            grammar.is_refused_by_us_alone = is_lark and not is_anchored
             raise grammar_error(grammar.text, problems)
         self._warn_of_shadowed_branches()
         self._related = cache(self._find_related)

@@ -83,6 +83,8 @@ class _Lowering:
             [start, *definitions.ignored] if start in definitions.named else []
         )
         definitions.check_defined(used, self._define)
+        if "allow_invalid_utf8" in self._options:
+            definitions.report("", "allow_invalid_utf8 is not supported: output is always UTF-8")
         definitions.raise_problems()
         named = [definitions.named[name] for name in used if name not in self._define]
         self._rules = {each.name: ir.Rule(each.name) for each in named if not each.is_terminal}
@@ -154,7 +156,8 @@ class _Lowering:
                 raise self._problem(f"{name} takes a string, a regex or the name of a terminal")
             ending = self._pattern(attributes[name])  # type: ignore[assignment]
         is_lazy = "lazy" in attributes or ending is not ir.EMPTY
-        stop = (body, ending.text) if "stop" in attributes and type(ending) is ir.Text else None
+        text = ending.text if "stop" in attributes and type(ending) is ir.Text else ""
+        stop = (body, text) if text else None
         lexeme = self._lexeme(ir.sequence([body, ending]), rule.name, is_lazy, stop, max_tokens)
         return nodes.captured(lexeme, capture, (body, ending) if is_lazy else None, stop_capture)
 

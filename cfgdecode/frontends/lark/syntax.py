@@ -203,6 +203,9 @@ class _Parser:
         offset = self.offset
         if self.kind not in ("rule", "terminal"):
             raise self.unexpected("the name of a rule or a terminal")
+        if self.text[self.end : self.end + 1].isalpha():
+            message = "a name is all in lower case for a rule, or all in upper case for a terminal"
+            raise Problem(message, offset, len(self.source) + 1)
         symbol = self.symbol()
         self.found.offsets[symbol.name] = offset
         found = Definition(symbol.name, symbol.is_term, None if self.rename else offset, directive)

@@ -122,7 +122,8 @@ def test_lexemes_compete_across_recursive_rules(rules):
         (THINKING, ["<think>a</think>b", "<think>a</think>b</think>c", " <think><think></think>a"]),
         ('start: w "<e>!"\nw[stop="<e>"]: /.*/', ["a<e>!", "<e>!", "a<e><e>!"]),
         ('start: w "b"\nw[stop="<e>", stop_capture="x"]: /.*/', ["a<e>b", "ab"]),
-        ('start: w\nw[stop=""]: /a+/', ["aa"]),
+        ('start: w "1"\nw[stop=""]: /a+/', ["aa1"]),
+        ('start: "a" DIGITS\nDIGITS: /^[0-9]{2}$/', ["a11"]),
         ('start: "a" %lark {\nstart: "x" "y"\n%ignore " "\n} "b"\n%ignore "1"', ["ax y1b"]),
         ('start: x "a" | "1"\nx: %lark { start: /a+b?/\n}', ["aba", "aa"]),
         ('start: S{1,2} "."\nS: %regex {"substring_chunks": ["ab", "", "1 "]}', ["ab1 .", "a."]),
@@ -138,7 +139,7 @@ def test_lexemes_compete_across_recursive_rules(rules):
         ('all-of[capture]: "a" | "b"', ["a"]),
         ('start: "a"{1}\nunused: undefined', ["a"]),
     ],
-    ids=range(20),
+    ids=range(21),
 )  # fmt: skip
 def test_features_are_detected_and_agree_with_llguidance(text, examples):
     grammar, judge = Grammar(text), judge_of(text.replace("all-of", "start"))
@@ -239,6 +240,8 @@ def test_layouts_of_json(layout):
     "text, expected",
     [
         ('start: x::0\nx::_ : "a" %if is_zero(_)', "parametric rules"),
+        ('start: a\nmyRule: "a"', "all in lower case"),
+        ('%llguidance {"allow_invalid_utf8": true}\nstart: /./', "always UTF-8"),
         ("start: @other", "another grammar"),
         ('start: %int_ranges {"min": 1}', "%int_ranges is not supported"),
         ('start: %json {"type": }', "column 23: %json must be followed by JSON"),
@@ -369,5 +372,5 @@ def test_the_error_for_a_swallowed_terminal_gives_advice_in_this_dialect():
 
 def test_the_error_for_an_anchor_names_the_dialect_that_reads_it():
     with pytest.raises(GrammarError, match='pass dialect="llguidance"'):
-        Grammar("start: /^[a-z]+$/")
-    assert Grammar("start: /^[a-z]+$/", dialect="llguidance").accepts("ab")
+        Grammar("start: /^[a-z]+/")
+    assert Grammar("start: /^[a-z]+/", dialect="llguidance").accepts("ab")
