@@ -161,8 +161,8 @@ REGEXES = ["a+b", "[ab]{1,2}", "^.a$", r"\\w\\S", "(a|é)?b", r"[^a\\s]"]
 TAGS = ["ab", "ba", "aa", "é"]
 
 
-# These can end anywhere. XGrammar drops a rule that is over its budget if another parse can go on.
-SHORT = ["[ab]*", "[abé]+", '("a" | "b")*', 'Regex("a*b?")']
+# These can end anywhere. Otherwise XGrammar keeps to a budget or not, depending on other parses.
+SHORT = ["[ab]*", "[abé]*", '("a" | "b")*', 'Regex("a*b?")']
 CHUNKS = ['"a"', '"bb"', '"ab"', '"é"', '""', r'"\n"']
 
 

@@ -46,7 +46,7 @@ class _Tokens:
 
 
 @functools.cache
-def _tokenizer(tokens):
+def _tokenizer(tokens=BYTES):
     wrapper = llguidance.TokenizerWrapper(_Tokens(tokens))
     wrapper.is_canonical = False  # Else a mask has only the tokenizer's spelling of forced text.
     return llguidance.LLTokenizer(wrapper)
