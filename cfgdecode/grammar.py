@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from importlib import resources
 from pathlib import Path
@@ -24,10 +25,11 @@ from cfgdecode.frontends.detect import detect_syntax
 from cfgdecode.frontends.quotes import read_quote
 from cfgdecode.frontends.schema import read_schema
 from cfgdecode.frontends.schema_files import YAML_SUFFIXES, read_schema_file, read_utf8
-from cfgdecode.frontends.structural_tags import StructuralTag
+from cfgdecode.frontends.structural_tags import VALUES, StructuralTag
 from cfgdecode.frontends.syntaxes import lower_abnf, lower_ebnf, lower_gbnf, lower_lark, lower_regex
 from cfgdecode.frontends.tools.definitions import tools_by_name
 from cfgdecode.frontends.tools.derivation import read_format
+from cfgdecode.frontends.tools.formats import TOOL_FORMATS
 from cfgdecode.frontends.tools.replies import Reply, ReplyReader, read_reply
 from cfgdecode.frontends.tools.turns import Turn, read_turn
 from cfgdecode.ir.printer import show
@@ -48,7 +50,7 @@ class Grammar(Generic[Value]):
     _settled: Mapping[str, str] = {}  # How the text was read, for `cfgdecode check`.
     _compiled_on_bytes: Constraint | None = None
     # Set if only a vocabulary can tell which parts of the grammar's strings are special tokens.
-    _root_for: Callable[[TokenTable], ir.Node] | None = None
+    _root_for: Callable[[TokenTable], ir.Node | None] | None = None
     _turn: Turn | None = None  # What `from_tools` was given, with `_answer`.
     _answer: "Grammar | None" = None
     _reader: Reader | None = None
@@ -82,7 +84,7 @@ class Grammar(Generic[Value]):
         return grammar
 
     def _bound(self, vocabulary: TokenTable) -> ir.Node:
-        return self._root_for(vocabulary) if self._root_for else self._root
+        return (self._root_for and self._root_for(vocabulary)) or self._root
 
     @classmethod
     def _from_rules(cls, lower: Callable[..., ir.Node], *arguments: Any) -> Self:
@@ -208,9 +210,12 @@ class Grammar(Generic[Value]):
 
     @classmethod
     def from_structural_tag(cls, tag: Any, whitespace: str = "flexible") -> Self:
-        """XGrammar's notation for free text with constrained parts, as a dict or JSON text."""
+        """XGrammar's notation for free text with constrained parts, as a dict or JSON text.
+
+        Its value is a list of the JSON data that the text has for the tag's schemas.
+        """
         read = StructuralTag(tag, whitespace)
-        grammar = cls._from_ir(read.root)
+        grammar = cls._from_ir(read.root, partial(_values_in, cls._from_ir(read.root)))
         grammar._root_for, grammar._settled = read.root_for, {"syntax": "structural tag"}
         return grammar
 
@@ -246,10 +251,10 @@ class Grammar(Generic[Value]):
 
     @classmethod
     def _from_turn(cls, turn: Turn, answer: "Grammar | None") -> "Grammar":
-        root = turn.lower(turn.format.special or (), answer._root if answer else None)
+        root = turn.lower(answer._root if answer else None)
         grammar = cls._from_ir(root, partial(read_reply, turn))
         grammar._turn, grammar._answer, grammar._settled = turn, answer, {"syntax": "tool calls"}
-        if turn.format.special is None or (answer and answer._root_for):
+        if turn.format not in TOOL_FORMATS.values() or (answer and answer._root_for):
             grammar._root_for = partial(_turn_for, turn, answer)
         return grammar
 
@@ -472,9 +477,17 @@ def _joined_for(join: Join, parts: Sequence[Grammar], vocabulary: TokenTable) ->
     return join([part._bound(vocabulary) for part in parts])
 
 
-def _turn_for(turn: Turn, answer: Grammar | None, vocabulary: TokenTable) -> ir.Node:
-    special = turn.format.special or composition.special_names(vocabulary)
-    return turn.lower(special, answer._bound(vocabulary) if answer else None)
+def _values_in(tag: Grammar, text: str) -> list[Any]:
+    return [capture.value for capture in tag.captures(text).get(VALUES, ())]
+
+
+def _turn_for(turn: Turn, answer: Grammar | None, vocabulary: TokenTable) -> ir.Node | None:
+    format = turn.format.for_vocabulary(vocabulary)
+    if format == replace(turn.format, special=turn.format.special or ()) and not (
+        answer and answer._root_for
+    ):
+        return None
+    return replace(turn, format=format).lower(answer._bound(vocabulary) if answer else None)
 
 
 def without_reasoning(grammar: Grammar, text: str) -> str:

@@ -72,21 +72,49 @@ def capture(root: ir.Node, name: str, to_value: Callable[[str], object]) -> ir.N
 
 def text_without(
     *stops: str, trigger: str | Sequence[str] = (), max_chars: int | None = None
-) -> ir.Difference:
-    """A pattern for any text that contains none of `stops`.
+) -> ir.Node:
+    """A pattern for any text that contains none of `stops`. `trigger` is as in `without`."""
+    if max_chars is not None and max_chars < 0:
+        raise GrammarError(f"max_chars cannot be {max_chars}")
+    return without(ir.Repeat(ir.ANY_CHAR, 0, max_chars), stops, trigger)
+
+
+def without(pattern: ir.Node, stops: Sequence[str], trigger: str | Sequence[str] = ()) -> ir.Node:
+    """The texts of `pattern` that contain none of `stops`.
 
     If `trigger` is to follow the text, no stop may begin in the text and end before the trigger
     does. For example, the stop "aba" rules out a text that ends in "ab" before the trigger "aba".
     """
-    if max_chars is not None and max_chars < 0:
-        raise GrammarError(f"max_chars cannot be {max_chars}")
-    endings = [ir.sequence([ir.choice(map(ir.Text, stops)), ir.ANY_TEXT])]
-    for each in [trigger] if isinstance(trigger, str) else trigger:
-        for stop in stops if each else ():
-            cuts = [n for n in range(1, len(stop)) if each[:-1].startswith(stop[n:])]
-            endings += [ir.Text(stop[:n]) for n in cuts]
-    text = ir.ANY_TEXT if max_chars is None else ir.Repeat(ir.ANY_CHAR, 0, max_chars)
-    return ir.Difference(text, ir.sequence([ir.ANY_TEXT, ir.choice(endings)]))
+    if not stops:
+        return pattern
+    whole = ir.choice(map(ir.Text, stops))
+    cut = ir.choice(
+        ir.Text(stop[:n])
+        for each in ([trigger] if isinstance(trigger, str) else trigger)
+        for stop in (stops if each else ())
+        for n in range(1, len(stop))
+        if each[:-1].startswith(stop[n:])
+    )
+    if is_any_text(pattern):
+        endings = ir.choice([ir.Sequence((whole, ir.ANY_TEXT)), cut])
+        return ir.Difference(ir.ANY_TEXT, ir.Sequence((ir.ANY_TEXT, endings)))
+    endings = ir.choice([whole, ir.sequence([cut, ir.TEXT_END])])
+    return not_starting(pattern, ir.Sequence((ir.ANY_TEXT, endings)))
+
+
+def not_starting(pattern: ir.Node, start: ir.Node) -> ir.Node:
+    """The texts of `pattern` that do not begin with one of `start`.
+
+    In a difference, the engine would try each count of a bound to see that it is at a dead end.
+    """
+    return ir.FullMatch(ir.Sequence((ir.Lookahead(start, negated=True), pattern)))
+
+
+def is_any_text(pattern: ir.Node) -> bool:
+    match pattern:
+        case ir.Repeat(ir.ANY_CHAR, 0, None):
+            return True
+    return False
 
 
 def any_run(chunks: list[str]) -> ir.Node:

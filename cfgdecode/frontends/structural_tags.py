@@ -14,16 +14,18 @@ from types import NoneType, UnionType
 from typing import Any, get_args, get_origin
 
 from cfgdecode import ir
-from cfgdecode._core import TokenTable, byte_vocabulary
+from cfgdecode._core import Constraint, TokenTable, byte_vocabulary
 from cfgdecode.errors import GrammarError, LimitExceeded
 from cfgdecode.frontends.common.limits import Work
-from cfgdecode.frontends.composition import marked, repeat, special_names, text_without
+from cfgdecode.frontends.composition import capture, marked, repeat, special_names, text_without
 from cfgdecode.frontends.schema import read_schema
 from cfgdecode.frontends.schema.terminals.spelling import at_most, punctuation
 from cfgdecode.frontends.syntaxes import lower_xgrammar_grammar, lower_xgrammar_regex
 from cfgdecode.frontends.tools.respelling import Style, respell
 from cfgdecode.frontends.tools.spellings import STYLES
+from cfgdecode.frontends.tools.values import read_value
 
+VALUES = "json_schema"  # The name under which the texts of schemas are captured.
 _MAX_DEPTH = 100
 _MAX_NAME = 100
 _TASK = "reading a structural tag with too many triggers, excludes or token sets"
@@ -190,7 +192,9 @@ class _Reader:
         # Tags stand on lines of their own even where JSON is to be compact.
         blanks = punctuation("flexible" if max_whitespace_cnt is None else whitespace).space
         node = respell(known[key], Style(spelling, self._special, stops, blanks))
-        return ir.sequence((margin := ir.Terminal(blanks), node, margin)) if has_tags else node
+        if has_tags:
+            node = ir.sequence((margin := ir.Terminal(blanks), node, margin))
+        return capture(node, VALUES, partial(_value_of, json_schema, style))
 
     def _regex(self, pattern: str) -> ir.Node:
         return lower_xgrammar_regex(pattern)
@@ -224,7 +228,12 @@ class _Reader:
     def _any_tokens(
         self, exclude_tokens: Array | None = None, max_tokens: int | None = None
     ) -> ir.Node:
-        return repeat(self._exclude_token(exclude_tokens), 0, max_tokens, "")
+        tokens = repeat(self._exclude_token(exclude_tokens), 0, max_tokens, "")
+        excluded = [*(exclude_tokens or []), *self._end_tokens]
+        if self._vocabulary or not all(isinstance(name, str) for name in excluded):
+            return tokens
+        # Where a text is checked or parsed, tokens are their names, and are not counted.
+        return ir.Terminal(text_without(*map(str, excluded)), "free text")
 
     def _sequence(self, elements: Array) -> ir.Node:
         return ir.sequence(map(self.read, elements))
@@ -364,6 +373,12 @@ def _read_schema(schema: Any, whitespace: str, order: str, prefers_objects: bool
         with suppress(GrammarError):  # It allows no object, or has a fault that is raised below.
             return read({} if schema is True else schema, only_objects=True)[0]
     return read(schema)[0]
+
+
+def _value_of(schema: Any, style: str, text: str) -> Any:
+    spelling = STYLES[style]
+    root = _read_schema(schema, "flexible", "any", prefers_objects=bool(spelling.tags))
+    return read_value(text, spelling, Constraint(root, byte_vocabulary()).matcher())
 
 
 def _pairs(rules: list[Any]) -> list[Any]:

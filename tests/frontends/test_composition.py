@@ -99,3 +99,9 @@ def test_mistakes_are_named():
     for build in (Grammar.any_of, Grammar.token, lambda: Grammar.until(""), lambda: A.repeat(2, 1)):
         with pytest.raises(GrammarError):
             build()
+
+
+def test_a_large_bound_on_free_text_costs_no_search():
+    grammar = Grammar.until("</x>", max_chars=1_000_000)
+    assert grammar.accepts("a</x>")
+    assert not grammar.accepts("a</x></x>")

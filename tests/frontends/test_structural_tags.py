@@ -137,3 +137,16 @@ def nested(depth):
 def test_a_mistake_is_named(root, message):
     with pytest.raises(Error, match=message):
         takes(root)
+
+
+def test_free_text_holds_special_tokens_that_cannot_spell_a_stop():
+    assert takes(tag("<", TEXT, "!"), "<a", START, START, "b!")
+    assert not takes(tag("<", TEXT, "!"), "<a", END, "b!")
+    for stop in ["<|s|>", "|s", "<|s|>a", "a<", ">a"]:
+        assert not takes(part("any_text", excludes=[stop]), "a", START, "a"), stop
+
+
+def test_text_ends_after_its_tokens():
+    root = tag("<", part("any_text", max_tokens=2), "!")
+    assert [takes(root, text) for text in ["<!", "<ab!", "<abc!"]] == [True, True, False]
+    assert [takes(tag("<", part("any_text", max_tokens=0)), t) for t in ["<>", "<a>"]] == [1, 0]

@@ -211,10 +211,8 @@ class _Derivation:
         return self._with_special(replace(format, heads=(head,), tail=tail, spelling=spelling))
 
     def _with_special(self, format: ChatFormat) -> ChatFormat:
-        """Keeps only the names that the format uses, since a vocabulary may have thousands."""
         names = self._template.special
-        used = repr((format.all_gaps(), format.heads, format.tail, format.spelling))
-        return replace(format, special=names and tuple(n for n in names if repr(n)[1:-1] in used))
+        return replace(format, special=names and format.used_names(names))
 
     def _find_holes(self) -> None:
         """Ids differ between calls, and so do the numbers that count them."""
@@ -408,7 +406,7 @@ def _check(template: Template, format: ChatFormat) -> None:
         turns += [("", calls, "")] * format.has_parallel_calls + [("Let me see.", calls[2:], "")]
     tools = {name: Arguments(tool) for name, tool in tools_by_name(described).items()}
     turn = Turn(format, tools, tuple(tools)) if format.heads else Turn(format, {})
-    root = turn.lower(format.special or ())
+    root = turn.lower()
     is_open = bool(format.reasoning and not format.reasoning.skips)
     for content, made, reasoning in turns:
         thought = reasoning or "Well." * is_open

@@ -4,10 +4,13 @@ A turn is a path through a few *places*: from START, by way of free text and cal
 is the layout on the way from one place to another. A reasoning block may come before all that.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+from cfgdecode._core import TokenTable
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.composition import special_names, split_at_names
 from cfgdecode.frontends.tools.layout import NAME, SHORT_ID
 from cfgdecode.frontends.tools.spellings import JSON, Spelling
 
@@ -72,19 +75,44 @@ class ChatFormat:
                 gaps.append(Gap(source, target, text))
         return gaps
 
-    def with_calls_of(self, other: "ChatFormat") -> Self:
-        """This format, with the calls of `other` written where an answer's text would be."""
+    def used_names(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Those that occur in the format. A vocabulary may have thousands of others."""
+        texts = repr((self.all_gaps(), self.heads, self.tail, self.spelling))
+        return tuple(name for name in names if repr(name)[1:-1] in texts)
+
+    def for_vocabulary(self, vocabulary: TokenTable) -> Self:
+        """With its special tokens, and without its end tokens, since masks are quicker so."""
+        ends = [n for n, i in vocabulary.special_tokens.items() if i in vocabulary.eos_token_ids]
+
+        def cut(gap: Gap) -> Gap:
+            return gap._replace(text=split_at_names(gap.text, tuple(ends))[0])
+
+        gaps = dict.fromkeys(cut(gap) if gap.target == END else gap for gap in self.gaps)
+        special = (
+            self.used_names(special_names(vocabulary)) if self.special is None else self.special
+        )
+        return replace(self, gaps=tuple(gaps), special=special)
+
+    def with_calls_of(self, named: "ChatFormat") -> Self:
+        """This format, with the calls of `named` written where an answer's text would be."""
         gaps = [gap for gap in self.gaps if {gap.source, gap.target} <= {START, ANSWER, END}]
         opener = next(gap.text for gap in gaps if gap.source == START)
         ends = [gap.text for gap in gaps if gap.target == END]
-        for gap in other.gaps:
+        for gap in named.gaps:
             if gap.source == CALL and gap.target == END:
                 gaps += [gap._replace(text=gap.text + end) for end in ends]
             elif gap.target == CALL:
                 gaps.append(gap._replace(text=opener * (gap.source == START) + gap.text))
-        special = None if self.special is None else (*self.special, *(other.special or ()))
-        calls = {"heads": other.heads, "tail": other.tail, "spelling": other.spelling}
-        return replace(self, gaps=tuple(gaps), special=special, refusal=None, **calls)  # type: ignore[arg-type]
+        return replace(
+            self,
+            gaps=named.gaps if named.reasoning else tuple(gaps),  # It describes whole turns.
+            heads=named.heads,
+            tail=named.tail,
+            spelling=named.spelling,
+            reasoning=named.reasoning or self.reasoning,
+            special=None if self.special is None else (*self.special, *(named.special or ())),
+            refusal=None,
+        )
 
 
 PLAIN_GAPS = Gap(START, ANSWER, ""), Gap(ANSWER, END, "")
@@ -120,6 +148,25 @@ _MISTRAL_GAPS = (
     *(Gap(CALL, CALL, closer + ', {"name": "') for closer in _MISTRAL_IDS),
     *(Gap(CALL, END, closer + "]") for closer in _MISTRAL_IDS),
 )
+# Its template names the tool before the channel, and its models mostly after it.
+_HARMONY_CALLS = " to=functions.", "<|channel|>commentary to=functions."
+_HARMONY = ChatFormat(
+    (
+        Gap(START, ANSWER, "<|channel|>final<|message|>"),
+        Gap(START, PREAMBLE, "<|channel|>commentary<|message|>"),
+        *(Gap(START, CALL, text) for text in _HARMONY_CALLS),
+        *(Gap(PREAMBLE, CALL, f"<|end|><|start|>assistant{text}") for text in _HARMONY_CALLS),
+        Gap(ANSWER, END, ""),
+        Gap(CALL, END, ""),
+    ),
+    tuple(
+        f"{NAME}{channel}{kind}json<|message|>"
+        for channel in ("", "<|channel|>commentary")
+        for kind in (" ", " <|constrain|>", "<|constrain|>")
+    ),
+    reasoning=Reasoning("<|channel|>analysis<|message|>", "<|end|><|start|>assistant", ("",)),
+    special=("<|start|>", "<|end|>", "<|channel|>", "<|constrain|>", "<|message|>"),
+)
 
 TOOL_FORMATS = {
     "hermes": _HERMES,
@@ -134,6 +181,7 @@ TOOL_FORMATS = {
         [""],
         *("[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"),
     ),
+    "harmony": _HARMONY,
 }
 
 

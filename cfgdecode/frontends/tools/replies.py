@@ -169,7 +169,7 @@ class ReplyReader:
 
         self._emit("name", name or "")
         arguments = turn.tools[name or next(iter(turn.tools))]
-        yield from read_arguments(self._cursor, turn.format.spelling, arguments, emit)
+        yield from read_arguments(self._cursor, turn.format.spelling, arguments.matcher, emit)
         text = "".join(pieces)
         if NAME in turn.format.tail:
             tail = compiled(layout_regex(turn.format.tail, self._name_regex()))

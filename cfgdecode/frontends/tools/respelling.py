@@ -11,10 +11,12 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
+from cfgdecode.frontends.composition import is_any_text, not_starting, without
 from cfgdecode.frontends.schema.keywords import ANY, ARRAY, BOOLEAN, NULL, OBJECT, STRING
 from cfgdecode.frontends.schema.terminals.spelling import STRING as STRINGS
 from cfgdecode.frontends.schema.terminals.spelling import punctuation, regex
@@ -217,7 +219,7 @@ class _Respeller:
         bare = ir.Intersection(
             (strings.unescaped(body), regex(self._spelling.key_regex(is_tagged)))
         )
-        return [_Way("", strings.without(bare, self._style.excludes), "")]
+        return [_Way("", without(bare, self._style.excludes), "")]
 
     def _other_tagged_keys(self, key: ir.Node) -> list[_Way]:
         return self._other_keys(key, is_tagged=True)
@@ -323,22 +325,21 @@ def _around(style: Style, before: str, node: ir.Node, after: str) -> ir.Node:
 
 def _quoted(style: Style, body: ir.Node, quote: str) -> _Way:
     if quote not in ESCAPING_QUOTES:
-        raw = strings.without(strings.unescaped(body), (quote, *style.excludes), quote)
+        raw = without(strings.unescaped(body), (quote, *style.excludes), quote)
         return _Way(quote, raw, quote)
     if quote != '"':
         body = strings.escaped(strings.unescaped(body), quote)
     mark = ir.Text(quote)
-    return _Way("", ir.Sequence((mark, strings.without(body, style.excludes), mark)), "")
+    return _Way("", ir.Sequence((mark, without(body, style.excludes), mark)), "")
 
 
 def _raw(style: Style, tag: Tag, characters: ir.Node) -> ir.Node:
     """Where one raw tag extends another, as CDATA does, a text is read with the longer one."""
-    pattern = strings.without(characters, (*filter(None, [tag.stop]), *style.excludes), tag.stop)
-    before = tag.before.rstrip(BLANKS)
+    pattern = without(characters, (*filter(None, [tag.stop]), *style.excludes), tag.stop)
     for other in style.spelling.tags:
-        if other.before.startswith(before) and (extra := other.before[len(before) :].strip(BLANKS)):
-            start = other.before[len(tag.before) :].rstrip(BLANKS) or extra
-            pattern = ir.Difference(pattern, ir.Sequence((ir.Text(start), ir.ANY_TEXT)))
+        extra = other.before.removeprefix(tag.before)
+        if other.before.startswith(tag.before) and extra.strip(BLANKS):
+            pattern = not_starting(pattern, ir.Text(extra.rstrip(BLANKS)))
     return pattern
 
 
@@ -346,9 +347,9 @@ def _padded(style: Style, tag: Tag, characters: ir.Node, name: str) -> ir.Node:
     """A reader drops the padding where it finds it, so a bare string must not seem to have any."""
     pattern = _raw(style, tag, characters)
     node: ir.Node = ir.Terminal(pattern, name)
-    if any(tag.padding) and not strings.is_any_text(characters):
+    if any(tag.padding) and not is_any_text(characters):
         left, right = map(ir.Text, tag.padding)
-        edges = [(left, ir.ANY_TEXT)] * bool(left.text) + [(ir.ANY_TEXT, right)] * bool(right.text)
-        bare = ir.Difference(pattern, ir.choice(map(ir.Sequence, edges)))
+        edges = left, ir.Sequence((ir.ANY_TEXT, right, ir.TEXT_END))
+        bare = not_starting(pattern, ir.choice(compress(edges, tag.padding)))
         node = ir.Choice((ir.Sequence((left, node, right)), ir.Terminal(bare, name)))
     return _around(style, tag.before.rstrip(BLANKS), node, tag.after.lstrip(BLANKS))

@@ -12,7 +12,6 @@ from itertools import product
 
 from cfgdecode import ir
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.composition import text_without
 from cfgdecode.frontends.schema.keywords import BOOLEAN, NULL, NUMBER, STRING
 from cfgdecode.frontends.schema.terminals import spelling
 from cfgdecode.frontends.tools.copying import Copier
@@ -24,6 +23,8 @@ _OTHER_QUOTE = {0x22: 0x27, 0x27: 0x22}
 def by_type(pattern: ir.Node) -> dict[int, ir.Node]:
     """Splits a pattern of JSON scalars by their type. For strings, it gives the body."""
     match pattern:
+        case ir.Terminal(inner):
+            return by_type(inner)
         case ir.Text(text) if text.startswith('"'):
             return {STRING: ir.Text(text[1:-1])}
         case ir.Text(text) if text in _WORD_TYPES:
@@ -167,20 +168,3 @@ def _has(chars: ir.Chars, code: int) -> bool:
 def _without(chars: ir.Chars, *codes: int) -> ir.Chars:
     others = ir.chars(chars.ranges, negated=True).ranges
     return ir.chars([*others, *((code, code) for code in codes)], negated=True)
-
-
-def without(pattern: ir.Node, stops: tuple[str, ...], closer: str = "") -> ir.Node:
-    """The texts of `pattern` that hold none of `stops`, not even when `closer` follows."""
-    return ir.Difference(pattern, _holding(stops, closer)) if stops else pattern
-
-
-@lru_cache(maxsize=64)
-def _holding(stops: tuple[str, ...], closer: str) -> ir.Node:
-    return text_without(*stops, trigger=closer).drop
-
-
-def is_any_text(pattern: ir.Node) -> bool:
-    match pattern:
-        case ir.Repeat(ir.ANY_CHAR, 0, None):
-            return True
-    return False

@@ -1,11 +1,13 @@
 """The grammar of a model's turn: its reasoning, and then an answer or tool calls."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from cfgdecode import ir
+from cfgdecode._core import Constraint, Matcher, byte_vocabulary
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.composition import text_without
 from cfgdecode.frontends.schema.terminals.spelling import one_of
@@ -54,9 +56,8 @@ class Turn:
             gaps = [gap for gap in gaps if (gap.source, gap.target) != (ANSWER, CALL)]
         return gaps if self.tools else [gap for gap in gaps if CALL not in gap[:2]]
 
-    def lower(self, special: tuple[str, ...], answer: ir.Node | None = None) -> ir.Node:
-        """`special` has the names of the vocabulary's special tokens."""
-        return _Lowering(self, special, answer).after(START)
+    def lower(self, answer: ir.Node | None = None) -> ir.Node:
+        return _Lowering(self, answer).after(START)
 
 
 def read_turn(tools: Mapping[str, Tool], tool_choice: Any, is_parallel: bool, **more: Any) -> Turn:
@@ -108,12 +109,13 @@ def padding_after(gap: Gap) -> tuple[str, int]:
 
 
 class _Lowering:
-    def __init__(self, turn: Turn, special: tuple[str, ...], answer: ir.Node | None) -> None:
-        self._turn, self._format, self._special = turn, turn.format, special
+    def __init__(self, turn: Turn, answer: ir.Node | None) -> None:
+        self._turn, self._format, self._special = turn, turn.format, turn.format.special or ()
         self._answer = answer and ir.Rule("answer", answer)
         self._gaps = turn.gaps()
         self._call = self._lower_call()
         self.after = cache(self.after)  # type: ignore[method-assign]
+        self._answer_matcher = cache(self._answer_matcher)  # type: ignore[method-assign]
 
     def after(self, place: int) -> ir.Node:
         """All that may follow the text or the calls of `place`."""
@@ -176,8 +178,10 @@ class _Lowering:
 
     def _before_answer(self, gap: Gap) -> ir.Node:
         """Takes the padding, and keeps the answer from opening as a call or as reasoning would."""
-        rivals = []
+        rivals, opens_blank = [], any(map(self._may_open_with, BLANKS))
         for _, target, text in self._rivals(gap):
+            if not (opens_blank or self._may_open_with(trigger_of(text))):
+                continue  # A lookahead slows all masks, so there is none without need.
             if target == CALL:
                 heads = self._format.heads
                 rivals += [layout_node(text + h, (), n) for h in heads for n in self._turn.tools]
@@ -187,11 +191,23 @@ class _Lowering:
         if rivals:
             pieces.append(ir.Lookahead(ir.Sequence((_ANY_BLANKS, ir.choice(rivals))), negated=True))
         blanks, most = padding_after(gap)
-        if blanks:  # A reader takes as many as it may, so after fewer the answer has none.
+        if blanks and not opens_blank:
+            pieces.append(ir.Repeat(one_of(blanks), 0, most))
+        elif blanks:  # A reader takes as many as it may, so after fewer the answer has none.
             blank = one_of(blanks)
             fewer = ir.Sequence((ir.Repeat(blank, 0, most - 1), ir.Lookahead(blank, negated=True)))
             pieces.append(ir.Choice((fewer, ir.Repeat(blank, most, most))))
         return ir.Terminal(ir.sequence(pieces), "the answer") if pieces else ir.EMPTY
+
+    def _may_open_with(self, text: str) -> bool:
+        data, matcher = text.encode(), self._answer_matcher()
+        return matcher is None or matcher.count_allowed(data) == len(data)
+
+    def _answer_matcher(self) -> Matcher | None:
+        """None if the answer has no texts without a vocabulary."""
+        with suppress(GrammarError):
+            return Constraint(self._answer, byte_vocabulary()).matcher()
+        return None
 
     def _calls(self) -> ir.Node:
         betweens = [self._layout(gap.text) for gap in self._gaps if gap.source == gap.target]

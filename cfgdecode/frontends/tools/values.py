@@ -6,10 +6,11 @@ A value that is not a string is preferred, so `null` is None wherever the schema
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import reduce
 from operator import or_
+from typing import Any
 
 import regex
 
@@ -17,7 +18,6 @@ from cfgdecode._core import Matcher
 from cfgdecode.frontends.schema.keywords import ARRAY, COMPOUND, OBJECT
 from cfgdecode.frontends.schema.terminals.spelling import quote as quoted
 from cfgdecode.frontends.tools.cursor import Cursor, Emit, Mismatch, Reading, any_of, compiled
-from cfgdecode.frontends.tools.definitions import Arguments
 from cfgdecode.frontends.tools.layout import BLANKS, layout_regex
 from cfgdecode.frontends.tools.spellings import ESCAPING_QUOTES, WORDS, Spelling, Tag
 
@@ -28,11 +28,24 @@ _MAX_READINGS = 256
 
 
 def read_arguments(
-    cursor: Cursor, spelling: Spelling, arguments: Arguments, emit: Emit
+    cursor: Cursor, spelling: Spelling, new_matcher: Callable[[], Matcher], emit: Emit
 ) -> Reading[None]:
+    """`new_matcher` gives a matcher of the schema's JSON, with its keys in any order."""
     if not spelling.tags:
         return _read_inline(cursor, spelling, emit)
-    return _Tagged(cursor, spelling, _Readings(arguments.matcher(), emit)).read_arguments()
+    return _Tagged(cursor, spelling, _Readings(new_matcher(), emit)).read_arguments()
+
+
+def read_value(text: str, spelling: Spelling, matcher: Matcher) -> Any:
+    """The value of a whole text that a schema has matched."""
+    if spelling.tags and not matcher.count_allowed(b"{"):  # One value, without a tag.
+        other = text.strip(BLANKS)
+        is_json = not other.startswith('"') and all(map(matcher.advance, other.encode()))
+        return json.loads(other) if is_json and matcher.can_end else text
+    pieces: list[str] = []
+    cursor = Cursor(text + "\0", is_whole=True)  # What follows shows that no entry is cut off.
+    next(read_arguments(cursor, spelling, lambda: matcher, pieces.append), None)
+    return json.loads("".join(pieces))
 
 
 def _read_inline(cursor: Cursor, spelling: Spelling, emit: Emit) -> Reading[None]:

@@ -288,3 +288,19 @@ def test_only_the_outermost_value_of_the_arguments_must_be_an_object(parameters)
 def test_a_format_that_is_not_a_name_is_refused():
     with pytest.raises(GrammarError, match="no tool format"):
         Grammar.from_tools(TOOLS, format=["hermes"])
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        " to=functions.add<|channel|>commentary json",
+        "<|channel|>commentary to=functions.add <|constrain|>json",
+    ],
+)
+def test_harmony_names_a_tool_before_or_after_the_channel(head):
+    grammar = Grammar.from_tools(TOOLS, format="harmony")
+    thought = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant"
+    text = f'{thought}{head}<|message|>{{"terms": [1, 2]}}'
+    assert grammar.accepts(text)
+    assert grammar.value_of(text) == Reply("", CALLS[1:2], "Hm.")
+    assert not grammar.accepts(text.replace("add", "sum"))
