@@ -151,7 +151,9 @@ def test_no_marker_is_known_by_its_name(name, style):
 
 def test_a_template_that_refuses_tools_still_has_its_reasoning():
     source = "{{ raise_exception('no') if tools }}" + TEMPLATES["must reason"]
-    assert Grammar.from_tools([], format=source).value_of("Hm.<|/mull|>So.") == Reply("So.", [], "Hm.")
+    assert Grammar.from_tools([], format=source).value_of("Hm.<|/mull|>So.") == Reply(
+        "So.", [], "Hm."
+    )
 
 
 def test_a_template_that_cannot_render_two_calls_gets_one():
