@@ -44,6 +44,7 @@ include "rules/loader.pyx"
 # The two parsers, and the masks of their states.
 include "parser/parser.pyx"
 include "parser/earley/summaries.pyx"
+include "parser/earley/wide_keys.pyx"
 include "parser/earley/earley.pyx"
 include "parser/lalr/table.pyx"
 include "parser/lalr/lookaheads.pyx"

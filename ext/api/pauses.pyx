@@ -15,7 +15,7 @@ cdef extern from *:
     """
     static thread_local PyObject* cfgdecode_running;
     """
-    PyObject* running "cfgdecode_running"  # The matcher of this thread's call, or NULL in a compile.
+    PyObject* running "cfgdecode_running"  # The matcher of this thread's step, or NULL.
 
 # Entering any Python function makes the interpreter hand over the GIL if another thread is waiting
 # for it, and run signal handlers. Merely releasing the GIL would take it back too soon.

@@ -97,6 +97,10 @@ cdef class Parser:
         """
         raise NotImplementedError
 
+    cdef RegexId lexeme_for_mask(self, Thread thread, Ids& suspects) except -1:
+        """The thread's lexeme, or a wider one. The tokens that tell them apart go to `suspects`."""
+        return thread.lexeme
+
     cdef StateId for_search(self, StateId state) except -1:
         """One id for all states that are equally far from an end by the same ways."""
         return state
@@ -204,11 +208,16 @@ cdef class Parser:
                 continue
             # Inside a lone terminal, the states between the bytes would only fill the tables.
             while text < end and self.rx.at(thread.lexeme).guard == NOTHING:
-                thread.lexeme = step(self.rx, thread.lexeme, text[0])
+                if self.rx.at(thread.lexeme).flags & COUNTED:  # Only the last needs a search.
+                    thread.lexeme = derivative(self.rx, thread.lexeme, text[0])
+                else:
+                    thread.lexeme = step(self.rx, thread.lexeme, text[0])
                 if thread.lexeme == NOTHING:
                     return NO_STATE
                 thread.note = self.note_after(thread.note, text[0]) if thread.note else 0
                 text += 1
+            if not is_alive(self.rx, thread.lexeme, CAN_END):
+                return NO_STATE
             id = self.states.intern_struct(&thread, sizeof(Thread))
         return id
 
@@ -303,7 +312,7 @@ cdef class Parser:
         cdef TokenId token
         for thread in state.threads[:thread_count(state)]:
             thread.lexeme = shift(self.rx, thread.lexeme, DROP_COUNTS)
-            inside = self.walker.split(ROOT, thread.lexeme)
+            inside = self.walker.split(ROOT, self.lexeme_for_mask(thread, suspects))
             pieces.push_back(self.walker.pieces.flatten(inside.piece))
             self.follow(thread, inside.exits, pieces, suspects)
         cdef PieceId suspected = self.walker.pieces.join(suspects)

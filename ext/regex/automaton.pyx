@@ -23,6 +23,7 @@ cdef struct Visit:
     int32_t state
     size_t successors_start
     bint on_cycle
+    int byte  # The next class to try, or 256.
 
 
 cdef inline RegexId step(Regexes rx, RegexId id, int byte) except -1:
@@ -56,13 +57,17 @@ cdef inline int next_class(Regexes rx, RegexId id, int byte) noexcept:
     return next_byte(rx.bytes.at(rx.at(id).first), max(byte, 0))
 
 
+cdef inline bint drops_finite_set(Regexes rx, RegexId id) noexcept:
+    return rx.at(id).kind == NOT and rx.at(rx.item(id)).longest != INFINITE
+
+
 cdef RegexId kept_part(Regexes rx, RegexId id) noexcept:
     """If `id` is one regex minus some finite ones, that regex; otherwise NOTHING."""
     cdef RegexId kept = NOTHING, item
     if rx.at(id).kind != BOTH:
         return NOTHING
     for item in rx.parts(id).items[:rx.parts(id).count]:
-        if rx.at(item).kind != NOT or rx.at(rx.item(item)).longest == INFINITE:
+        if not drops_finite_set(rx, item):
             if kept != NOTHING:
                 return NOTHING
             kept = item
@@ -75,13 +80,31 @@ cdef inline bint is_surely_infinite(Regexes rx, RegexId id) noexcept:
     return rx.at(id).longest == INFINITE and not rx.at(id).flags & INDIRECT
 
 
+cdef inline bint outlasts(Regexes rx, RegexId id, RegexId finite) noexcept:
+    """Whether `id` surely has a text that is longer than all those of `finite`."""
+    return is_surely_infinite(rx, id) or (
+        rx.at(id).longest > rx.at(finite).longest and not rx.at(id).flags & INDIRECT
+    )
+
+
+cdef bint has_surviving_text(Regexes rx, RegexId id) noexcept:
+    """Whether `id` is one regex minus some finite ones, and outlasts them all."""
+    cdef RegexId kept = kept_part(rx, id), part
+    if kept == NOTHING:
+        return False
+    for part in rx.parts(id).items[:rx.parts(id).count]:
+        if part != kept and not outlasts(rx, kept, rx.item(part)):
+            return False
+    return True
+
+
 cdef inline int32_t verdict(Regexes rx, RegexId id, int goal) except -1:
     """What is known of a state without looking at its successors."""
     cdef Regex* regex = rx.at(id)
     if not regex.flags & INDIRECT:
         return DEAD if id == NOTHING else ALIVE
     if regex.alive[goal] == UNDECIDED:
-        if rx.matches_at_end(id) or is_surely_infinite(rx, id) or (
+        if rx.matches_at_end(id) or has_surviving_text(rx, id) or (
             goal == CAN_END and is_alive(rx, regex.guard, CAN_MATCH)
         ):
             regex.alive[goal] = ALIVE
@@ -94,17 +117,37 @@ cdef inline bint is_alive(Regexes rx, RegexId id, int goal) except -1:
 
 
 cdef bint search_for_end(Regexes rx, RegexId id, int goal) except -1:
-    """Searches depth first, trying the state with the least length first. Verdicts are kept."""
+    """Searches depth first, trying the state with the least length first. Verdicts are kept.
+
+    A state that is nearer to an end is tried at once, so most searches make few derivatives.
+    """
     cdef vector[Visit] path
     cdef vector[int64_t] successors
     cdef Ids unsettled
     cdef Memo seen = new_scratch()
     cdef Visit visit
+    cdef Visit* top
     cdef RegexId target
     cdef int32_t known
-    cdef int byte
+    cdef bint is_nearer = False
     successors.push_back(id)
     while True:
+        if not path.empty() and not is_nearer and path.back().byte < 256:
+            top = &path.back()
+            target = derivative(rx, top.state, top.byte)
+            top.byte = next_class(rx, top.state, top.byte)
+            known = verdict(rx, target, goal)
+            if known == ALIVE:
+                for visit in path:
+                    rx.at(visit.state).alive[goal] = ALIVE
+                return True
+            if known == UNDECIDED:
+                successors.push_back(pack(INFINITE - rx.at(target).shortest, target))
+                is_nearer = rx.at(target).shortest < rx.at(top.state).shortest
+            if top.byte == 256:
+                sort(successors.begin() + top.successors_start, successors.end())
+            continue
+        is_nearer = False
         if path.empty() or successors.size() > path.back().successors_start:
             id = low_of(successors.back())
             successors.pop_back()
@@ -114,19 +157,7 @@ cdef bint search_for_end(Regexes rx, RegexId id, int goal) except -1:
                 path[path.size() - 1].on_cycle = True
                 continue
             spend(8)
-            path.push_back(Visit(id, successors.size(), False))
-            byte = next_class(rx, id, -1)
-            while byte < 256:
-                target = derivative(rx, id, byte)
-                known = verdict(rx, target, goal)
-                if known == ALIVE:
-                    for visit in path:
-                        rx.at(visit.state).alive[goal] = ALIVE
-                    return True
-                if known == UNDECIDED:
-                    successors.push_back(pack(INFINITE - rx.at(target).shortest, target))
-                byte = next_class(rx, id, byte)
-            sort(successors.begin() + path.back().successors_start, successors.end())
+            path.push_back(Visit(id, successors.size(), False, next_class(rx, id, -1)))
             continue
         visit = path.back()
         path.pop_back()

@@ -26,16 +26,18 @@ cdef RegexId load_excerpt(Regexes rx, bytes text, bytes marks) except -1:
     cdef uint8_t may_start = ir.Excerpt.START, may_end = ir.Excerpt.END
     cdef bint can_end = False
     rx.excerpt_text.resize(offset + size + 1)
+    rx.excerpt_reach.resize(offset + size + 1)  # The distance to the last end within reach.
     for i in range(size, -1, -1):
         can_end = can_end and rx.bytes.has(rx.alphabet, <uint8_t>text[i])
         byte = <uint8_t>text[i] if can_end else NO_WAY_ON
         distance = min(distance + 1, <int32_t>FAR_END) if can_end else FAR_END
+        rx.excerpt_reach[offset + i] = rx.excerpt_reach[offset + i + 1] + 1 if can_end else 0
         if can_end and marks[i] & may_start:
             rx.excerpt_starts.push_back(offset + i)
         if marks[i] & may_end:
             can_end, distance = True, 0
         rx.excerpt_text[offset + i] = excerpt_cell(distance, byte)
-    rx.meter.bytes += 4 * (size + rx.excerpt_starts.size() - first)
+    rx.meter.bytes += 4 * (2 * size + rx.excerpt_starts.size() - first)
     return rx.node(EXCERPT, first, rx.excerpt_starts.size(), 0)
 
 
@@ -47,7 +49,7 @@ cdef int describe_excerpt(Regexes rx, Regex* made) except -1:
     cdef int32_t count = excerpt.end - excerpt.first, cell, byte, i
     cdef ByteSet first = no_bytes(), cuts = no_bytes()
     cdef bint is_sorted = True
-    made.shortest, made.longest = FAR_END, rx.excerpt_text.size()
+    made.shortest = FAR_END
     for i in range(count):
         cell = cells[starts[i]]
         byte = cell & 0xFF
@@ -56,6 +58,7 @@ cdef int describe_excerpt(Regexes rx, Regex* made) except -1:
         made.shortest = min(
             made.shortest, cell >> 8 if excerpt.depth else 1 + (cells[starts[i] + 1] >> 8)
         )
+        made.longest = max(made.longest, rx.excerpt_reach[starts[i] + excerpt.depth])
         if byte != NO_WAY_ON:
             add_byte(&first, byte)
             add_byte(&cuts, byte)

@@ -114,7 +114,7 @@ cdef class Regexes:
     cdef int32_t single_byte[256]
     cdef Memo derivatives, shifts, ways, outlooks, plain_guards, characters
     cdef Ids rows
-    cdef Ids excerpt_text, excerpt_starts  # Of all excerpts. See excerpts.pyx.
+    cdef Ids excerpt_text, excerpt_reach, excerpt_starts  # Of all excerpts. See excerpts.pyx.
     cdef bint has_token_limits
 
     def __cinit__(self, Meter meter, Trie trie):

@@ -205,6 +205,10 @@ cdef class RuleLoader:
                 members.used_words += 1
             unlisted.key_texts = lowered(unlisted.key_texts, 1)
             members.listed.push_back(Listed(ps.then(keys[index], self.load(rest, 1)), True, False))
+        for index in range(members.listed.size()):
+            if members.listed[index].is_required:
+                members.required.push_back(index)
+        members.is_indexed, members.last_progress.position = False, FAIL
         members.separator = self.load(node.separator, 1)
         members.low, members.high = repeat_bound(node.low), repeat_bound(node.high)
         ps.collections.push_back(move(members))

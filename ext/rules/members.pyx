@@ -9,6 +9,7 @@
 # An object with n optional keys has 2**n such sets, so most texts reach positions that are new.
 # Making one must therefore be cheap: the keys that may come next are offered as a trie, a few
 # branches at a time, and the position after an entry is made only once its key has been read.
+# With many keys, nothing may even look at each of them, so such a collection gets an index.
 
 from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport sort
@@ -20,6 +21,10 @@ cdef enum:  # The orders of `ir.Members`.
     DECLARED_ORDER
     REQUIRED_ORDER
     ANY_ORDER
+
+cdef enum:
+    FEW_KEYS = 64  # With more, a collection is *wide*.
+    FEW_IN_BRANCH = 8
 
 cdef struct Listed:
     PositionId entry
@@ -33,19 +38,28 @@ cdef struct Unlisted:
 
 ctypedef pair[string, int32_t] ListedKey  # The literal text that begins an entry, and its index.
 
-cdef struct Collection:
-    vector[Listed] listed  # Then the needed entries.
-    vector[ListedKey] keys  # Sorted. An entry that begins with no literal has an empty key.
-    vector[Unlisted] unlisted
-    PositionId separator
-    int32_t low, high, order
-    int32_t used_words  # The length of a position's `used`: the bits, and then the tallies.
-
 cdef struct Progress:  # What is left to write after a NEXT_MEMBER or an opening MEMBERS position.
     PositionId position
     int32_t last_allowed  # No listed entry with a higher index may come next.
     int32_t required_count
     int64_t required_length  # With one separator for each.
+
+cdef struct Collection:
+    vector[Listed] listed  # Then the needed entries.
+    Ids required  # Their indexes.
+    vector[ListedKey] keys  # Sorted. An entry that begins with no literal has an empty key.
+    vector[Unlisted] unlisted
+    PositionId separator
+    int32_t low, high, order
+    int32_t used_words  # The length of a position's `used`: the bits, and then the tallies.
+    Progress last_progress
+    # The index. It is made once the grammar is loaded, and only for more than FEW_KEYS.
+    bint is_indexed
+    Ids optional_by_length
+    Ids ranks  # By bit of `used`: the place of the entry's key in `keys`, if it can ever come.
+    Ids offered  # What `offered_keys` last found, and for which position.
+    PositionId offered_at
+    Position any_entry  # Its `first` and `guarded` cover all the listed entries.
 
 
 cdef inline Collection* collection_of(Positions ps, Position* node) noexcept:
@@ -77,15 +91,25 @@ cdef int measure_members(Positions ps, Position* node, Position* made) except -1
     cdef int32_t due = max(members.low - count, <int32_t>(node.kind == NEXT_MEMBER))
     cdef bint follows_entry = node.kind == MEMBERS and count > 0
     cdef Ids optional
-    spend(members.listed.size() // 8)
-    for i in range(<int32_t>members.listed.size()):
+    spend(members.required.size() // 8)
+    for i in members.required:
         if not is_used_up(ps, node, i):
-            ps.absorb(made, members.listed[i].entry)
-            if members.listed[i].is_required:
-                length = add_lengths(length, ps.at(members.listed[i].entry).shortest)
-                entries += 1
-            elif entries < due:
-                keep_shortest(optional, ps.at(members.listed[i].entry).shortest, due)
+            length = add_lengths(length, ps.at(members.listed[i].entry).shortest)
+            entries += 1
+    if members.is_indexed:
+        made.first, made.guarded = members.any_entry.first, members.any_entry.guarded
+        for i in members.optional_by_length:
+            if entries + <int32_t>optional.size() >= due:
+                break
+            if not is_used_up(ps, node, i):
+                optional.push_back(ps.at(members.listed[i].entry).shortest)
+    else:
+        spend(members.listed.size() // 8)
+        for i in range(<int32_t>members.listed.size()):
+            if not is_used_up(ps, node, i):
+                ps.absorb(made, members.listed[i].entry)
+                if entries < due and not members.listed[i].is_required:
+                    keep_shortest(optional, ps.at(members.listed[i].entry).shortest, due)
     for unlisted in members.unlisted:
         ps.absorb(made, unlisted.entry)
     if entries < due:
@@ -121,14 +145,37 @@ cdef Progress progress_at(Positions ps, PositionId id) noexcept:
     cdef Collection* members = collection_of(ps, node)
     cdef Progress progress = Progress(id, members.listed.size(), 0, 0)
     cdef int32_t i
-    for i in range(<int32_t>members.listed.size()):
-        if members.listed[i].is_required and not is_used_up(ps, node, i):
+    if members.last_progress.position == id:  # Each branch of the keys' trie asks again.
+        return members.last_progress
+    for i in members.required:
+        if not is_used_up(ps, node, i):
             if members.listed[i].holds_back:
                 progress.last_allowed = min(progress.last_allowed, i)
             progress.required_count += 1
             progress.required_length += ps.at(members.listed[i].entry).shortest
             progress.required_length += ps.at(members.separator).shortest
+    members.last_progress = progress
     return progress
+
+
+cdef int index_members(Positions ps, Collection* members) except -1:
+    cdef vector[int64_t] optional
+    cdef int64_t entry
+    cdef int32_t i
+    members.any_entry.first, members.any_entry.guarded = NO_BYTES, False
+    for i in range(<int32_t>members.listed.size()):
+        ps.absorb(&members.any_entry, members.listed[i].entry)
+        if not members.listed[i].is_required:
+            optional.push_back(pack(ps.at(members.listed[i].entry).shortest, i))
+    sort(optional.begin(), optional.end())
+    for entry in optional:
+        members.optional_by_length.push_back(low_of(entry))
+    members.ranks.resize(32 * members.used_words, UNKNOWN)
+    for i in range(<int32_t>members.keys.size()):
+        if ps.at(members.listed[members.keys[i].second].entry).shortest != INFINITE:
+            members.ranks[members.keys[i].second] = i
+    members.is_indexed, members.offered_at = True, FAIL
+    return 0
 
 
 cdef PositionId after_entry(
@@ -205,6 +252,8 @@ cdef int expand_members(
         )
         ways.push_back(pack(ps.then(separator, after), rest))
     else:
+        if collection_of(ps, node).keys.size() > FEW_KEYS and not collection_of(ps, node).is_indexed:
+            index_members(ps, collection_of(ps, node))
         progress = progress_at(ps, id)
         offer_keys(ps, &progress, 0, collection_of(ps, node).keys.size(), 0, rest, ways)
         offer_unlisted(ps, &progress, rest, ways)
@@ -223,8 +272,16 @@ cdef int offer_keys(
     cdef Collection* members = collection_of(ps, node)
     cdef ListedKey* keys = members.keys.data()
     cdef int32_t last, shortest, length, other
-    spend(members.listed.size() // 8)
     while start < end:
+        other = start + (FEW_IN_BRANCH if members.is_indexed else FEW_KEYS)
+        if other < end and end_of_branch(keys, start, other + 1, depth) > other:
+            other = end_of_branch(keys, start, end, depth)
+            shortest = shortest_in_range(ps, progress, start, other)
+            if shortest != INFINITE:
+                offer_branch(ps, progress, start, other - 1, depth, shortest, rest, ways)
+            start = other
+            continue
+        spend(2)
         shortest, last, other = shortest_through(ps, progress, keys[start].second), start, start + 1
         while (
             shortest != INFINITE and other < end and share_byte(keys + start, keys + other, depth)
@@ -249,6 +306,47 @@ cdef inline bint share_byte(ListedKey* first, ListedKey* second, size_t depth) n
     )
 
 
+cdef int32_t end_of_branch(ListedKey* keys, int32_t start, int32_t end, size_t depth) noexcept:
+    """The end of the run of keys that share the next byte with the one at `start`."""
+    cdef int32_t low = start + 1, middle
+    while low < end:
+        middle = (low + end) // 2
+        if share_byte(keys + start, keys + middle, depth):
+            low = middle + 1
+        else:
+            end = middle
+    return low
+
+
+cdef int32_t shortest_in_range(
+    Positions ps, Progress* progress, int32_t start, int32_t end
+) except -1:
+    """The least `shortest_through` of many keys. They are tried in the order of what they add."""
+    cdef Position* node = ps.at(progress.position)
+    cdef Collection* members = collection_of(ps, node)
+    cdef int32_t[3] key = [node.of.members.collection, start, end]
+    cdef int32_t range_id = ps.lists.intern(key, 3), shortest = INFINITE, i
+    cdef ListId known = ps.key_orders.get(range_id, 0)
+    cdef vector[int64_t] costs
+    cdef Listed listed
+    cdef Ids order
+    if known == UNKNOWN:
+        spend(end - start)
+        for i in range(start, end):
+            listed = members.listed[members.keys[i].second]
+            shortest = 0 if listed.is_required else ps.at(listed.entry).shortest
+            costs.push_back(pack(shortest, members.keys[i].second))
+        sort(costs.begin(), costs.end())
+        for i in range(end - start):
+            order.push_back(low_of(costs[i]))
+        known = ps.key_orders.put(range_id, 0, ps.lists.intern_list(order))
+    for i in ps.lists.at(known).items[:end - start]:
+        shortest = shortest_through(ps, progress, i)
+        if shortest != INFINITE:
+            break
+    return shortest
+
+
 cdef int offer_branch(
     Positions ps, Progress* progress, int32_t start, int32_t last, size_t depth, int32_t shortest,
     PositionId rest, vector[int64_t]& ways,
@@ -259,8 +357,10 @@ cdef int offer_branch(
     cdef int32_t i
     while share_byte(keys + start, keys + last, shared):
         shared += 1
-    for i in range(start, last + 1):
+    i = start
+    while i <= last:
         add_byte(&first, <unsigned char>keys[i].first[shared])
+        i = end_of_branch(keys, i, last + 1, shared)
     cdef const unsigned char* text = <const unsigned char*>keys[start].first.data()
     cdef PositionId branch = ps.node(TERMINAL, ps.rx.literal(text + depth, shared - depth))
     cdef PositionId below = ps.node(IN_LISTED_KEY, progress.position, start, last + 1, shared)
@@ -304,8 +404,7 @@ cdef int offer_unlisted(
     if progress.last_allowed < first_needed:
         return 0
     if members.order == DECLARED_ORDER:
-        for i in range(first_needed):
-            passed = first_needed if members.listed[i].is_required else passed
+        passed = first_needed * (not members.required.empty() and members.required[0] < first_needed)
     for i in range(first_needed, <int32_t>members.listed.size()):
         # Equal entries are used up in order, or there would be a position for each subset.
         if not is_used_up(ps, node, i) and members.listed[i].entry != offered:

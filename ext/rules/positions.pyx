@@ -106,12 +106,13 @@ cdef class Positions:
     cdef Memo arrivals  # By move: the guards that its symbol can end under.
     cdef Memo outcomes  # By position and guard: the guards that it can end under.
     cdef Memo avoiding_rules
+    cdef Memo key_orders  # For members.pyx.
 
     def __cinit__(self, Regexes rx, Meter meter):
         self.rx = rx
         cdef Position layout
         self.nodes = new_interner(meter, &layout, &layout.key_words)
-        self.lists = new_lists(meter)
+        self.lists, self.key_orders = new_lists(meter), new_memo(meter)
         self.node(FAIL, 0)
         self.node(DONE, 0)
 

@@ -28,16 +28,52 @@ cdef inline int step_apart(
     return 0
 
 
+cdef int step_from_frontier(
+    Walker walker, Difference place, FrontierId id, vector[Difference]& pending
+) except -1:
+    cdef Frontier* frontier = walker.frontiers.at(id)
+    cdef const ByteSet* differing = differing_bytes(walker.rx, place)
+    cdef int32_t* edge = walker.next_edge(frontier, &frontier.edges[0], differing)
+    while edge:
+        step_apart(walker, place, edge_node(edge[0]), pending)
+        edge = walker.next_edge(frontier, edge + 1, differing)
+    return 0
+
+
+cdef inline int step_to_children(
+    Walker walker, Difference place, vector[Difference]& pending
+) except -1:
+    cdef const ByteSet* differing = differing_bytes(walker.rx, place)
+    cdef Node* node = &walker.trie.nodes[place.node]
+    cdef Regex* known = walker.rx.at(place.known)
+    cdef Regex* dropped = walker.rx.at(place.dropped)
+    # No token below can reach the end of a dropped text, and a loop can go on past them all.
+    if place.guard == ANYTHING and node.height < min(dropped.shortest, <int32_t>ANY_LENGTH) and (
+        known.kind == REPEAT and walker.rx.at(known.of.item).kind == BYTES
+        and known.longest > dropped.longest
+    ):
+        return 0
+    cdef NodeId child = walker.trie.next_child(place.node, node.first_child, differing)
+    while child:
+        step_apart(walker, place, child, pending)
+        child = walker.trie.next_child(place.node, child + 1, differing)
+    return 0
+
+
 cdef Difference as_difference(Regexes rx, RegexId state) except *:
+    """Its `dropped` is NOTHING unless `state` is some regex minus finite ones."""
     cdef Difference parts = Difference(0, NOTHING, NOTHING, ANYTHING)
     cdef RegexId part
+    cdef Ids kept
     if rx.at(state).kind == CONCAT and rx.at(rx.head(state)).kind == AHEAD:
         parts.guard, state = rx.item(rx.head(state)), rx.tail(state)
-    parts.known = kept_part(rx, state)
-    if parts.known != NOTHING:
+    if rx.at(state).kind == BOTH:
         for part in rx.parts(state).items[:rx.parts(state).count]:
-            if part != parts.known:
+            if drops_finite_set(rx, part):
                 parts.dropped = rx.either(parts.dropped, rx.item(part))
+            else:
+                kept.push_back(part)
+        parts.known = rx.intersection(kept)
     return parts
 
 
@@ -46,26 +82,21 @@ cdef Split split_beside_neighbour(Walker walker, FrontierId id, RegexId state) e
     cdef Regexes rx = walker.rx
     cdef Trie trie = walker.trie
     cdef Difference place = as_difference(rx, state)
-    if place.known == NOTHING or walker.frontiers.is_nested(id):  # Another edge may keep a token.
+    if place.dropped == NOTHING or walker.frontiers.is_nested(id):  # Another edge may keep a token.
         return Split(UNKNOWN, UNKNOWN)
     cdef Split base = walker.split(id, place.known)
-    cdef Frontier* frontier = walker.frontiers.at(id)
-    cdef const ByteSet* differing = differing_bytes(rx, place)
-    cdef int32_t* edge = walker.next_edge(frontier, &frontier.edges[0], differing)
     cdef vector[Difference] pending
     cdef vector[int64_t] new_ends  # Nodes where the two end differently, with our guard.
     cdef Ids lost
     cdef int32_t i
-    while edge:
-        step_apart(walker, place, edge_node(edge[0]), pending)
-        edge = walker.next_edge(frontier, edge + 1, differing)
+    step_from_frontier(walker, place, id, pending)
     while not pending.empty():
         place = pending.back()
         pending.pop_back()
         spend(2)
         state = place.known  # It serves for our state, as long as `dropped` cannot matter.
         if place.guard != ANYTHING or rx.at(place.dropped).guard != NOTHING or (
-            not is_surely_infinite(rx, state)
+            not outlasts(rx, state, place.dropped)
         ):
             state = rx.under_guard(place.guard, rx.without(state, place.dropped))
         if not is_alive(rx, state, CAN_END):
@@ -75,11 +106,7 @@ cdef Split split_beside_neighbour(Walker walker, FrontierId id, RegexId state) e
             continue
         if rx.at(state).guard != rx.at(place.known).guard:
             new_ends.push_back(pack(place.node, rx.at(state).guard))
-        differing = differing_bytes(rx, place)
-        i = trie.next_child(place.node, trie.nodes[place.node].first_child, differing)
-        while i:
-            step_apart(walker, place, i, pending)
-            i = trie.next_child(place.node, i + 1, differing)
+        step_to_children(walker, place, pending)
     return Split(walker.pieces.without(base.piece, lost), patch_exits(walker, base.exits, new_ends))
 
 

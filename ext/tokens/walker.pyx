@@ -40,11 +40,12 @@ cdef class Walker:
     cdef Regexes rx
     cdef Pieces pieces
     cdef Frontiers frontiers
-    cdef Memo splits, same_splits, comma_tokens
+    cdef Memo splits, comma_tokens
     cdef vector[Place] queue
     cdef vector[int64_t] ranks  # Ranges of the tokens found.
     cdef PlainText plain_text
     cdef Counts counts
+    cdef Sandwiches sandwiches
     cdef Lengths lengths
     cdef object stamp  # Marks the regex ids that IR nodes remember as this generation's.
 
@@ -53,8 +54,8 @@ cdef class Walker:
         self.rx = Regexes(self.meter, trie)
         self.pieces = Pieces(self.meter, trie, mask_words)
         self.frontiers = Frontiers(self.rx, trie)
-        self.splits, self.same_splits = new_memo(self.meter), new_memo(self.meter)
-        self.comma_tokens = new_memo(self.meter)
+        self.splits, self.comma_tokens = new_memo(self.meter), new_memo(self.meter)
+        self.sandwiches = Sandwiches(self.meter)
         self.lengths = Lengths(self.rx, self.pieces)
         self.plain_text, self.counts = PlainText(self.rx, None), Counts(self.meter)
 
@@ -70,9 +71,7 @@ cdef class Walker:
         if not self.rx.bytes.overlap(self.frontiers.at(frontier).first, self.rx.at(state).first):
             return Split(NO_PIECE, NO_IDS)
         if frontier == ROOT and self.rx.at(state).flags & COUNTED:
-            result = split_by_sandwich(self, state)
-            if result.piece == UNKNOWN:
-                result = split_counted(self, state)
+            result = split_with_counts(self, state)
         if result.piece == UNKNOWN and state == terminal and self.rx.at(state).flags & INDIRECT:
             result = split_beside_neighbour(self, frontier, state)
         if result.piece == UNKNOWN:
@@ -84,27 +83,28 @@ cdef class Walker:
         """The tokens that go on from `frontier` with all of `start`, or end within it."""
         return self.split(frontier, self.rx.concat(start, ANYTHING)).piece
 
-    cdef PieceId tokens_near_end(self, FrontierId id, RegexId state) except -1:
-        """The tokens that go on from a frontier with `state` until few texts are left for it."""
-        cdef Frontier* frontier = self.frontiers.at(id)
-        cdef const ByteSet* first = self.rx.bytes.at(self.rx.at(state).first)
-        cdef int32_t* edge = self.next_edge(frontier, &frontier.edges[0], first)
-        cdef vector[Place] pending
+    cdef PieceId tokens_near_repeat(self, FrontierId id, RegexId key, RegexId seen) except -1:
+        """The tokens that go on from a frontier with `key`, and may end it as a text of `seen`, or
+        leave it no other. For `seen`, ANYTHING stands for a finite set that is not known.
+        """
+        cdef Regexes rx = self.rx
+        cdef Trie trie = self.trie
+        cdef vector[Difference] pending
         cdef vector[int64_t] ranks
-        cdef NodeId node, child
-        while edge:
-            pending.push_back(Place(edge_node(edge[0]), state))
-            edge = self.next_edge(frontier, edge + 1, first)
+        cdef Difference place
+        cdef Node* node
+        step_from_frontier(self, Difference(0, key, seen, ANYTHING), id, pending)
         while not pending.empty():
-            spend(1)
-            node = pending.back().node
-            state = step(self.rx, pending.back().state, self.trie.label[node])
+            spend(2)
+            place = pending.back()
             pending.pop_back()
-            if is_surely_infinite(self.rx, state) and self.rx.at(state).guard == NOTHING:
-                for child in range(self.trie.nodes[node].first_child, self.trie.children_end(node)):
-                    pending.push_back(Place(child, state))
-            elif state != NOTHING:
-                ranks.push_back(pack(self.trie.nodes[node].start, self.trie.nodes[node].end))
+            node = &trie.nodes[place.node]
+            if rx.at(place.known).guard != NOTHING and rx.at(place.dropped).guard != NOTHING:
+                ranks.push_back(pack(node.start, node.end))
+                continue
+            if not outlasts(rx, place.known, place.dropped):
+                ranks.push_back(pack(node.start, trie.own_end(place.node)))
+            step_to_children(self, place, pending)
         return self.pieces.of_ranks(ranks)
 
     cdef inline int32_t* next_edge(

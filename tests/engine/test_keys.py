@@ -5,7 +5,7 @@ import re
 from itertools import permutations
 
 import pytest
-from oracles.walks import check_against_judge, random_tokens
+from oracles.walks import all_texts, allowed, check_against_judge, random_tokens, vocabulary_of
 
 from cfgdecode import Grammar, ir, limits
 from cfgdecode.frontends.regex.reader import read_regex
@@ -128,3 +128,72 @@ def test_a_class_of_keys_with_one_text_of_each_length():
     assert grammar.accepts('{"__": 1, "_": 2, "c": "x"}')
     assert not grammar.accepts('{"c": 1}')
     assert not grammar.accepts('{"a": "x"}')
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_wide_object_offers_exactly_its_unused_keys(seed, any_cache):
+    rng = random.Random(seed)
+    names = list(
+        dict.fromkeys("".join(rng.choices("aab", k=rng.randint(1, 9))) for _ in range(400))
+    )
+    required = rng.sample(names, rng.choice([0, 3, 60]))
+    order = ir.KEY_ORDERS[seed % 3]
+    schema = {"properties": {name: {"const": 10 ** rng.randrange(4)} for name in names}}
+    schema |= {"type": "object", "required": required, "additionalProperties": False}
+    schema |= {"maxProperties": len(required) + 5} if seed % 4 == 3 else {}
+    entries = {name: f'"{name}":{own["const"]}' for name, own in schema["properties"].items()}
+    tokens = [b"{", b"}", b",", b":", b"0", b"1", *random_tokens(rng, 'aab"', 60, 6)]
+    tokens += [b'":', b'a":1', b'b":10', b'"ab":100', b'ba":1000']
+    grammar = Grammar.from_json_schema(schema, whitespace="compact", key_order=order)
+    matcher = grammar.compile(vocabulary_of(tokens, rng)).matcher()
+
+    def write(text):
+        assert all(matcher.advance(tokens.index(char.encode())) for char in text)
+
+    unused, written, mark = names, [], "{"
+    for _ in range(30):
+        due = [name for name in unused if name in required]
+        offered = unused[: unused.index(due[0]) + 1] if due and order != "any" else unused
+        if len(written) + len(due) == schema.get("maxProperties"):
+            offered = [name for name in offered if name in due]
+        if not offered:
+            break
+        write(mark)
+        entry = entries[name := rng.choice(offered)]
+        for length, char in enumerate(entry[: len(name) + 2]):
+            fitting = [other for other in offered if entries[other].startswith(entry[:length])]
+            rests = [entries[other][length:].encode() for other in fitting]
+            ids = [i for i, token in enumerate(tokens) if any(r.startswith(token) for r in rests)]
+            assert [i for i in allowed(matcher) if tokens[i] != b"}"] == ids
+            write(char)
+        write(entry[len(name) + 2 :])
+        written.append(name)
+        start = unused.index(name) if order == "declared" else 0
+        unused, mark = [other for other in unused[start:] if other != name], ","
+    rest = b"".join(tokens[i] for i in matcher.shortest_completion())
+    assert len(rest) == 1 + sum(1 + len(entries[name]) for name in unused if name in required)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_set_of_long_numbers_or_names(seed, any_cache):
+    """Keys of a bounded length, which can mostly go on past all the earlier ones."""
+    rng = random.Random(seed)
+    longest = rng.randint(3, 7)
+    key = rng.choice([f"[01]{{1,{longest}}}", f"[01]{{{longest}}}", f"(?=.*1)[01]{{2,{longest}}}"])
+    texts = {text for text in all_texts("01", longest) if re.fullmatch(key, text)}
+    members = ir.Members((), ((ir.FullMatch(read_regex(key)), ir.EMPTY),), ir.Text(","), 1)
+    tokens = random_tokens(rng, "0101,", 60, rng.choice([2, 3, 8]))
+    matcher = Grammar._from_ir(members).compile(vocabulary_of(tokens, rng)).matcher()
+
+    def can_go_on(text):
+        *done, last = text.split(",")
+        unused = texts.difference(done)
+        return len(unused) + len(done) == len(texts) and any(t.startswith(last) for t in unused)
+
+    text = ""
+    for _ in range(40):
+        ids = [i for i, token in enumerate(tokens) if can_go_on(text + token.decode())]
+        assert [i for i in allowed(matcher) if i < len(tokens)] == ids, text
+        if ids:
+            matcher.advance(token := rng.choice(ids))
+            text += tokens[token].decode()

@@ -144,10 +144,43 @@ def test_counts_that_began_at_several_places(count, any_cache):
     walk_counts(f"[A-Z ]* [A-Z ]{count},", random.Random(count), start="(?!!)")
 
 
-def walk_counts(pattern, rng, start=None):
+@pytest.mark.parametrize("seed", range(24 * SCALE))
+def test_large_counts_and_a_few_long_tokens(seed, any_cache):
+    rng = random.Random(seed)
+    few, many = rng.randint(5, 12), rng.randint(33, 50)
+    pattern = [
+        f"(?:[^ ]+ +){{{few},}}[^ ]+",
+        f"(?:[^ ]+ +){{{many},{many + few}}}[^ ]+",
+        f"(?:[A-Z ]{{1,{many}}},){{{few},{2 * few}}}",
+        f"(?:[A-Z ,]{{1,{many}}},){{1,2}}[A-Z]+",
+        f"[A-Z ]{{{many},{many + few}}}[A-Z]?,",
+        f"[A-Z ,]{{0,{many}}} [A-Z]{{1,{many}}}|[A-Z ]{{{many}}},",
+    ][seed % 6]
+    long = [item * n for item in (b"A", b" ", b"A ", b"A,") for n in rng.sample(range(16, 45), 3)]
+    walk_counts(pattern, rng, long=[*long, *(token + b"," for token in long[:6])])
+
+
+@pytest.mark.parametrize("seed", range(8 * SCALE))
+def test_a_length_over_nested_counts(seed, any_cache):
+    rng = random.Random(seed)
+    label, labels, total = rng.randint(33, 40), rng.randint(2, 9), rng.choice([45, 70, 200])
+    grammar = Grammar.from_regex(f"(?=.{{1,{total}}}$)(?:[A-Z]{{1,{label}}},){{1,{labels}}}")
+    tokens = random_tokens(rng, "AB,", 40) + LETTERS + [b"A," * n for n in (3, 5, 8)]
+    tokens += [b"A" * n + end for n in (12, 30, 33, 36, 41) for end in (b"", b",", b",A")]
+
+    def is_valid(data):
+        return len(data) <= total and bool(
+            re.fullmatch(rb"(?:[A-Z]{1,%d},){1,%d}" % (label, labels), data)
+        )
+
+    walk(grammar, tokens, rng, lambda data: is_valid(data) or is_valid(data + b","), is_valid, 30)
+
+
+def walk_counts(pattern, rng, start=None, long=()):
     """Folding may leave loops to the parser; a lookahead at the start keeps them together."""
     tokens = random_tokens(rng, "AB ,", 80, rng.choice([3, 12])) + LETTERS
     tokens += [item * count for item in (b"A ", b"A,", b",") for count in (5, 7, 10)]
+    tokens += long
     judge = regex.compile(pattern.encode())
     print(pattern)
     walk(

@@ -188,7 +188,11 @@ cdef class Earley(Parser):
         cdef int byte = min(symbol, <int32_t>SPECIAL_BYTE)
         if not self.rx.bytes.has(self.ps.at(position).first, byte):
             return 0
-        cdef Moves* moves = self.ps.moves(position)
+        cdef Moves* moves
+        if is_in_wide_keys(self.ps, self.ps.at(position)):
+            moves = wide_key_moves(self.ps, self.ps.at(position).of.in_key, byte)
+        else:
+            moves = self.ps.moves(position)
         cdef Position* next
         cdef Move move
         cdef RegexId lexeme
@@ -236,14 +240,30 @@ cdef class Earley(Parser):
             self.predicted.push(pair[int64_t, int32_t](ranked, item))
         return 0
 
+    cdef RegexId lexeme_for_mask(self, Thread thread, Ids& suspects) except -1:
+        """Each key makes the next one's lexeme a new one, so the earlier keys are left out."""
+        if thread.note < NO_TEXT_YET or self.item_at(thread.frame).seen == NOTHING:
+            return thread.lexeme
+        cdef Difference key = as_difference(self.rx, thread.lexeme)
+        if key.dropped == NOTHING or key.guard != ANYTHING or (
+            self.rx.at(thread.lexeme).flags & LOOKS_AHEAD
+        ):
+            return thread.lexeme
+        suspects.push_back(self.walker.tokens_near_repeat(ROOT, key.known, key.dropped))
+        return key.known
+
     cdef int follow(self, Thread thread, ListId exits, Ids& pieces, Ids& suspects) except -1:
         cdef Guard guard = self.rx.at(thread.lexeme).guard
+        cdef int32_t tag = AFTER_KEY if thread.note >= NO_TEXT_YET else AT_FRONTIER
         if exits != NO_IDS:
-            exits = self.as_exits(exits, AFTER_KEY if thread.note >= NO_TEXT_YET else AT_FRONTIER)
-            self.fold(exits, thread.frame, pieces, suspects)
-        if guard != NOTHING:
-            exits = self.as_exits(self.walker.frontiers.before_token(guard), AT_FRONTIER)
-            self.fold(exits, self.close(thread), pieces, suspects)
+            self.fold(self.as_exits(exits, tag), thread.frame, pieces, suspects)
+        if guard == NOTHING:
+            return 0
+        # Adding the key to those seen takes time, which is wasted if the key goes on.
+        if self.rx.at(thread.lexeme).first == NO_BYTES:
+            tag, thread.frame = AT_FRONTIER, self.close(thread)
+        exits = self.as_exits(self.walker.frontiers.before_token(guard), tag)
+        self.fold(exits, thread.frame, pieces, suspects)
         return 0
 
     cdef ListId as_exits(self, ListId frontiers, int32_t kind) except -1:
@@ -284,6 +304,7 @@ cdef class Earley(Parser):
         """`exits` without its reports. The tokens that they concern are added to `suspects`."""
         cdef Ids kept
         cdef int32_t reports = 0
+        cdef int32_t* key
         cdef Exit exit
         cdef IdList* listed = self.ps.lists.at(exits)
         for exit in listed.items[:listed.count]:
@@ -296,5 +317,6 @@ cdef class Earley(Parser):
             elif exit_tag(exit) != KEY_BEGINS:
                 kept.push_back(exit)
             elif seen != NOTHING:
-                suspects.push_back(self.walker.tokens_below(exit_id(exit), seen))
+                key = self.ps.lists.at(exit_id(exit)).items
+                suspects.push_back(self.walker.tokens_near_repeat(key[0], key[1], seen))
         return self.ps.lists.intern_list(kept)

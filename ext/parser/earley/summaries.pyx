@@ -10,12 +10,13 @@
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t
+from libcpp.deque cimport deque
 from libcpp.vector cimport vector
 
 cdef enum:  # The tags of an `Exit`. Those with the KEY_BEGINS bit are reports, not places.
     AT_FRONTIER
     AFTER_KEY  # At a frontier, with a key finished earlier in the token.
-    KEY_BEGINS  # A report: a key begins at this frontier.
+    KEY_BEGINS  # A report: a key begins. The id is of a list of its frontier and its regex.
     SECOND_KEY  # A report: the tokens of this piece end one key, and may end or use up another.
 
 
@@ -39,10 +40,14 @@ cdef class Summaries:
     cdef Memo by_exit, by_exit_set
     cdef vector[int64_t] pending
     cdef Ids pieces, exits, between
+    cdef deque[Reaches] reaches  # These three are for wide_keys.pyx.
+    cdef Memo reach_indexes
+    cdef bint has_wide_keys
 
     def __cinit__(self, Walker walker, Positions ps, Meter meter):
         self.walker, self.ps = walker, ps
         self.by_exit, self.by_exit_set = new_memo(meter), new_memo(meter)
+        self.reach_indexes = new_memo(meter)
 
     cdef inline Result of_set(self, ListId exits, PositionId position) except *:
         """The piece and the set of exits for a set of exits that holds no reports."""
@@ -63,10 +68,10 @@ cdef class Summaries:
             if self.pending.empty():
                 break
             self.work_off()
-        return Result(
-            self.walker.pieces.flatten(self.walker.pieces.join(self.pieces)),
-            self.ps.lists.intern_set(self.exits),
-        )
+        cdef PieceId piece = self.walker.pieces.join(self.pieces)
+        if not self.has_wide_keys:  # Their pieces serve once, and each would take a whole bitmap.
+            piece = self.walker.pieces.flatten(piece)
+        return Result(piece, self.ps.lists.intern_set(self.exits))
 
     cdef inline int gather(self, Exit exit, PositionId position, Ids& exits) except -1:
         """Add a summary to the one being made, or else put it among the pending."""
@@ -108,14 +113,16 @@ cdef class Summaries:
     cdef int compose(self, Exit exit, PositionId position) except -1:
         cdef Frontier* frontier = self.walker.frontiers.at(exit_id(exit))
         cdef const ByteSet* first = self.walker.rx.bytes.at(frontier.first)
-        cdef Moves* moves = self.ps.moves(position)
         cdef Position* symbol
         cdef Move move
         cdef Exit later
         self.pieces.clear()
         self.exits.clear()
+        if is_in_wide_keys(self.ps, self.ps.at(position)) and frontier.guard == ANYTHING:
+            return compose_wide_keys(self, exit, self.ps.at(position).of.in_key)
         if self.ps.at(position).shortest == 0:
             self.exits.push_back(exit)
+        cdef Moves* moves = self.ps.moves(position)
         spend(8 + move_count(moves) // 2)
         for move in moves.items[:move_count(moves)]:
             symbol = self.ps.at(move.symbol)
@@ -141,12 +148,14 @@ cdef class Summaries:
         cdef Split inside = self.walker.split(exit_id(exit), symbol.of.regex)
         cdef int32_t kind = exit & AFTER_KEY
         cdef PieceId suspects
+        cdef int32_t[2] key
         self.pieces.push_back(inside.piece)
         if symbol.kind == KEY and kind == AFTER_KEY:
-            suspects = self.walker.tokens_near_end(exit_id(exit), symbol.of.regex)
+            suspects = self.walker.tokens_near_repeat(exit_id(exit), symbol.of.regex, ANYTHING)
             self.exits.push_back(exit_of(suspects, SECOND_KEY))
         elif symbol.kind == KEY:
-            self.exits.push_back(exit | KEY_BEGINS)
+            key = [exit_id(exit), symbol.of.regex]
+            self.exits.push_back(exit_of(self.ps.lists.intern(key, 2), KEY_BEGINS))
             kind = AFTER_KEY
         return self.go_on_from(inside.exits, kind)
 

@@ -1,4 +1,4 @@
-# A *watch* reads the JSON text inside an array with `uniqueItems`, and notices an item that repeats.
+# A *watch* reads the JSON text inside an array with `uniqueItems`, and notices repeated items.
 #
 # It knows nothing of the grammar. Values are interned in a canonical form, so that key order,
 # spacing, escapes and the spelling of numbers make no difference. Watches are interned too, and

@@ -78,6 +78,10 @@ class Dog(p.BaseModel, frozen=True):
     kind: Literal["dog"] = Field("dog", alias="Kind")
 
 
+class Lamp(p.BaseModel, frozen=True):
+    on: bool = False
+
+
 class Tree(p.BaseModel):
     name: str = "a"
     kids: list["Tree"]
@@ -228,7 +232,7 @@ ENFORCED = [
     (frozenset[Dog], [{}]),
     (A[set[Any], TWO], [1, "a"]),
     (A[set[tuple[bool, float]], TWO], [[True, 1], [True, 2]]),
-    (A[set[Dog], TWO],),
+    (A[set[Lamp], TWO], [{"on": True}, {"on": False}]),
     (A[set[A[float, Field(ge=2**53 - 2)]], TWO],),
     (A[set[Literal[1, True, 2]], TWO], [1, 2]),
     (A[set[A[str, StringConstraints(to_lower=True, pattern="^[aAb]$")]], TWO], ["a", "b"]),

@@ -33,7 +33,7 @@ def watched_set(lowering: Lowering, shape: ArrayShape, part: Part, items: ir.Nod
             if not _has_values(item, count):
                 if shape.prefix:
                     raise refusal('cannot be enforced where "prefixItems" share so few values')
-                rule.body = ir.NOTHING
+                rule.name, rule.body = "a set with fewer values than its minItems", ir.NOTHING
 
     lowering.when_done.append(check_supply)  # An item's rules may not have their bodies yet.
     return rule
