@@ -282,6 +282,30 @@ def test_a_failed_generation_is_reported_and_harms_no_other(
     assert texts(client, extra_body={"regex": "ok"}) == ["ok"]
 
 
+def test_a_streamed_response_that_fails_says_so(client, random_model):
+    def fail(_):
+        raise cfgdecode.DeadEnd("stuck")
+
+    request = {"model": MODEL, "input": "Once", "stream": True}
+    with hooked(random_model, fail):
+        with pytest.raises(openai.APIError, match="stuck"):
+            list(client.responses.create(**request))
+        with client.responses.with_streaming_response.create(**request) as raw:
+            *_, last = filter(None, raw.iter_lines())
+    event = json.loads(last.removeprefix("data: "))
+    assert (event["type"], event["response"]["error"]["message"]) == ("response.failed", "stuck")
+
+
+def test_each_choice_numbers_its_own_calls(client):
+    options = {"tools": [{"name": "wait"}], "tool_choice": {"name": "wait"}, "max_tokens": 60}
+    chunks = client.chat.completions.create(
+        model=MODEL, messages=QUESTION, n=2, stream=True, **options
+    )
+    choices = [chunk.choices[0] for chunk in chunks]
+    calls = [(c.index, call.index) for c in choices for call in c.delta.tool_calls or () if call.id]
+    assert calls == [(0, 0), (1, 0)]
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_full_server_refuses_until_a_client_leaves(random_model, tokenizer, stream):
     steps, has_started, may_go_on = [], threading.Event(), threading.Event()
