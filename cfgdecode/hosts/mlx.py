@@ -112,14 +112,18 @@ class LogitsProcessor:
         return _masked(Masker([sequence], self._vocabulary, Search(), "cut"), ids, logits)
 
     def _sequence_for(self, ids: Any) -> Sequence:
+        """With a draft model, mlx-lm shows only the prompt's last token, and goes back unannounced.
+
+        So the steps after a prompt of one token stay filed. Any other is used up by its next step.
+        """
         parents = self._open.get(hash(ids[:-1].tobytes()))
         if not parents:
-            return self._start
+            again = self._open.get(hash(ids.tobytes())) if len(ids) == 2 else None
+            return again[-1] if again else self._start
         sequence = parents[-1].fork()
-        sequence.advance(int(ids[-1]))
-        # With a draft model, mlx-lm shows only the prompt's last token, and goes back unannounced.
-        if len(ids) - sequence.length > 1 or len(parents) > 1:
+        if len(parents) > 1 or not 0 < sequence.length == len(ids) - 2:
             parents.pop()
+        sequence.advance(int(ids[-1]))
         return sequence
 
 

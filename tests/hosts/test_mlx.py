@@ -94,7 +94,7 @@ def test_generate_writes_what_mlx_lms_own_loop_does(loaded, processor, monkeypat
 
 
 def test_one_processor_serves_calls_in_turn(loaded, processor):
-    prompts = ["In the", "In the", "In the 1", "In", "At"]  # The third extends the first.
+    prompts = ["In", "In the", "In the", "In the end", "At"]  # Some extend others by a token.
     texts = [mlx_lm.generate(*loaded, p, logits_processors=[processor]) for p in prompts]
     assert all(re.fullmatch(CODE, text) for text in texts)
 
