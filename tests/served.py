@@ -6,6 +6,7 @@ import re
 import socket
 import threading
 from contextlib import contextmanager
+from importlib import resources
 
 import openai
 import pydantic
@@ -105,6 +106,21 @@ RAW_CALLS = _template(
     "<muse>",
 )
 LOSSY_CALLS = _template("<act>{{ f.name | reverse }} {{ f.arguments | length }}</act>", "")
+
+
+def mistral_v13_file(folder):
+    """A small Tekken tokenizer of a version for which `mistral-common` writes grammars."""
+    from mistral_common.tokens.tokenizers.base import SpecialTokens
+
+    data = json.loads((resources.files("mistral_common") / "data/tekken_240718.json").read_bytes())
+    names = [token.value for token in SpecialTokens]
+    specials = [{"rank": i, "token_str": name, "is_control": True} for i, name in enumerate(names)]
+    config = data["config"] | {"version": "v13", "default_vocab_size": 4000}
+    path = folder / "tekken.json"
+    path.write_text(
+        json.dumps({"config": config, "vocab": data["vocab"][:3000], "special_tokens": specials})
+    )
+    return path
 
 
 def free_port():

@@ -165,7 +165,7 @@ class Backend(_Masks, BaseGrammarBackend):
         return self._compile(tag, self._framed_tokens)
 
     def _compile(self, spec: Spec, tokens: TokenList) -> Any:
-        spec = replace(spec, as_xgrammar=True)
+        spec = replace(spec, written_for="xgrammar")
         try:
             constraint = spec.compile(tokens, self._ends, self._size)
             size = constraint.memory_bytes + spec.grammar(constraint.vocabulary).memory_bytes

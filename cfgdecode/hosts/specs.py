@@ -7,6 +7,7 @@ from typing import Any, Literal, cast
 from cfgdecode._core import Constraint
 from cfgdecode.cache import cached_constraint, cached_or_refused, cached_vocabulary
 from cfgdecode.errors import GrammarError, LimitExceeded
+from cfgdecode.frontends.detect import detect_syntax
 from cfgdecode.frontends.schema import read_schema
 from cfgdecode.frontends.structural_tags import read_structural_tag
 from cfgdecode.frontends.syntaxes import lower_xgrammar_grammar, lower_xgrammar_regex
@@ -21,15 +22,15 @@ Kind = Literal["json", "json_object", "regex", "choice", "grammar", "structural_
 class Spec:
     """A constraint from a request. It cannot read files.
 
-    `whitespace` and `extra_keys` are those of `Grammar.from_json_schema`. With `as_xgrammar`, the
-    text means what it means to XGrammar, the stock backend of vLLM and SGLang.
+    `whitespace` and `extra_keys` are those of `Grammar.from_json_schema`. `written_for` names the
+    host's stock backend, whose meaning the text keeps. For llguidance that covers only Lark.
     """
 
     kind: Kind
     text: str = ""
     whitespace: str = "flexible"
     extra_keys: bool = True
-    as_xgrammar: bool = False
+    written_for: Literal["xgrammar", "llguidance"] | None = None
 
     def grammar(self, vocabulary: Vocabulary) -> Grammar:
         """Equal specs give the same `Grammar`, and so share their compiled form."""
@@ -51,21 +52,23 @@ def whitespace_for(disable_any_whitespace: bool, whitespace_pattern: str | None)
 
 
 def _read(spec: Spec, vocabulary: Vocabulary) -> Grammar:
-    whitespace = spec.whitespace
+    whitespace, as_xgrammar = spec.whitespace, spec.written_for == "xgrammar"
     match spec.kind:
         case "json" | "json_object":
             schema = spec.text if spec.kind == "json" else {"type": "object"}
             return Grammar._from_ir(
                 *read_schema(
-                    schema, whitespace, extra_keys=spec.extra_keys, as_xgrammar=spec.as_xgrammar
+                    schema, whitespace, extra_keys=spec.extra_keys, as_xgrammar=as_xgrammar
                 )
             )
-        case "regex" if spec.as_xgrammar:
+        case "regex" if as_xgrammar:
             return Grammar._from_ir(lower_xgrammar_regex(spec.text))
         case "regex":
             return Grammar.from_regex(spec.text)
-        case "grammar" if spec.as_xgrammar:
+        case "grammar" if as_xgrammar:
             return Grammar._from_ir(lower_xgrammar_grammar(spec.text))
+        case "grammar" if spec.written_for and detect_syntax(spec.text) == "lark":
+            return Grammar.from_lark(spec.text, dialect="llguidance")
         case "grammar":
             return Grammar(spec.text)
         case "choice":

@@ -31,8 +31,7 @@ def install() -> None:
     patches: list[tuple[Any, str, Any]] = [
         (structured_output, "XgrammarBackend", Backend),
         (backend_xgrammar, "XgrammarBackend", Backend),
-        # XGrammar's check would refuse what only we read. `_validate` checks in its place.
-        (backend_xgrammar, "validate_xgrammar_grammar", lambda sampling_params: None),
+        (backend_xgrammar, "validate_xgrammar_grammar", _check_can_merge),
         (SamplingParams, "_validate_structured_outputs", _validate),
         (request, "get_structured_output_key", _key_with_options),
     ]
@@ -116,12 +115,23 @@ def _key_with_options(options: Any) -> tuple[Any, str]:
 def _spec(request_type: Any, text: str, config: Any, tokenizer: Any) -> Spec:
     """XGrammar's meaning has no undeclared keys, so it includes `disable_additional_properties`."""
     kind, whitespace = request_type.name.lower(), getattr(text, "whitespace", "flexible")
-    spec = Spec(kind, str(text), whitespace, as_xgrammar=True)
+    spec = Spec(kind, str(text), whitespace, written_for="xgrammar")
     if kind.startswith("json") and whitespace == "flexible" and config.disable_any_whitespace:
         return replace(spec, whitespace="compact")
     if kind == "grammar" and getattr(tokenizer, "is_tekken", False):
-        return replace(spec, as_xgrammar=False)  # vLLM gives Mistral's grammars to llguidance.
+        return replace(spec, written_for="llguidance")  # vLLM sends Mistral's grammars there.
     return spec
+
+
+def _check_can_merge(params: Any) -> None:
+    """XGrammar's check would refuse what only we read, so `_validate` checks in its place.
+
+    Before that, vLLM asks here whether it may merge the constraint with automatic tool calls. Up to
+    0.33 it has XGrammar convert any grammar that is not GBNF for that, which can fail.
+    """
+    parsers, options = sys.modules.get("vllm.parser.abstract_parser"), params.structured_outputs
+    if parsers is not None and options._backend is None and options.grammar is not None:
+        parsers.structured_outputs_to_format(options)
 
 
 def _validate(params: Any, model_config: Any, config: Any, tokenizer: Any) -> None:

@@ -134,7 +134,7 @@ def test_a_failed_step_is_raised_where_sglang_catches_it(backend, tokenizer, mon
 def test_whitespace_can_be_turned_off(tokenizer):
     backend = backend_for(tokenizer, constrained_json_disable_any_whitespace=True)
     text = write(grammar_for(backend, "json", json.dumps(served.VERDICT)), tokenizer)
-    assert re.fullmatch('{"ok":(true|false)}', text)
+    assert re.fullmatch('{"ok": (true|false)}', text)
 
 
 def test_the_grammar_starts_after_the_reasoning(tokenizer):
@@ -151,3 +151,69 @@ def test_strict_thinking_ends_the_reasoning_at_its_budget(tokenizer, monkeypatch
     backend = backend_for(tokenizer, reasoning_parser="qwen3", enable_strict_thinking=True)
     grammar = grammar_for(backend, "regex", "[0-9]{4}", reasons=True)
     assert re.search("</think>[0-9]{4}$", write(grammar, tokenizer))
+
+
+needs_1_0 = pytest.mark.skipif(
+    not hasattr(base.BaseGrammarObject, "try_accept_tokens"), reason="this came with SGLang 1.0"
+)
+
+
+def test_no_hook_of_a_request_is_left_to_its_default(backend):
+    ours = type(grammar_for(backend, "regex", "a"))
+    hooks = [name for name in vars(base.BaseGrammarObject) if not name.startswith("_")]
+    left = {name for name in hooks if getattr(ours, name) is getattr(base.BaseGrammarObject, name)}
+    # SGLang 0.5 has three hooks for jumps, and never calls them.
+    assert {name for name in left if "jump" not in name} == {
+        "fill_vocab_mask_batched",
+        "finished",
+        "maybe_init_reasoning",
+    }
+
+
+@needs_1_0
+@pytest.mark.parametrize(("pattern", "is_a_call"), [("<tool_call>[0-9]", True), ("[0-9]", False)])
+def test_the_opener_of_an_allowed_call_ends_the_reasoning(tokenizer, pattern, is_a_call):
+    backend = backend_for(tokenizer, reasoning_parser="qwen3")
+    grammar = grammar_for(backend, "regex", pattern, reasons=True)
+    for token in tokenizer.encode("Well") + tokenizer.encode("<tool_call>"):
+        grammar.accept_token(token)
+    assert len(allowed(grammar)) == (10 if is_a_call else WIDTH)
+    grammar.rollback(1)
+    assert len(allowed(grammar)) > 49000
+
+
+@needs_1_0
+def test_the_cache_is_charged_a_grammars_own_size(backend):
+    grammar = grammar_for(backend, "regex", "[a-f]+")
+    assert 0 < grammar.memory_size_bytes() < backend.cache_size_bytes < 1 << 19
+
+
+@pytest.mark.parametrize(
+    "name", ["InklingAnswerFrame", pytest.param("MuseAnswerFrame", marks=needs_1_0)]
+)
+def test_an_answer_frame_holds_the_grammar(tokenizer, name):
+    """The frames name their models' ids. Here those are made ordinary tokens, which spell "x"."""
+    from cfgdecode.hosts.sglang import Backend
+    from cfgdecode.tokenizers.token_list import TokenList
+
+    frame = getattr(pytest.importorskip("sglang.srt.parser.answer_frame"), name)()
+    marks, end = frame.framing_token_ids(), 256
+    texts = [bytes([i]) if i < end else b"x" if i in marks else None for i in range(max(marks) + 1)]
+    with mock.patch("cfgdecode.hosts.sglang.cached_token_list") as read:
+        read.return_value = TokenList(tuple(texts), {}, (end,))
+        backend = Backend(None, len(texts))
+    backend.reserve_framing_tokens(marks)
+    framed = backend.compile_framed_grammar(
+        backend.dispatch_regex("x!"),
+        lambda content: frame.structural_tag(content, in_answer_block=False, max_think_tokens=2),
+    )
+    if name == "InklingAnswerFrame":
+        thinking, opening, closing = [200001, 200008], [200001, 200004], [200010]
+        after_thinking = closing
+    else:
+        thinking, opening, closing = [*b" to=self", 200023], [*b" to=user", 200023], []
+        after_thinking = [200007, 200022, *b"assistant"]
+    assert not framed.try_accept_tokens([*thinking, *b"hmm"])
+    assert framed.try_accept_tokens([*thinking, *b"hm", *after_thinking, *opening])
+    assert not any(framed.try_accept_tokens([mark]) for mark in marks)
+    assert framed.try_accept_tokens([*b"x!", *closing, end])

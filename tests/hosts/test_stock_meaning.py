@@ -83,7 +83,10 @@ def as_tag(kind, text):
 @pytest.mark.parametrize(("kind", "text", "good", "bad"), REQUESTS, ids=range(len(REQUESTS)))
 def test_a_request_and_its_tag_have_xgrammars_verdicts(kind, text, good, bad):
     texts, expected = good + bad, [True] * len(good) + [False] * len(bad)
-    for spec in Spec(kind, text, as_xgrammar=True), Spec("structural_tag", as_tag(kind, text)):
+    for spec in (
+        Spec(kind, text, written_for="xgrammar"),
+        Spec("structural_tag", as_tag(kind, text)),
+    ):
         assert list(map(spec.grammar(VOCABULARY).accepts, texts)) == expected
     if find_spec("xgrammar"):
         name = {"json": "json_schema", "grammar": "lark"}.get(kind, kind)
@@ -112,7 +115,7 @@ def test_xgrammar_accepts_what_is_written_for_random_schemas():
     for seed in range(60):
         text = json.dumps(random_schema(random.Random(seed), 2, has_logic=False))
         compiled = compiler().compile_json_schema(text)
-        grammar = Spec("json", text, as_xgrammar=True).grammar(VOCABULARY)
+        grammar = Spec("json", text, written_for="xgrammar").grammar(VOCABULARY)
         assert all(xgrammar_accepts(compiled, grammar.sample(n)) for n in range(5)), text
 
 
@@ -121,7 +124,7 @@ def test_what_is_written_stays_valid_under_negation():
     for seed in range(80):
         schema = random_schema(random.Random(seed), 2, has_logic=True)
         try:
-            grammar = Spec("json", json.dumps(schema), as_xgrammar=True).grammar(VOCABULARY)
+            grammar = Spec("json", json.dumps(schema), written_for="xgrammar").grammar(VOCABULARY)
             texts = [grammar.sample(n) for n in range(5)]
         except GrammarError:  # It has no instance.
             continue
@@ -132,7 +135,7 @@ def test_what_is_written_stays_valid_under_negation():
 
 
 def test_spellings_that_xgrammar_refuses_keep_their_usual_meaning():
-    grammar = Spec("regex", r"(?i)(?!b)\p{L}{,2}", as_xgrammar=True).grammar(VOCABULARY)
+    grammar = Spec("regex", r"(?i)(?!b)\p{L}{,2}", written_for="xgrammar").grammar(VOCABULARY)
     assert list(map(grammar.accepts, ["", "Aé", "B", "a{,2}"])) == [True, True, False, False]
 
 

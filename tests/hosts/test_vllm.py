@@ -1,5 +1,6 @@
 """The plugin inside a real vLLM server. Skipped without vLLM; cfgdecode must be installed."""
 
+import json
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib.util import find_spec
 
+import jsonschema
 import openai
 import pytest
 import served
@@ -17,9 +19,20 @@ import served
 pytestmark = pytest.mark.skipif(find_spec("vllm") is None, reason="vLLM is not installed")
 
 NGRAM = '{"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 3, "prompt_lookup_min": 1}'  # noqa: E501
+TOOL_PARSERS = {"plain": "qwen3_coder", "speculative": "hermes"}
+BOOKING = {
+    "type": "object",
+    "properties": {
+        "city": {"type": "string", "pattern": "^[A-Z][a-z]{2,9}$"},
+        "nights": {"type": "integer", "minimum": 1, "maximum": 9},
+        "meals": {"type": "array", "items": {"enum": ["lunch", "dinner"]}, "uniqueItems": True},
+    },
+    "required": ["city", "nights", "meals"],
+}
+BOOK = [{"role": "user", "content": "Book Paris for 3 nights, with dinner."}]
 
 
-@pytest.fixture(scope="module", params=["plain", "speculative"])
+@pytest.fixture(scope="module", params=TOOL_PARSERS)
 def mode(request):
     return request.param
 
@@ -30,7 +43,7 @@ def client(mode):
     command = [sys.executable, "-m", "vllm.entrypoints.openai.api_server", "--model", served.MODEL]
     command += ["--host", "127.0.0.1", "--port", str(port), "--enforce-eager"]
     command += ["--max-model-len", "512", "--max-num-seqs", "4"]
-    command += ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
+    command += ["--enable-auto-tool-choice", "--tool-call-parser", TOOL_PARSERS[mode]]
     if mode == "speculative":
         command += ["--speculative-config", NGRAM]
     environment = os.environ | {"CFGDECODE_VLLM": "1", "VLLM_NO_USAGE_STATS": "1"}
@@ -104,6 +117,44 @@ def test_a_named_tool_is_called(client):
     assert re.fullmatch(served.VERDICT_TEXT, call.arguments)
 
 
+def test_a_tag_in_qwen3_coders_style_is_served(client):
+    content = {"type": "json_schema", "json_schema": BOOKING, "style": "qwen_xml"}
+    call = {"begin": "<tool_call>\n<function=book>\n", "end": "\n</function>\n</tool_call>"}
+    tag = {"type": "structural_tag", "format": {"type": "tag", "content": content, **call}}
+    # In a chat, vLLM's parser would take the call out of the text.
+    [choice] = client.completions.create(
+        model=served.MODEL,
+        prompt=BOOK[0]["content"],
+        temperature=0,
+        max_tokens=150,
+        extra_body={"structured_outputs": {"structural_tag": json.dumps(tag)}},
+    ).choices
+    text = choice.text
+    values = dict(re.findall(r"<parameter=(\w+)>\s*(.*?)\s*</parameter>", text, re.DOTALL))
+    typed = {key: raw if key == "city" else json.loads(raw) for key, raw in values.items()}
+    jsonschema.validate(typed, BOOKING)
+    assert text.startswith(call["begin"])
+    assert text.endswith(call["end"])
+
+
+def test_vllms_own_tag_gives_a_call_that_its_parser_reads(client):
+    function = {"name": "book", "parameters": BOOKING, "strict": True}
+    [choice] = client.chat.completions.create(
+        model=served.MODEL,
+        messages=BOOK,
+        temperature=0,
+        max_tokens=150,
+        tools=[{"type": "function", "function": function}],
+        tool_choice={"type": "function", "function": {"name": "book"}},
+    ).choices
+    jsonschema.validate(json.loads(choice.message.tool_calls[0].function.arguments), BOOKING)
+
+
+def test_the_whitespace_of_a_request_reaches_the_engine(client):
+    text = ask(client, {"json": served.VERDICT, "whitespace_pattern": "\t"})
+    assert re.fullmatch('{\t"ok"\t:\t(true|false)\t}', text)
+
+
 @pytest.mark.parametrize(
     ("constraint", "message"),
     [
@@ -111,7 +162,7 @@ def test_a_named_tool_is_called(client):
         ({"regex": r"(a)\1"}, "reference"),
         ({"regex": r"\x04"}, "cannot spell"),  # The model's vocabulary lacks this byte.
         ({"structural_tag": '{"format": {"type": "regexp"}}'}, "regexp"),
-        ({"json": served.VERDICT, "whitespace_pattern": " *"}, "whitespace pattern"),
+        ({"json": served.VERDICT, "whitespace_pattern": "x"}, "whitespace pattern"),
     ],
 )
 def test_a_bad_constraint_is_a_400_with_our_message(client, constraint, message):
@@ -133,5 +184,6 @@ def test_installing_changes_nothing():
     assert load_plugins("").stdout.split()[-1] == "vllm.v1.structured_output.backend_xgrammar"
 
 
-def test_an_unknown_version_is_refused():
-    assert "and this is 0.99.0" in load_plugins("1", "vllm.__version__ = '0.99.0'; ").stderr
+def test_a_missing_attachment_point_is_named():
+    removal = "import vllm.v1.structured_output as package; del package.XgrammarBackend; "
+    assert re.search("cannot attach.*XgrammarBackend", load_plugins("1", removal).stderr)

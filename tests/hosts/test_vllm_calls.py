@@ -3,8 +3,10 @@
 import random
 import re
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, product
 from operator import attrgetter
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import served
@@ -173,6 +175,52 @@ def test_a_request_means_what_it_does_to_xgrammar(vllm, engine, tokenizer):
         assert not each.takes('{"b": 1}', json=schema, disable_additional_properties=option)
     assert engine.takes("1\n", regex=r"\d.")
     assert not engine.takes("٣.", regex=r"\d.")
+
+
+@pytest.fixture(scope="module")
+def mistral(tmp_path_factory):
+    from mistral_common.tokens.tokenizers.mistral import MistralTokenizer
+
+    return MistralTokenizer.from_file(served.mistral_v13_file(tmp_path_factory.mktemp("tekken")))
+
+
+@pytest.mark.parametrize("template", ["base", "think", "plain_think"])
+@pytest.mark.parametrize("choice", ["auto", "required", "none", "auto, or JSON"])
+def test_mistrals_grammars_mean_what_they_do_to_llguidance(vllm, mistral, template, choice):
+    import llguidance
+    from mistral_common.guidance.grammar_factory import JINJA_PATHS, GrammarFactory
+    from mistral_common.protocol.instruct.request import ChatCompletionRequest
+
+    schema = {"type": "object", "properties": {"a": {"type": "null"}}}
+    function = {"name": "f", "parameters": schema, "strict": template != "base"}
+    fields = {"tools": [{"function": function}], "tool_choice": choice.split(",")[0]}
+    if "JSON" in choice:
+        fields["response_format"] = {"type": "json_object"}
+    factory, tekken = GrammarFactory(mistral), mistral.instruct_tokenizer.tokenizer
+    text = factory.get_grammar_for_chat_request(
+        request=ChatCompletionRequest(messages=served.QUESTION, **fields),
+        template=JINJA_PATHS[template].read_text(),
+    )
+    tokenizer = mock.NonCallableMock(["tokenizer"], tokenizer=tekken, is_tekken=True)
+    grammar = Engine(vllm, tokenizer).start(grammar=text)
+    judge = llguidance.LLMatcher(factory.llg_tokenizer, text, log_level=0)
+
+    def spell(piece):
+        is_special = re.fullmatch(r"\[/?[A-Z_]+]", piece)
+        return (
+            [tekken.get_special_token(piece)] if is_special else tekken.encode(piece, False, False)
+        )
+
+    call = ["[TOOL_CALLS]", "f", "[ARGS]", '{"a": null, "other": 1}']
+    thoughts = [[], ["[THINK]", "Hm.", "[/THINK]"], ["<think>Hm.</think>"], ["[THINK]", "Hm."]]
+    answers = [["Hi"], call, call * 2, ["Hi", *call], call[:3], ['{"b": 1}'], ["Hi", "[INST]"]]
+    verdicts = set()
+    for thought, answer in product(thoughts, answers):
+        tokens = [*chain.from_iterable(map(spell, thought + answer)), tekken.eos_id]
+        twin = judge.deep_copy()
+        verdicts.add(verdict := twin.consume_tokens(tokens[:-1]) and twin.is_accepting())
+        assert (grammar.validate_tokens(tokens) == tokens) == verdict, thought + answer
+    assert verdicts == {True, False}
 
 
 def test_tokens_that_are_not_all_accepted_change_nothing(engine, tokenizer):
