@@ -53,6 +53,9 @@ cdef class Constraint:
         """About how much its own tables hold now. They grow with use, and may be dropped."""
         return 0 if self.parser is None else self.parser.meter.bytes
 
+    def __repr__(self):
+        return f"<Constraint for {self.vocabulary.size:,} tokens>"
+
     def __reduce__(self):
         return _restore_constraint, (ir.flattened(self.root), self.vocabulary)
 
@@ -119,6 +122,9 @@ cdef class Matcher:
                 raise VocabularyError(f"this vocabulary cannot spell {lead!r}")
         else:
             raise TypeError("get a matcher from Constraint.matcher()")
+
+    def __repr__(self):
+        return f"<Matcher after {self.history.length():,} tokens{', finished' * self.is_finished}>"
 
     def __dealloc__(self):
         global running

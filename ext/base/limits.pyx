@@ -38,6 +38,11 @@ cdef class Limits:
         self.nesting = 5_000
         self.schema_work = 1_000_000
 
+    def __repr__(self):
+        values = {name: getattr(self, name) for name in dir(self)}
+        shown = [f"{name}={value:_}" for name, value in values.items() if type(value) is int]
+        return f"Limits({', '.join(shown)})"
+
     def check(self, str name, amount, str what):
         if amount > getattr(self, name):
             raise self.exceeded(name, what)

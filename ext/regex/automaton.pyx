@@ -108,7 +108,15 @@ cdef inline int32_t verdict(Regexes rx, RegexId id, int goal) except -1:
             goal == CAN_END and is_alive(rx, regex.guard, CAN_MATCH)
         ):
             regex.alive[goal] = ALIVE
+        elif regex.flags & COUNTED and not regex.flags & (LOOKS_AHEAD | LOOKS_BEHIND):
+            regex.alive[goal] = verdict_by_parts(rx, id)
     return regex.alive[goal]
+
+
+cdef int32_t verdict_by_parts(Regexes rx, RegexId id) except -1:
+    if rx.at(id).kind == CONCAT and not rx.at(rx.tail(id)).flags & INDIRECT:
+        return verdict(rx, rx.head(id), CAN_MATCH)
+    return verdict_by_lengths(rx, id)
 
 
 cdef inline bint is_alive(Regexes rx, RegexId id, int goal) except -1:

@@ -158,10 +158,12 @@ cdef Progress progress_at(Positions ps, PositionId id) noexcept:
     return progress
 
 
-cdef int index_members(Positions ps, Collection* members) except -1:
+cdef int index_if_wide(Positions ps, Collection* members) except -1:
     cdef vector[int64_t] optional
     cdef int64_t entry
     cdef int32_t i
+    if members.is_indexed or members.keys.size() <= FEW_KEYS:
+        return 0
     members.any_entry.first, members.any_entry.guarded = NO_BYTES, False
     for i in range(<int32_t>members.listed.size()):
         ps.absorb(&members.any_entry, members.listed[i].entry)
@@ -252,8 +254,7 @@ cdef int expand_members(
         )
         ways.push_back(pack(ps.then(separator, after), rest))
     else:
-        if collection_of(ps, node).keys.size() > FEW_KEYS and not collection_of(ps, node).is_indexed:
-            index_members(ps, collection_of(ps, node))
+        index_if_wide(ps, collection_of(ps, node))
         progress = progress_at(ps, id)
         offer_keys(ps, &progress, 0, collection_of(ps, node).keys.size(), 0, rest, ways)
         offer_unlisted(ps, &progress, rest, ways)
@@ -403,8 +404,8 @@ cdef int offer_unlisted(
     cdef int32_t first_needed = members.keys.size(), passed = 0, shortest, i
     if progress.last_allowed < first_needed:
         return 0
-    if members.order == DECLARED_ORDER:
-        passed = first_needed * (not members.required.empty() and members.required[0] < first_needed)
+    if members.order == DECLARED_ORDER and not members.required.empty():
+        passed = first_needed if members.required[0] < first_needed else 0
     for i in range(first_needed, <int32_t>members.listed.size()):
         # Equal entries are used up in order, or there would be a position for each subset.
         if not is_used_up(ps, node, i) and members.listed[i].entry != offered:

@@ -54,7 +54,12 @@ cdef class Needs:
 
     cdef inline int32_t of(self, RegexId state, RegexId escape, RegexId character) except -1:
         cdef int32_t known = self.known.get(state, False)
-        return known if known != UNKNOWN else self.search(state, escape, character, False)
+        if known != UNKNOWN:
+            return known
+        cdef Span span = span_of(self.rx, state, escape, character, 0)
+        if span.due == EPSILON:
+            return self.known.put(state, False, span.least)
+        return self.search(state, escape, character, False)
 
     cdef int32_t search(
         self, RegexId start, RegexId escape, RegexId character, bint loops

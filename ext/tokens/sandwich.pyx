@@ -42,6 +42,9 @@ cdef class Sandwiches:
 
 cdef Split split_with_counts(Walker walker, RegexId state) except *:
     """From ROOT. Each way is tried before those that take more walks; UNKNOWN if none applies."""
+    cdef RegexId unbounded = without_far_bounds(walker, state)
+    if unbounded != state:
+        return walker.split(ROOT, unbounded)
     cdef int32_t any_length = walker.trie.longest + ROOM_TO_FINISH
     cdef Caps beyond_tokens = Caps(max(walker.trie.longest // 2 + 1, FEW_GROUPS), any_length)
     cdef Split result = split_by_sandwich(walker, state, beyond_tokens, True)
@@ -52,6 +55,18 @@ cdef Split split_with_counts(Walker walker, RegexId state) except *:
     if result.piece == UNKNOWN:
         result = split_by_sandwich(walker, state, Caps(FEW_GROUPS, FEW_CHARACTERS), False)
     return result
+
+
+cdef RegexId without_far_bounds(Walker walker, RegexId state) except -1:
+    """If `state` starts with a pattern whose bounds on length no token can break, drops those."""
+    cdef Regexes rx = walker.rx
+    cdef bint has_tail = rx.at(state).kind == CONCAT
+    cdef Measured found = as_measured(rx, rx.head(state) if has_tail else state)
+    if found.span.due == NOTHING or found.low > found.span.least or (
+        found.high < min(found.span.most, add_lengths(walker.trie.longest, found.span.worst_need))
+    ):
+        return state
+    return rx.concat(found.pattern, rx.tail(state) if has_tail else <RegexId>EPSILON)
 
 
 cdef inline bint has_count_above(Walker walker, RegexId state, Caps caps) except -1:

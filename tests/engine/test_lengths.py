@@ -33,7 +33,7 @@ def walk(grammar, tokens, rng, can_continue, is_valid, steps):
             data += tokens[token]
 
 
-def walk_finite(grammar, texts, tokens, rng):
+def walk_finite(grammar, texts, tokens, rng, steps=10):
     texts = {text.encode() for text in texts}
     if not texts:
         with pytest.raises(GrammarError):
@@ -46,7 +46,7 @@ def walk_finite(grammar, texts, tokens, rng):
         rng,
         lambda data: data.translate(AS_A) in starts,
         lambda data: data.translate(AS_A) in texts,
-        steps=10,
+        steps,
     )
 
 
@@ -174,6 +174,36 @@ def test_a_length_over_nested_counts(seed, any_cache):
         )
 
     walk(grammar, tokens, rng, lambda data: is_valid(data) or is_valid(data + b","), is_valid, 30)
+
+
+@pytest.mark.parametrize("seed", range(60 * SCALE))
+def test_lengths_with_gaps_between_them(seed):
+    """The judge works out the set of all the lengths that a pattern's rest can have."""
+    rng = random.Random(seed)
+    sizes = sorted(rng.sample(range(1, 12), rng.randint(1, 3)))
+    counts, spare = sorted(rng.choices(range(7), k=2)), rng.choice([0, 0, 1, 3])
+    low = rng.randint(0, 50)
+    high = low + rng.choice([0, 1, 2, 5, 40])
+    item = "|".join(f'[A-Zé"]{{{size}}}' for size in sizes)
+    pattern = f"^(?:(?:{item}) ){{{counts[0]},{counts[1]}}}[A-Z]{{0,{spare}}}$"
+    shapes = {
+        "".join("A" * size + " " for size in picks) + "A" * tail
+        for count in range(counts[0], counts[1] + 1)
+        for picks in itertools.product(sizes, repeat=count)
+        for tail in range(spare + 1)
+    }
+    texts = [f'"{text}"' for text in shapes if low <= len(text) <= high]
+    schema = {"type": "string", "pattern": pattern, "minLength": low, "maxLength": high}
+    tokens = [*random_tokens(rng, "AAA ", 40, 8), b'"', b'A"', b' "', *LETTERS]
+    print(schema)
+    walk_finite(lambda: Grammar.from_json_schema(schema), texts, tokens, rng, steps=30)
+
+
+def test_a_minimum_length_over_nested_counts_needs_no_search():
+    schema = {"pattern": r"^(?:[A-Z].{5,150}\. ?){1,12}$", "minLength": 401, "maxLength": 822}
+    grammar = Grammar.from_json_schema({"type": "string", **schema})
+    for count in (3, 4, 8, 9):
+        assert grammar.accepts(json.dumps(("A" * 100 + ". ") * count)) == (4 <= count <= 8)
 
 
 def walk_counts(pattern, rng, start=None, long=()):

@@ -120,7 +120,9 @@ cdef PieceId piece_of_group(Walker walker, ReachGroup* group, const int32_t* off
     return group.piece
 
 
-cdef int group_reaches(Trie trie, ListedKey* keys, vector[KeyReach]& found, Reaches* made) except -1:
+cdef int group_reaches(
+    Trie trie, ListedKey* keys, vector[KeyReach]& found, Reaches* made
+) except -1:
     cdef KeyReach reach
     cdef ReachGroup* group = NULL
     cdef int32_t i
