@@ -81,6 +81,7 @@ def with_lexer(
         passed = frozenset([lexeme for lexeme in lexemes if lexeme.is_lazy or lexeme is ignored])
         graph = _Graph(steps, passed, NO_PARSES)
         graph.explore()
+    # Depth 2 is quick, and shows that most grammars need no more copies.
     shallow = cache(partial(shallow_parses, automaton))
     if is_small and graph.has_lost_parses and shallow(2) is not NO_PARSES:
         for parses in filter(None, map(shallow, (4, 2, 1) if shallow(2) else (1,))):

@@ -114,7 +114,7 @@ def settle_rivals(following: dict[Lexeme, int], ignored: Lexeme | None, work: Wo
             lexeme.longer -= {
                 other
                 for other in lexeme.longer
-                if type(other.pattern) is ir.Text
+                if other not in other.longer
                 and not overlap(ir.Difference(other.prefixes, lexeme.prefixes))
             }
         else:

@@ -14,7 +14,8 @@ from cfgdecode.frontends.lark.places import END, Automaton, Places
 
 _MAX_STEPS = 6000
 _Stack = tuple[Places, ...]  # A state, and then the states to return to.
-_BOTTOM: Places = frozenset()  # The last entry of a stack, unless that has been cut short.
+# The last entry of a whole stack. It keeps a parse that can end apart from those that go on.
+_BOTTOM: Places = frozenset()
 _Key = TypeVar("_Key")
 
 
