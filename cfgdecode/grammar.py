@@ -435,7 +435,9 @@ def _estimate_bytes(root: ir.Node) -> int:
                 below.update(getattr(node, "items", None) or ir.children(node))
         level = below - seen
         seen |= level
-    return total + 150 * len(seen)
+    # The rules as written, which a tree needs, are about half as much again.
+    note = getattr(root, "note", None)
+    return total + (225 if note and (note.written or note.inner) else 150) * len(seen)
 
 
 def _as_part(part: Any) -> Grammar:

@@ -37,6 +37,7 @@ cdef enum Goal:
 cdef enum:
     WORK_OF_A_RECORD = 4  # In the units of `limits.step_work`.
     CHARACTERS_OF_A_STEP = 100_000  # This much text gets that limit once more.
+    BLOCK_LENGTH = 256
     RECORDS_BETWEEN_CHECKS = 1 << 16
 
 cdef struct Thread:
@@ -61,9 +62,15 @@ cdef struct Link:
     Thread thread
     int32_t previous
 
+# One of (address, context, offset, empty_turns), (FRAME, entry, offset, 0), (COUNTER, outer context,
+# count, 0).
 cdef struct Key:
     int32_t a, b, c, d
     int32_t value  # For a state, whether it was reached twice. For FRAME, the latest such frame.
+
+cdef struct Block:  # Each stretch of the text has its own hash table, to stay in the CPU's cache.
+    vector[int32_t] slots
+    size_t used
 
 
 cdef inline uint32_t hash_of(Key key) noexcept:
@@ -79,27 +86,26 @@ cdef class Search:
     cdef Program program
     cdef object scope
     cdef str text
-    cdef Offset limit, end
+    cdef Offset start, end, limit
     cdef Goal goal
     cdef vector[Thread] stack, found
     cdef vector[Event] events
     cdef vector[Frame] frames
     cdef vector[Link] links
     cdef vector[Key] keys
-    cdef vector[int32_t] slots
+    cdef vector[Block] blocks
     cdef int64_t records
 
     def __cinit__(self, scope):
         self.scope, self.program, self.text = scope, scope.program, scope.text
         self.limit = min(<Offset>scope.limit, len(self.text))
-        self.slots.resize(32, NONE)
 
     cdef int run(self, Address entry, Offset start, Offset end, Goal goal) except -1:
         """Fill `found` with the threads that return from `entry`, at `end` unless that is NONE."""
         cdef Thread thread = Thread(entry, 0, start, 0, NONE)
         if not 0 <= start <= self.limit or not 0 <= entry < <Address>self.program.code.size():
             raise IndexError("a search must start inside the text and the program")
-        self.goal, self.end = goal, end
+        self.goal, self.start, self.end = goal, start, end
         self.frames.push_back(Frame(thread, NONE, NONE, False))
         self.push(thread)
         while not self.stack.empty():
@@ -260,30 +266,37 @@ cdef class Search:
         return True
 
     cdef int32_t intern(self, Key key) except -1:
-        cdef size_t slot = self.slot_of(key), count
-        cdef int32_t index = self.slots[slot]
+        cdef size_t number = 0 if key.a == COUNTER else (key.c - self.start) // BLOCK_LENGTH
+        while number >= self.blocks.size():
+            self.blocks.resize(self.blocks.size() + 1)
+            self.blocks.back().slots.resize(32, NONE)
+        cdef Block* block = &self.blocks[number]
+        cdef int32_t* slot = self.slot_of(block, key)
+        cdef vector[int32_t] old
+        cdef int32_t index
         self.spend()
-        if index != NONE:
-            return index
-        self.slots[slot] = self.keys.size()
+        if slot[0] != NONE:
+            return slot[0]
         self.keys.push_back(key)
-        if 2 * self.keys.size() > self.slots.size():
-            count = 4 * self.slots.size()
-            self.slots.clear()
-            self.slots.resize(count, NONE)
-            for index in range(<int32_t>self.keys.size()):
-                self.slots[self.slot_of(self.keys[index])] = index
+        slot[0] = self.keys.size() - 1
+        block.used += 1
+        if 2 * block.used > block.slots.size():
+            old.resize(4 * block.slots.size(), NONE)
+            old.swap(block.slots)
+            for index in old:
+                if index != NONE:
+                    self.slot_of(block, self.keys[index])[0] = index
         return self.keys.size() - 1
 
-    cdef inline size_t slot_of(self, Key key) noexcept:
-        cdef size_t mask = self.slots.size() - 1, slot = hash_of(key) & mask
+    cdef inline int32_t* slot_of(self, Block* block, Key key) noexcept:
+        cdef size_t mask = block.slots.size() - 1, slot = hash_of(key) & mask
         cdef Key* other
-        while self.slots[slot] != NONE:
-            other = &self.keys[self.slots[slot]]
+        while block.slots[slot] != NONE:
+            other = &self.keys[block.slots[slot]]
             if other.a == key.a and other.b == key.b and other.c == key.c and other.d == key.d:
                 break
             slot = (slot + 1) & mask
-        return slot
+        return &block.slots[slot]
 
     cdef inline int spend(self) except -1:
         self.records += 1

@@ -19,7 +19,7 @@ from cfgdecode.ir.graph import reachable
 
 _RETURN, _FAIL = 0, 1
 _MAX_COUNT = 2**31 - 1
-_STRUCTURE = (ir.Sequence, ir.Choice, ir.Repeat, ir.Rule, ir.TokenLimit)
+_STRUCTURE = (ir.Sequence, ir.Choice, ir.Repeat, ir.Rule)
 _CAPTURING = ("group", "capture")
 _SKIPPED = Mark(is_skipped=True)
 JSON = Mark(is_recorded=True)
@@ -45,7 +45,7 @@ class Compiler:
         self._open_entries: set[int] = set()
         self._seen: set[_In] = set()
         self._rule_marks: dict[str, Mark] = {}
-        self._lazy_names: set[str] = set()
+        self._lexemes: dict[str, Lexeme] = {}
         self._whole = root  # The grammar that has all of the text, inside any captures.
         while (note := getattr(self._whole, "note", None)) and note.role == "group":
             self._whole = note.written
@@ -78,9 +78,10 @@ class Compiler:
 
     def _use(self, node: ir.Node, mode: _Mode, then: int) -> int:
         """A node is written out where it is first used. After that it is called, like a rule."""
-        if type(node) is ir.Rule or _In(node, mode) in self._seen:
-            return self._add(Op.CALL, then, self._entry(node, mode))
-        if type(node) not in (ir.Text, ir.Chars):
+        body = node.body if isinstance(node, ir.Rule) else node
+        if type(body) not in (ir.Text, ir.Chars):  # These are quicker than a call.
+            if type(node) is ir.Rule or _In(node, mode) in self._seen:
+                return self._add(Op.CALL, then, self._entry(node, mode))
             self._seen.add(_In(node, mode))
         return self._slot(node, mode, then)
 
@@ -111,21 +112,19 @@ class Compiler:
                 return self._add(Op.CHOICE, operand=[self._use(n, mode, then) for n in node.items])
             case ir.Repeat() if mode is _Mode.PATTERN or not _is_class(node.item):
                 return self._repeat(node, mode, then)
-            case ir.TokenLimit():
-                return self._use(node.item, mode, then)
             case Marked():
                 return self._marked(node.item, node.mark, mode, then)
             case Embedded():
                 return self._use(node.root, mode, then)
             case Lexeme():
-                self._lazy_names.update([node.name] * node.is_lazy)
-                terminal = lexemes.lexed(node, self._apart(node.pattern), self._lazy_names)
+                self._lexemes[node.name] = node
+                terminal = lexemes.lexed(node, self._apart(node.pattern), self._lexemes)
                 return self._use(terminal, mode, then)
         return self._pattern(node, then) if mode is _Mode.PATTERN else self._terminal(node, then)
 
     def _terminal(self, node: ir.Node, then: int) -> int:
         pattern = patterns.anchored(node, self._apart)
-        if isinstance(node, ir.Difference | ir.Intersection):
+        if isinstance(node, ir.Difference | ir.Intersection | ir.TokenLimit):
             kept = ir.children(node)[0]
             if any(type(n) is ir.Rule or hasattr(n, "note") for n in reachable(kept)):
                 pattern = patterns.reread(pattern, self._entry(kept, _Mode.RULES))

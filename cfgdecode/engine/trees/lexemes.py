@@ -22,13 +22,13 @@ def relexed(first_pass: ir.Node, second_pass: int) -> ir.Node:
     return Marked(first_pass, Mark(reread=read))
 
 
-def lexed(lexeme: Lexeme, pattern: int, lazy_names: set[str]) -> ir.Node:
-    """A leaf has the name of only one of the lexemes that it counts as. Lazy ones win ties."""
+def lexed(lexeme: Lexeme, pattern: int, by_name: dict[str, Lexeme]) -> ir.Node:
+    """A leaf has the name of only one of the lexemes that it counts as."""
 
     def fits(scope: Scope, start: int, end: int, name: str) -> bool:
         if name == lexeme.name and lexeme.stop:  # Its stop text may belong to the next lexeme.
             return True
-        if name != lexeme.name and (name == IGNORED_TEXT or (name in lazy_names) != lexeme.is_lazy):
+        if name != lexeme.name and not (name in by_name and _can_tie(lexeme, by_name[name])):
             return False
         return end in find_ends(scope.within(start, end), pattern, start)
 
@@ -37,6 +37,10 @@ def lexed(lexeme: Lexeme, pattern: int, lazy_names: set[str]) -> ir.Node:
 
     outline = ir.optional(ir.ANY_CHAR) if lexeme.stop else lexeme.pattern
     return ir.Terminal(Asked(ends, outline), lexeme.name)
+
+
+def _can_tie(one: Lexeme, other: Lexeme) -> bool:
+    return one.is_lazy == other.is_lazy and not (one.max_tokens or other.max_tokens)
 
 
 def _ignored_ends(scope: Scope, start: int) -> list[int]:

@@ -4,6 +4,7 @@ The mask engine answers for a pattern that depends on its own text alone, whatev
 cannot be shown the text that follows an end, so lookaround is run by the parser, in a search apart.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 
 from cfgdecode import ir
@@ -68,8 +69,10 @@ def reread(extent: ir.Node, inner: int, is_whole: bool = False) -> ir.Node:
 def runnable(node: ir.Node, entry: Entry) -> ir.Node:
     """Any pattern other than a text, a class, a sequence, a choice, a repeat or a rule."""
     match node:
-        case ir.Terminal() | ir.TokenLimit():
-            return ir.children(node)[0]
+        case ir.Terminal():
+            return node.pattern
+        case ir.TokenLimit():
+            return Asked(_within_tokens(entry(node.item), node.high), node.item)
         case ir.FullMatch() if not looks(node.item):
             return node.item
         case ir.FullMatch() if has_notes(node.item):
@@ -95,6 +98,19 @@ def _first_match(item: int, or_shorter: bool) -> Callable[[Scope, int], list[int
             for cut in cuts
             if find_ends(scope.within(scope.anchor, cut), item, start, True) == [cut]
         ]
+
+    return ends
+
+
+def _within_tokens(item: int, high: int) -> Callable[[Scope, int], list[int]]:
+    """In a generated text, the ends that kept to the limit come first."""
+
+    def ends(scope: Scope, start: int) -> list[int]:
+        found, starts = find_ends(scope, item, start), scope.token_starts
+        if (after := bisect_right(starts, start) - 1 + high) >= len(starts) - 1:
+            return found
+        last = min([end for end in found if end >= starts[after]], default=scope.limit)
+        return sorted(found, key=last.__lt__)
 
     return ends
 
@@ -156,9 +172,14 @@ def one_token(node: ir.Tokens) -> ir.Node:
                 return []
             raise GrammarError("a token that is given by id has no text; use the Output's tree")
         ids = [generated.special_tokens.get(name) for name in named]
+        starts = scope.token_starts
+        here = range(bisect_left(starts, start), bisect_right(starts, start, hi=len(starts) - 1))
+        tokens = [(starts[index + 1], generated.token_ids[index]) for index in here]
+        if start == len(scope.text):  # The model may have had no room to write its end token.
+            tokens += [(start, id) for id in generated.end_token_ids]
         return [
             end
-            for end, id in scope.tokens.get(start, ())
+            for end, id in tokens
             if (id in singles or id in ids or any(id in each for each in ranges)) != node.negated
             and not (node.negated and id in generated.end_token_ids)
             and end <= scope.limit

@@ -49,7 +49,8 @@ class Reader:
         self._capture_names = sorted(compiler.capture_names)
 
     def read(self, text: str, generated: Generated | None = None) -> Reading:
-        scope = Scope(self._program, text, len(text), 0, generated, _tokens_by_start(generated))
+        starts = [0, *accumulate(map(len, generated.pieces))] if generated else []
+        scope = Scope(self._program, text, len(text), 0, generated, starts)
         builder = Builder(text)
         if SURROGATE.search(text) or not builder.read(scope, self._start, 0, len(text)):
             raise ParseError("the text is not in the grammar")
@@ -63,17 +64,6 @@ class Reader:
                 to_value = note.detail or (json.loads if (start, end) in json_spans else str)
                 captures[note.name].append(Capture._of(text, start, end, to_value))
         return Reading(tree, captures)
-
-
-def _tokens_by_start(generated: Generated | None) -> dict[int, list[tuple[int, int]]]:
-    if not generated:
-        return {}
-    offsets = [0, *accumulate(map(len, generated.pieces))]
-    # A text that can take an end token is complete, even if the model had no room to write one.
-    tokens = {offsets[-1]: [(offsets[-1], id) for id in generated.end_token_ids]}
-    for start, end, id in zip(offsets, offsets[1:], generated.token_ids, strict=False):
-        tokens.setdefault(start, []).append((end, id))
-    return tokens
 
 
 def _place_empty_nodes(root: Tree[Token]) -> None:

@@ -13,7 +13,7 @@ Leaves = list[tuple[int, int, Mark]]  # Each with its start and its end.
 
 
 class Generated(NamedTuple):
-    """The tokens that a model wrote, which a grammar that names tokens by id needs."""
+    """The tokens that a model wrote, for a grammar that counts tokens or names their ids."""
 
     token_ids: list[int]
     pieces: list[str]  # The characters that each token completes.
@@ -28,13 +28,12 @@ class Scope:
     limit: int  # Lookahead sees no further.
     anchor: int  # Lookbehind sees no further.
     generated: Generated | None
-    # By start: the end and the id of each token, and the end and the name of each lexeme.
-    tokens: dict[int, list[tuple[int, int]]]
-    lexemes: dict[int, list[tuple[int, str]]] = field(default_factory=dict)
+    token_starts: list[int]  # One for each generated token, and then the end of the text.
+    lexemes: dict[int, list[tuple[int, str]]] = field(default_factory=dict)  # Ends and names.
     lookbehinds: dict[int, set[int]] = field(default_factory=dict)  # By entry: where it holds.
 
     def within(self, anchor: int, limit: int) -> Scope:
-        shared = self.generated, self.tokens, self.lexemes
+        shared = self.generated, self.token_starts, self.lexemes
         return Scope(self.program, self.text, limit, anchor, *shared)
 
 

@@ -43,8 +43,8 @@ class Lexeme(ir.Node):
     rivals: Lexemes = frozenset()  # All that can get in its way.
 
     def __reduce__(self) -> tuple[object, ...]:  # Pickle would recurse through all its rivals.
-        unused = ir.NOTHING
-        return Lexeme, (self.name, self.pattern, unused, False, self.is_lazy, self.stop)
+        attributes = self.is_lazy, self.stop, self.max_tokens
+        return Lexeme, (self.name, self.pattern, ir.NOTHING, self.can_be_empty, *attributes)
 
 
 Lexemes = frozenset[Lexeme]

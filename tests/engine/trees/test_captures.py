@@ -126,6 +126,20 @@ def test_an_output_knows_its_tokens(generate, tokenizer):
     assert "hello" + "".join(output.captures["b"]) == output.text
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "root ::= a b\na[capture, max_tokens=3] ::= [a-z ]+\nb[max_tokens=4] ::= [a-z ]*",
+        "start: a b\na[capture, max_tokens=3]: /[a-z ]+/\nb[max_tokens=4]: /[a-z ]+/",
+    ],
+    ids=["xgrammar", "llguidance"],
+)
+def test_an_outputs_capture_keeps_to_its_token_limit(generate, tokenizer, text):
+    output = generate(Grammar(text))
+    assert len(output.token_ids) > 4
+    assert output.captures == {"a": [tokenizer.decode(output.token_ids[:3])]}
+
+
 def test_an_output_without_a_tree_says_why(generate):
     cut = generate(Grammar.from_regex("[0-9]{50}"), max_new_tokens=2, on_limit="truncate")
     with pytest.raises(cfgdecode.IncompleteOutput, match="cut off"):
