@@ -1,7 +1,9 @@
-"""Translate Python assignments into a small Pascal-like language."""
+"""Translate Python assignments into a small Pascal-like language, and run the program."""
 
 import argparse
 import sys
+
+import lark
 
 import cfgdecode
 
@@ -17,6 +19,37 @@ EXAMPLES = [
     ["X = -7", "Y = X"],
     ["N = 1"],
 ]
+
+
+class Name(str):
+    pass
+
+
+class Run(lark.Transformer):
+    """Each method is named after a rule of the grammar, and gets the values of the rule's parts."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.variables: dict[str, int | str | None] = {}
+
+    def __default__(self, rule, parts, meta):
+        return "".join(parts)  # A letter, a digit or white space is its own text.
+
+    def name(self, parts):
+        return Name("".join(parts))
+
+    def whole_number(self, parts):
+        return int("".join(parts))
+
+    def quoted_text(self, parts):
+        return "".join(parts[1:-1])
+
+    def assignment(self, parts):
+        name, _, value = parts
+        self.variables[name] = self.variables.get(value) if isinstance(value, Name) else value
+
+    def program(self, parts):
+        return self.variables
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -37,6 +70,7 @@ def main(arguments: list[str] | None = None) -> None:
     output = cfgdecode.generate(options.model, messages, grammar, on_limit="close")
     print(output.text)
     print(f"{len(output.token_ids)} tokens in {output.passes} passes of the model", file=sys.stderr)
+    print(f"Running it gives {Run().transform(output.tree)}", file=sys.stderr)
 
 
 if __name__ == "__main__":

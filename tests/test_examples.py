@@ -37,6 +37,10 @@ def test_pascal(capsys):
     assert re.fullmatch(rf"PROGRAM\s+{name}\s+BEGIN\s+(?:{assignment})+END\.\n", program)
     wanted = {"WIDTH": "80", "OFFSET": "-12", "TITLE": '"Quarterly report"', "COLUMNS": "WIDTH"}
     assert len(wanted.items() & set(re.findall(assignment, program))) >= 3
+    variables = {}
+    for target, value in re.findall(assignment, program):
+        variables[target] = variables.get(value) if value[0].isalpha() else json.loads(value)
+    assert f"Running it gives {variables}\n" in notes
 
 
 def test_lark(run):

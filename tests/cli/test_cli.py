@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import judges
+import lark
 import pytest
 
 import cfgdecode
@@ -46,6 +47,12 @@ def test_generate_drafts_by_default(command, monkeypatch, flag, drafts):
     status, out, _ = command(f"generate --syntax regex 'one two three' 'Say one two three' {flag}")
     assert (status, out) == (0, "one two three\n")
     assert (streams[0].output.passes < len(streams[0].output.token_ids)) == drafts
+
+
+def test_generate_prints_the_tree_after_the_text(command, model):
+    status, out, _ = command("generate sum.lark 'Add 1 and 2.' --tree")
+    text, _, tree = out.partition("\n")
+    assert (status, tree) == (0, lark.Lark(judges.SHORT_SUM).parse(text).pretty())
 
 
 def test_generate_at_its_budget(command, model):
