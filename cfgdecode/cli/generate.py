@@ -3,6 +3,8 @@
 import argparse
 import sys
 
+from lark import Tree
+
 import cfgdecode
 from cfgdecode.cli.arguments import (
     DEFAULT_MODEL,
@@ -46,6 +48,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_drafts_argument(parser)
 
 
+def _print_tree(tree: object) -> None:
+    """As `Tree.pretty` does, but without recursion: a right-recursive list makes a deep tree."""
+    pending = [(tree, "")]
+    while pending:
+        node, indent = pending.pop()
+        if not isinstance(node, Tree):
+            print(f"{indent}{node}")
+        elif len(node.children) == 1 and not isinstance(node.children[0], Tree):
+            print(f"{indent}{node.data}\t{node.children[0]}")
+        else:
+            print(f"{indent}{node.data}")
+            pending += [(child, f"{indent}  ") for child in reversed(node.children)]
+
+
 def run(arguments: argparse.Namespace) -> int:
     grammar = load_grammar(arguments)
     prompt = read_text("-") if arguments.prompt == "-" else arguments.prompt
@@ -77,9 +93,7 @@ def run(arguments: argparse.Namespace) -> int:
             "the text was cut off; raise --max-new-tokens, or pass --on-limit close"
         )
     if arguments.tree:
-        sys.setrecursionlimit(20_000)  # Lark's printer recurses, and right recursion is deep.
-        tree = pieces.output.tree  # Lark's `?start` can leave a single token.
-        print(tree.pretty() if hasattr(tree, "pretty") else f"{tree}\n", end="")
+        _print_tree(pieces.output.tree)
     if pieces.output.finish_reason != "stop":
         print("cfgdecode: the text is valid, but the token budget ended it", file=sys.stderr)
     return 0

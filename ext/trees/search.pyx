@@ -62,8 +62,8 @@ cdef struct Link:
     Thread thread
     int32_t previous
 
-# One of (address, context, offset, empty_turns), (FRAME, entry, offset, 0), (COUNTER, outer context,
-# count, 0).
+# A key is (address, context, offset, empty_turns) for a state, (FRAME, entry, offset, 0), or
+# (COUNTER, outer context, count, 0).
 cdef struct Key:
     int32_t a, b, c, d
     int32_t value  # For a state, whether it was reached twice. For FRAME, the latest such frame.
@@ -307,7 +307,8 @@ cdef class Search:
             pass
         PyErr_CheckSignals()
         steps = 1 + <double>len(self.text) / CHARACTERS_OF_A_STEP
-        if self.records > min(limits.step_work * steps / WORK_OF_A_RECORD, 2e9):  # Indices have 32 bits.
+        allowed = min(limits.step_work * steps / WORK_OF_A_RECORD, 2e9)  # Indices have 32 bits.
+        if self.records > allowed:
             raise limits.exceeded("step_work", "the work of parsing so ambiguous a text")
         return 0
 

@@ -55,6 +55,14 @@ def drop_empty_items(repeats: list[ir.Repeat], work: Work) -> dict[ir.Rule, ir.R
 
 def _copy(node: ir.Node, copies: dict[ir.Node, ir.Node]) -> ir.Node:
     """A nullable node without the empty text, given the copies of its children."""
+    copy = _plain_copy(node, copies)
+    if not hasattr(node, "note"):
+        return copy
+    own = copy if isinstance(node, ir.Rule) else ir.Sequence((copy,))
+    return own.with_note(ir.Note("reread", inner=node))  # A part from `define` keeps its tree.
+
+
+def _plain_copy(node: ir.Node, copies: dict[ir.Node, ir.Node]) -> ir.Node:
     match node:
         case ir.Rule():
             return ir.Rule(node.name)

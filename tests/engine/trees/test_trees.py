@@ -67,6 +67,11 @@ CASES = {
         "aa",
         "s(x('a') x('a'))",
     ),
+    "one or more of a defined part": (
+        lambda: Grammar("s = { x }- ;", define={"x": Grammar.from_regex("(?P<g>a)?").capture("c")}),
+        "aa",
+        "s(x(c(g('a'))) x(c(g('a'))))",
+    ),
     "lookahead": (
         lambda: Grammar('s ::= (a | b) "x"? "y"?\na ::= "k" &"x"\nb ::= "k"\n<?TOKENS?>'),
         "ky",
@@ -130,7 +135,7 @@ CASES = {
             {"format": {"type": "triggered_tags", "triggers": ["<a"], "tags": [TAG]}}
         ),
         "hi <a>1</a>",
-        "start('hi ' tag('<a>' number('1') '</a>'))",
+        "start('hi ' tag('<a>' json_schema(number('1')) '</a>'))",
     ),
     "llguidance's lexer reads on": (
         lambda: llguidance('start: (key | name)+\nkey: "if"\nname: /[a-z]+/\n%ignore " "'),
