@@ -109,7 +109,8 @@ class Compiler:
                     then = self._use(item, mode, then)
                 return then
             case ir.Choice():
-                return self._add(Op.CHOICE, operand=[self._use(n, mode, then) for n in node.items])
+                items = patterns.alternatives(node.items)
+                return self._add(Op.CHOICE, operand=[self._use(n, mode, then) for n in items])
             case ir.Repeat() if mode is _Mode.PATTERN or not _is_class(node.item):
                 return self._repeat(node, mode, then)
             case Marked():

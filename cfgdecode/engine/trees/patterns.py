@@ -6,6 +6,7 @@ cannot be shown the text that follows an end, so lookaround is run by the parser
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
+from itertools import groupby
 
 from cfgdecode import ir
 from cfgdecode._core import Constraint, NothingMatches, byte_vocabulary
@@ -18,6 +19,7 @@ from cfgdecode.ir.lengths import length_bounds
 
 Entry = Callable[[ir.Node], int]  # Gives the address at which a pattern runs by itself.
 
+_MAX_TRIED = 32
 _LOOKING = {ir.Lookahead, ir.Lookbehind, ir.FirstMatch}
 
 
@@ -33,6 +35,30 @@ def looks(pattern: ir.Node) -> set[type[ir.Node]]:
 
 def has_notes(pattern: ir.Node) -> bool:
     return any(hasattr(node, "note") for node in reachable(pattern))
+
+
+def alternatives(items: tuple[ir.Node, ...]) -> list[ir.Node]:
+    """The items of a choice, with each long run of literals looked up instead of tried in turn."""
+    grouped: list[ir.Node] = []
+    for is_literal, group in groupby(
+        items, lambda n: type(n) is ir.Text and not hasattr(n, "note")
+    ):
+        run = list(group)
+        texts = [node.text for node in run if isinstance(node, ir.Text)]
+        grouped += [_one_of(texts)] if is_literal and len(run) > _MAX_TRIED else run
+    return grouped
+
+
+def _one_of(texts: list[str]) -> ir.Node:
+    ranks = {text: rank for rank, text in enumerate(dict.fromkeys(texts))}
+    lengths = set(map(len, ranks))
+
+    def ends(scope: Scope, start: int) -> list[int]:
+        tried = [scope.text[start : start + n] for n in lengths if start + n <= scope.limit]
+        return [start + len(text) for text in sorted(ranks.keys() & tried, key=ranks.__getitem__)]
+
+    first = ir.chars((ord(text[0]), ord(text[0])) for text in ranks if text)
+    return Asked(ends, ir.optional(first) if "" in ranks else first)
 
 
 def by_engine(node: ir.Node) -> ir.Node:

@@ -291,6 +291,14 @@ def test_work_is_linear(rules, unit, ending, nodes, monkeypatch):
     assert len(list(grammar.parse(unit * LONG + ending).iter_subtrees())) == nodes
 
 
+def test_many_choices_are_looked_up_in_their_order(monkeypatch):
+    words = [f"w{n}" for n in range(LONG)]
+    grammar = Grammar.from_choices(["w1,w2", *words, "w3,w4", ""]).repeat(separator=",")
+    monkeypatch.setattr(cfgdecode.limits, "step_work", 600 * LONG)
+    assert grammar.parse(",".join(words)).children[::2] == ["w0", "w1,w2", *words[3:]]
+    assert grammar.parse("w7,").children == ["w7", ","]
+
+
 def test_too_much_ambiguity_is_refused(monkeypatch):
     grammar = Grammar('root ::= x "b" | x "c"\nx ::= x x | "a"')
     monkeypatch.setattr(cfgdecode.limits, "step_work", 600 * LONG)
