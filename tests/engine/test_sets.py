@@ -12,6 +12,7 @@ from oracles.walks import allowed, vocabulary_of
 from cfgdecode import Grammar, GrammarError, Vocabulary
 
 SCALE = int(os.environ.get("CFGDECODE_SEEDS", "1"))
+DIGITS = [b"%d" % digit for digit in range(10)]
 
 
 def array(items, **keywords):
@@ -165,3 +166,23 @@ def test_a_real_vocabularys_masks_agree_with_its_steps(schema, text, load_tokeni
         whole = tokenizer.decode(tokens[:count] + matcher.shortest_completion())
         assert Draft202012Validator(schema).is_valid(json.loads(whole))
         assert matcher.advance(token)
+
+
+def test_a_prefix_on_the_way_to_a_match_must_have_enough_values():
+    """With one value for the second place, `[[]` could never reach its string."""
+    string, flags = {"type": "string"}, array({"type": "boolean"}, maxItems=1)
+    with pytest.raises(GrammarError, match="share so few values"):
+        Grammar.from_json_schema(
+            set_of(string, prefixItems=[flags, {"const": []}], contains=string)
+        )
+    grammar = Grammar.from_json_schema(set_of(string, prefixItems=[flags, flags], contains=string))
+    assert grammar.accepts('[[], [true], "a"]')
+    assert not grammar.accepts('[[], [], "a"]')
+
+
+@pytest.mark.parametrize(("low", "has_texts"), [(500, True), (501, False)])
+def test_a_large_minimum_is_compared_with_the_number_of_values(low, has_texts):
+    item = array({"type": "integer", "minimum": 0, "maximum": 499}, minItems=1, maxItems=1)
+    grammar = Grammar.from_json_schema({"anyOf": [set_of(item, minItems=low), {"type": "null"}]})
+    matcher = grammar.compile(Vocabulary([b"[", b"]", b",", b"null", *DIGITS, b""], [14])).matcher()
+    assert matcher.advance(0) == has_texts

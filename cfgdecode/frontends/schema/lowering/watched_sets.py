@@ -1,7 +1,7 @@
 """Arrays with `uniqueItems` whose items the engine compares as JSON values, as they are written.
 
-The engine sees to it that the item in hand can be new. That the items after it can be new too is
-shown here: each place that must be filled has more values than the places before it can use up.
+The engine makes sure that the current item can be new. This file makes sure that later ones can:
+each place that must be filled has more values than the places before it can use up.
 """
 
 from collections.abc import Iterator
@@ -21,11 +21,12 @@ def watched_set(lowering: Lowering, shape: ArrayShape, part: Part, items: ir.Nod
     """The array around `items`, which may repeat. `part` is the one that has `uniqueItems`."""
     refusal = partial(lowering.document.refuse, part, "uniqueItems")
     is_simple = not shape.prefix and len(shape.containing) <= 1
-    for need in shape.containing if shape.low > 1 else ():
+    length = _forced_length(shape)
+    for need in shape.containing if length > 1 else ():
         if need.start or need.high is not None or (need.low > 1 and not is_simple):
             raise refusal('cannot be enforced beside these counts of "contains"')
     rule = ir.Rule("set", lowering.punctuation.array.around_set(items, shape.low))
-    demands = [(lowering.lower(item), n) for item, n in _demands(lowering, shape) if n > 1]
+    demands = [(lowering.lower(item), n) for item, n in _demands(lowering, shape, length) if n > 1]
 
     def check_supply() -> None:
         for item, count in demands:
@@ -39,26 +40,37 @@ def watched_set(lowering: Lowering, shape: ArrayShape, part: Part, items: ir.Nod
     return rule
 
 
-def _demands(lowering: Lowering, shape: ArrayShape) -> Iterator[tuple[Schema, int]]:
+def _forced_length(shape: ArrayShape) -> int:
+    """How many places may have to be filled. A match for `contains` may lie past the prefix."""
+    needs_match = any(need.low for need in shape.containing)
+    return max(shape.low, len(shape.prefix[: shape.high]) * needs_match)
+
+
+def _demands(lowering: Lowering, shape: ArrayShape, length: int) -> Iterator[tuple[Schema, int]]:
     """Schemas, each with the number of values that it must have."""
     all_of, prefix = lowering.logic.algebra.all_of, shape.prefix
-    for index, item in enumerate([*prefix, shape.rest][: shape.low]):
+    for index, item in enumerate([*prefix, shape.rest][:length]):
         rivals = sum(bool(lowering.logic.cases(all_of([item, other]))) for other in prefix[:index])
-        yield item, rivals + (1 if index < len(prefix) else shape.low - index)
+        yield item, rivals + (1 if index < len(prefix) else length - index)
     for need in shape.containing:
         yield all_of([shape.rest, need.schema]), need.low
 
 
 def _has_values(item: ir.Node, count: int) -> bool:
-    """Has the engine write that many different items, each as short as it can be."""
+    """Whether `item` has `count` different values. The engine writes them, to find out."""
     more = ir.Repeat(ir.Sequence((_COMMA, item)))
     try:
         matcher = Constraint(ir.Sequence((_OPEN, item, more, _CLOSE)), byte_vocabulary()).matcher()
     except NothingMatches:
         return False
-    for mark in b"[" + b"," * (count - 1):
+    shortest = bytes(matcher.shortest_completion()[1:-1])
+    for number, mark in enumerate(b"[" + b"," * (count - 1)):
         if not matcher.advance(mark):
             return False
+        # An item that holds its own number is new, which spares a search past all earlier items.
+        starts = (b"%b%d" % (shortest[:end], number) for end in range(len(shortest)))
+        for byte in next((s for s in starts if matcher.count_allowed(s) == len(s)), b""):
+            matcher.advance(byte)
         for byte in matcher.shortest_completion()[:-1]:
             matcher.advance(byte)
     return True
