@@ -78,6 +78,10 @@ class Dog(p.BaseModel, frozen=True):
     kind: Literal["dog"] = Field("dog", alias="Kind")
 
 
+class FirstItem(p.BaseModel, frozen=True):
+    value: bool = Field(validation_alias=AliasPath("values", 0))
+
+
 class Lamp(p.BaseModel, frozen=True):
     on: bool = False
 
@@ -287,6 +291,7 @@ REFUSED = [
     (set[list[int]], "hashable"),
     (set[Cat], "hashable"),
     (A[set[bool | int], TWO], "equal values"),
+    (A[set[FirstItem], TWO], "AliasPath of value"),
     (A[set[ipaddress.IPv6Address], TWO], "equal values"),
     (A[pathlib.Path, TWO], "min_length=2"),
     (A[str, Field(gt="a")], "gt='a'"),
@@ -326,7 +331,7 @@ def test_samples_validate_and_ordinary_values_pass(row):
 @pytest.mark.parametrize("row", REFUSED, ids=name_of)
 def test_a_refusal_names_the_field_and_the_cause(row):
     message = refusal(model(total=row[0]))
-    assert message.startswith(("Order.total", "Cat"))
+    assert message.startswith(("Order.total", "Cat", "FirstItem"))
     assert row[1] in message
 
 

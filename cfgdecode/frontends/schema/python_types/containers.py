@@ -28,7 +28,8 @@ def fixed(translate: Translation, core: Core) -> Json:
         schemas, rest_index = [field["schema"] for field in core.get("fields")], None
     if rest_index not in (None, len(schemas) - 1):
         raise core.refuse("a tuple with items after its repeated one cannot be enforced")
-    distinct = tuple(core.take(DISTINCT))  # Then an item with a default is written too.
+    # Tuples that must differ write the items with defaults too, so that each has one spelling.
+    distinct = tuple(core.take(DISTINCT))
     items = [translate.needed(s, core.child(f"[{i}]", distinct)) for i, s in enumerate(schemas)]
     rest = False if rest_index is None else items.pop()
     needed = [i + 1 for i, each in enumerate(schemas[: len(items)]) if each["type"] != "default"]

@@ -83,7 +83,8 @@ def record(translate: Translation, core: Core) -> Json:
         check_container(core, False)
     config = core.get("config", core.site.config)
     place = getattr(core.schema.get("cls"), "__name__", core.site.place)
-    distinct = tuple(core.take(DISTINCT))  # Then every field is written, and no other key.
+    # Records that must differ write every field and no other key, so that each has one spelling.
+    distinct = tuple(core.take(DISTINCT))
     site = core.child("", distinct)._replace(place=place, config=config)
     by_alias = core.get("validate_by_alias", config.get("validate_by_alias", True))
     by_name = core.get("validate_by_name", config.get("validate_by_name"))
@@ -108,6 +109,11 @@ def record(translate: Translation, core: Core) -> Json:
         if met == translate.user_functions and _has_bad_default(translate, spec, field_site):
             is_required = True
         chosen = next((path for path in paths if len(path) == 1), paths[0])
+        if distinct and any(isinstance(step, int) for step in chosen):
+            raise core.refuse(
+                f"min_length cannot be enforced, as the AliasPath of {name} ignores the other "
+                "items of its array; use a list, or drop min_length"
+            )
         root.put(chosen, schema, is_required or bool(distinct))
         unused += [(path, schema) for path in paths if path != chosen]
     extras = _extras(translate, core, site._replace(checks=()))
