@@ -72,16 +72,60 @@ def test_sql(run):
     assert {"Ada", "Ben", "Chloe"} & {cell for row in found for cell in row} == {"Ada", "Chloe"}
 
 
+def sql_grammar(database, **options):
+    script = runpy.run_path(str(EXAMPLES / "text_to_sql.py"))
+    return script["grammar_for"](script["read_tables"](database), **options)
+
+
 def test_sql_allows_only_the_names_of_the_given_database(tmp_path):
     path = tmp_path / "my shop.db"
     with contextlib.closing(sqlite3.connect(path)) as database:
-        database.execute('CREATE TABLE "order" (id, "unit price", größe)')
+        database.execute(r"""CREATE TABLE "order" (id, "unit price", größe, "km/h", "{a}""b\c")""")
     script = runpy.run_path(str(EXAMPLES / "text_to_sql.py"))
     with contextlib.closing(script["open_database"](path)) as database:
-        grammar = script["grammar_for"](script["read_tables"](database))
+        grammar = sql_grammar(database)
     assert grammar.accepts('SELECT id, größe FROM "order" WHERE "unit price" > 1')
+    assert grammar.accepts(r"""SELECT "km/h", "{a}""b\c" FROM "order";""")
     assert not grammar.accepts('SELECT price FROM "order"')
     assert not grammar.accepts("SELECT id FROM order")
+
+
+QUERIES = [
+    'select NAME, age from singer where Country = "France" or name like "%a%" order by age desc',
+    "SELECT country, count (*) AS n FROM singer GROUP BY country HAVING avg(age) > 1 ORDER BY n",
+    "SELECT t2.name, count(*) FROM song AS t1 JOIN singer t2 ON t1.singer_id = t2.id WHERE age > 1",
+    "SELECT title, T2.name FROM song JOIN singer T2 ON singer_id = T2.id",
+    "SELECT singer.*, countrycode FROM singer JOIN song ON singer.id = song.singer_id",
+    "SELECT id FROM singer EXCEPT SELECT singer_id FROM song ORDER BY 1 LIMIT 3;",
+    "SELECT name FROM singer WHERE age > (SELECT avg(age) FROM singer)",
+    "SELECT name FROM singer T1 WHERE EXISTS (SELECT 1 FROM song WHERE singer_id = T1.id)",
+    "SELECT count(*) FROM (SELECT DISTINCT country FROM singer)",
+    "SELECT name, title FROM singer",
+    "SELECT title FROM singer",
+    "SELECT song.* FROM singer",
+    "SELECT t1.name FROM singer",
+    "SELECT count(*) FROM song WHERE age > 1",
+    "SELECT name FROM singer WHERE id IN (SELECT max(price) FROM song)",
+    "SELECT name FROM singer WHERE count(*) > 1",
+    "SELECT max(count(*)) FROM singer",
+    "SELECT singer.title FROM singer JOIN song",
+]
+
+
+def test_sql_grammar_agrees_with_sqlite():
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE singer (id, Name, Country, CountryCode, Age)")
+        database.execute("CREATE TABLE song (singer_id, title)")
+        grammar, executed = sql_grammar(database), []
+        simple = sql_grammar(database, start="simple")
+        for seed in range(100):
+            database.execute(simple.sample(seed))
+        for query in QUERIES:
+            with contextlib.suppress(sqlite3.OperationalError):
+                database.execute(query)
+                executed.append(query)
+    assert len(executed) == 9
+    assert list(filter(grammar.accepts, QUERIES)) == executed
 
 
 def test_citations(run):
