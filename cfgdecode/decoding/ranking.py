@@ -11,6 +11,7 @@ import numpy as np
 from cfgdecode.decoding.batches import shared_length
 from cfgdecode.decoding.prompts import Prompt
 from cfgdecode.errors import GrammarError, VocabularyError
+from cfgdecode.frontends.tools.formats import ANSWER, REASONING, START, ChatFormat
 
 Path = tuple[int, ...]
 # From a stem, and sorted paths that each follow it, to the log-probability of each path.
@@ -35,21 +36,31 @@ def spell_choices(
 ) -> dict[str, list[int]]:
     """The tokens of the prompt with each choice. `encode` adds no special tokens.
 
-    A choice that continues the prompt is tokenised together with its end, which heals the seam.
+    A choice is tokenised together with the prompt's end, which heals the seam. But straight after a
+    chat's marker it stands alone, since there a model writes the space that its tokenizer may add.
     """
-    tail = decode(prompt.ids[-_TAIL_TOKENS:]) if prompt.is_continued else ""
+    opening = _before_answer(prompt.format) if prompt.format else ""
+    tail = decode(prompt.ids[-_TAIL_TOKENS:])
+    if not (prompt.is_continued or opening or (prompt.format and tail[-1:].isspace())):
+        tail = ""
     alone, spellings = encode(tail), {}
     for choice in choices:
-        joined = encode(tail + choice)
+        joined = encode(tail + opening + choice)
         same = shared_length([[*alone, 0], [*joined, 0]])  # It never counts a last token.
         kept = len(prompt.ids) - (len(alone) - same)
         if kept > 0 and prompt.ids[kept:] == alone[same:]:
             spellings[choice] = prompt.ids[:kept] + joined[same:]
         else:  # The model gives no chance for a first token, so that one must stay.
-            spellings[choice] = prompt.ids + encode(choice)
+            spellings[choice] = prompt.ids + encode(opening + choice)
         if spellings[choice] == prompt.ids:
             raise VocabularyError(f"the tokenizer has no tokens for the choice {choice!r}")
     return spellings
+
+
+def _before_answer(format: ChatFormat) -> str:
+    """What comes before an answer without reasoning. The prompt may have opened a block."""
+    texts = {(source, target): text for source, target, text in reversed(format.all_gaps())}
+    return texts[START, ANSWER] if (START, ANSWER) in texts else texts[REASONING, ANSWER]
 
 
 def rank_spellings(spellings: dict[str, list[int]], score: Scorer) -> dict[str, float]:

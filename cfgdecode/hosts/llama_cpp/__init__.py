@@ -24,7 +24,7 @@ from cfgdecode.decoding.steps import alternatives_asked_for
 from cfgdecode.decoding.streams import AsyncStream, Stream, result_of
 from cfgdecode.decoding.types import TypedGrammar
 from cfgdecode.errors import Error, LimitExceeded, VocabularyError
-from cfgdecode.grammar import Value
+from cfgdecode.grammar import Grammar, Value
 from cfgdecode.hosts.llama_cpp.chains import Chains
 from cfgdecode.hosts.llama_cpp.scoring import score_paths
 from cfgdecode.hosts.llama_cpp.threads import Call, turn_of
@@ -138,8 +138,8 @@ def rank(
     template_options: Mapping[str, Any] | None = None,
 ) -> dict[str, float]:
     """`cfgdecode.rank` for one prompt."""
-    decode = vocabulary_of(llama).decode
-    encoded, texts = _encode(llama, prompt, chat, template_options), check_choices(choices)
+    decode, texts = vocabulary_of(llama).decode, check_choices(choices)
+    encoded = _encode(llama, prompt, chat, template_options, Grammar.from_choices(texts), False)
     spellings = spell_choices(
         encoded, texts, lambda t: llama.tokenize(t.encode(), False, True), decode
     )
@@ -248,11 +248,12 @@ def _encode(
     prompt: Any,
     chat: bool | None,
     options: Mapping[str, Any] | None,
-    *turn: Any,
+    grammar: Grammar,
+    reasoning: bool | None,
 ) -> Prompt:
     if split_prompts(prompt)[1]:
         raise ValueError("llama-cpp-python takes one prompt at a time")
-    encoded = encode_prompt(prompt, _Encoder(llama), chat, options or {}, *turn)
+    encoded = encode_prompt(prompt, _Encoder(llama), chat, options or {}, grammar, reasoning)
     if not all(0 <= token < llama.n_vocab() for token in encoded.ids):
         raise VocabularyError(f"the prompt has a token outside the model's {llama.n_vocab()}")
     return encoded

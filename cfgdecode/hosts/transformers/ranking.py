@@ -19,6 +19,7 @@ from cfgdecode.decoding.prompts import Prompt, encode_prompt, split_prompts
 from cfgdecode.decoding.ranking import Path, check_choices, rank_spellings, spell_choices
 from cfgdecode.decoding.types import Batch, OnePrompt
 from cfgdecode.errors import LimitExceeded, VocabularyError
+from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.transformers.abilities import abilities_for
 from cfgdecode.hosts.transformers.inputs import (
     Encoder,
@@ -61,8 +62,14 @@ def rank(
     prompts, is_batch = split_prompts(prompt)
     texts = check_choices(choices)
     model, tokenizer = load_both(model, tokenizer)
-    encoder = Encoder(tokenizer)
-    encoded = [encode_prompt(each, encoder, chat, template_options or {}) for each in prompts]
+    encoder, answer, options = (
+        Encoder(tokenizer),
+        Grammar.from_choices(texts),
+        template_options or {},
+    )
+    encoded = [
+        encode_prompt(each, encoder, chat, options, answer, reasoning=False) for each in prompts
+    ]
     encode = partial(tokenizer.encode, add_special_tokens=False)
     for text in texts:
         if tokenizer.unk_token_id in encode(text) and tokenizer.unk_token not in text:

@@ -1,7 +1,10 @@
 """`rank` against one plain forward pass for each choice."""
 
+import math
+
 import pytest
 import torch
+from chat_templates import QUESTION, TEMPLATES, template
 from draft_cases import TAKE_NONE, TAKE_TREES, tiny
 
 from cfgdecode import GrammarError, LimitExceeded, VocabularyError, rank
@@ -12,9 +15,13 @@ EXTENSIONS = {"New": ["New York", "New Orleans", "Newark"], "New York": ["New Yo
 
 
 @torch.no_grad()
-def chance(model, ids, start):
+def log_chance(model, ids, start):
     table = model(torch.tensor([ids])).logits[0].double().log_softmax(-1)
-    return table[range(start - 1, len(ids) - 1), ids[start:]].sum().exp().item()
+    return table[range(start - 1, len(ids) - 1), ids[start:]].sum().item()
+
+
+def chance(model, ids, start):
+    return math.exp(log_chance(model, ids, start))
 
 
 def scaled(chances):
@@ -69,6 +76,40 @@ def test_a_raw_prompt_is_tokenised_with_each_choice(random_model, load_tokenizer
     wanted = {c: chance(random_model, tokenizer.encode(prompt + c), 1) for c in choices}
     ranking = rank(random_model, prompt, choices, tokenizer, chat=False)
     assert ranking == scaled(wanted)
+
+
+TURNS = {
+    **{name: TEMPLATES[name] for name in ("may reason", "must reason", "channels")},
+    "a line break": template("", lead="{{ '\\n' }}", prompt="{{ '\\n' }}"),
+    "a space in the prompt": template("", lead="{{ ' ' }}", prompt="{{ ' ' }}"),
+    "a space in the turn": template("", lead="{{ ' ' }}"),
+}
+
+
+@pytest.mark.parametrize("name", ["smollm", "mistral"])
+@pytest.mark.parametrize("turn", TURNS)
+def test_a_choice_stands_where_the_template_puts_an_answer(
+    random_model, load_tokenizer, name, turn
+):
+    tokenizer, options, wanted = load_tokenizer(name), {"chat_template": TURNS[turn]}, {}
+    for choice in ("Yes", "São Paulo", "42"):
+        chat = [QUESTION, {"role": "assistant", "content": choice}]
+        ids = tokenizer.apply_chat_template(chat, continue_final_message=True, **options).input_ids
+        wanted[choice] = log_chance(random_model, ids, 1)
+    best = max(wanted.values())
+    ranking = rank(random_model, [QUESTION], wanted, tokenizer, template_options=options)
+    assert ranking == scaled({choice: math.exp(each - best) for choice, each in wanted.items()})
+
+
+@pytest.mark.parametrize("name", ["mistral-v3", "tekken"])
+def test_a_chat_that_is_formatted_in_code(make_random_model, load_tokenizer, name):
+    tokenizer, wanted = load_tokenizer(name), {}
+    model = make_random_model(len(tokenizer))
+    for choice in ("Yes", "São Paulo"):
+        chat = [QUESTION, {"role": "assistant", "content": choice}]
+        ids = tokenizer.apply_chat_template(chat, continue_final_message=True).input_ids
+        wanted[choice] = chance(model, ids, 1)
+    assert rank(model, [QUESTION], wanted, tokenizer) == scaled(wanted)
 
 
 def test_an_encoder_decoder(t5_model, load_tokenizer):
