@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
 import threading
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -179,9 +180,12 @@ class _Worker:
     def start(self, put: Callable[[_Item], None]) -> None:
         """Does nothing if it has been started already."""
         if self._thread is None:
-            thread = threading.Thread(target=self._run, args=[put], name="cfgdecode.stream")
+            thread = threading.Thread(
+                target=self._run, args=[put], name="cfgdecode.stream", daemon=True
+            )
             thread.start()
             self._thread = thread
+            _started.add(self)
 
     def stop(self) -> None:
         self.is_stopped = True
@@ -201,6 +205,17 @@ class _Worker:
         except BaseException as error:  # The reader raises it.
             result = error
         put(None if self.is_stopped else result)
+
+
+_started: weakref.WeakSet[_Worker] = weakref.WeakSet()
+
+
+@atexit.register
+def _end_workers() -> None:
+    """Workers are daemons, so an exit need not wait for a text. None may be killed in a pass."""
+    for worker in list(_started):
+        worker.stop()
+        worker.wait()
 
 
 def _putter(items: asyncio.Queue[_Item], worker: _Worker) -> Callable[[_Item], None]:
