@@ -77,6 +77,9 @@ __all__ = [
 
 if not TYPE_CHECKING:  # Hidden, so that a type checker still catches a misspelled name.
 
+    def __dir__() -> list[str]:
+        return [*{*globals(), *_LAZY_MODULES, "__version__"}]
+
     def __getattr__(name: str) -> Any:
         if name == "__version__":
             return import_module("importlib.metadata").version("cfgdecode")

@@ -14,6 +14,7 @@ def test_the_version_is_the_projects():
 
 def test_every_public_name_exists():
     assert [name for name in cfgdecode.__all__ if not hasattr(cfgdecode, name)] == []
+    assert set(cfgdecode.__all__) <= set(dir(cfgdecode))
 
 
 def test_reprs_are_short_and_say_what_they_are(random_model, tokenizer):
@@ -29,6 +30,7 @@ def test_reprs_are_short_and_say_what_they_are(random_model, tokenizer):
         "<AsyncStream, open": cfgdecode.astream(random_model, "Hi", long),
         "finish_reason='stop'": stream.output,
         "wanted=": stream.output.overruled[0],
+        "3 tokens, eos_token_ids=[2]": cfgdecode.Vocabulary([b"a", b"b"], 2),
         "2 grammars": cfgdecode.LogitsProcessor([long, None], tokenizer),
     }
     for part, thing in shown.items():

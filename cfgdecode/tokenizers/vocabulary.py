@@ -80,6 +80,9 @@ class Vocabulary(TokenTable):
             base, ends, size, special_tokens=names, drops_leading_space=found.drops_leading_space
         )
 
+    def __repr__(self) -> str:
+        return f"<Vocabulary of {self.size} tokens, eos_token_ids={list(self.eos_token_ids)}>"
+
     def __reduce__(self) -> tuple[Any, ...]:
         rebuild = partial(
             type(self),
