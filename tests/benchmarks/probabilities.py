@@ -8,8 +8,6 @@ The two ways of each case take turns. Times are CPU seconds, the best of the rou
 import asyncio
 import sys
 from functools import partial
-from itertools import pairwise
-from time import perf_counter
 
 import torch
 from batches import FILLER, MESSAGES, MODEL, SCHEMA, TOPICS, compare, one_by_one
@@ -48,16 +46,6 @@ async def streamed_async():
         [piece async for piece in cfgdecode.astream(MODEL, messages, SCHEMA)]
 
 
-async def longest_stall():
-    """In seconds of the clock, for a task that wants to run every millisecond."""
-    task, ticks = asyncio.create_task(streamed_async()), [perf_counter()]
-    while not task.done():
-        await asyncio.sleep(0.001)
-        ticks.append(perf_counter())
-    await task
-    return max(later - earlier for earlier, later in pairwise(ticks))
-
-
 plain = partial(one_by_one, ORDERS, SCHEMA)
 CASES = {
     "rank": [partial(cfgdecode.rank, MODEL, REVIEW, LABELS), one_pass_per_choice],
@@ -71,4 +59,3 @@ CASES = {
 if __name__ == "__main__":
     plain()  # The drafter learns the layout, which would favour the later way.
     compare(CASES, sys.argv[1:])
-    print(f"the event loop's longest stall: {asyncio.run(longest_stall()) * 1000:.0f} ms")
