@@ -154,8 +154,7 @@ def chat_format(
     tool_format: str | None = None,
 ) -> ChatFormat:
     """The format of the turn after `messages`. `tool_format` names a format for its calls."""
-    follows_result = bool(messages) and messages[-1].get("role") == "tool"
-    derived = format_of(tokenizer, template_options, follows_result)
+    derived = format_of(tokenizer, template_options, messages)
     if tool_format is None:
         return derived
     named = named_format(tool_format)

@@ -65,6 +65,15 @@ def test_reasoning_can_be_turned_off(run, options):
     assert json.loads(output.text) == output.value
 
 
+def test_a_message_can_turn_reasoning_off(run):
+    source = TEMPLATES["must reason"].replace(
+        "thinking is false", "'/calm' in messages[-1].content"
+    )
+    assert run(source, SCHEMA, 'Hm.<|/mull|>{"n": 3}').reasoning == "Hm."
+    output = run(source, SCHEMA, '{"n": 3}', "Well? /calm")
+    assert (output.reasoning, output.value) == ("", {"n": 3})
+
+
 def test_reasoning_leaves_room_for_the_answer(run):
     script = " so" * 16 + '{"n": 3}'  # The block is closed in place of the last " so".
     output = run(TEMPLATES["must reason"], SCHEMA, script, max_new_tokens=30)

@@ -7,5 +7,5 @@
    of their JSON Schema.
 4. `replies` reads a turn as it grows, and `values` turns its arguments back into JSON.
 5. `derivation` finds a format by comparing what a chat template renders, with `templates` to render
-   and `derived_spellings` for the arguments.
+   and `derived_spellings` for the arguments. `checking` then tries it on other turns.
 """

@@ -1,9 +1,7 @@
 """Derives a `ChatFormat` from a chat template, without knowing any model or marker.
 
 The template renders turns whose texts are words that it cannot have by itself. What stands between
-those words are the format's gaps. The result is then checked on turns that the derivation has not
-seen: the grammar must accept them, and the reader must give them back. If not, the format has a
-`refusal` and no calls.
+those words are the format's gaps. A format that fails `checking` gets a `refusal` and no calls.
 """
 
 import re
@@ -18,6 +16,7 @@ from cfgdecode import ir
 from cfgdecode._core import Constraint, TokenTable
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.composition import split_at_names
+from cfgdecode.frontends.tools.checking import check_format
 from cfgdecode.frontends.tools.definitions import Arguments, tools_by_name
 from cfgdecode.frontends.tools.derived_spellings import (
     AWKWARD,
@@ -62,6 +61,7 @@ from cfgdecode.frontends.tools.templates import (
     common_prefix,
     common_suffix,
     is_blank,
+    probe_tools,
 )
 from cfgdecode.frontends.tools.turns import Turn
 
@@ -93,8 +93,10 @@ def read_format(format: Any, options: Mapping[str, Any]) -> ChatFormat:
     )
 
 
-def format_of(source: Any, options: Mapping[str, Any], follows_result: bool = False) -> ChatFormat:
-    """The format of a tokenizer or of a template's text. `options` are the template's variables."""
+def format_of(
+    source: Any, options: Mapping[str, Any], messages: Sequence[Mapping[str, Any]] = ()
+) -> ChatFormat:
+    """The format of the turn after `messages`, for a tokenizer or for a template's text."""
     special, variables = None, {"bos_token": "", "eos_token": _END_TOKEN}
     own = source if isinstance(source, str) else getattr(source, "chat_template", None)
     text = options.get("chat_template") or own
@@ -113,7 +115,21 @@ def format_of(source: Any, options: Mapping[str, Any], follows_result: bool = Fa
     ours = ("tools", "chat_template", "continue_final_message", "add_generation_prompt")
     variables = variables | {name: value for name, value in options.items() if name not in ours}
     end_token = variables.get("eos_token") or _END_TOKEN
-    return _derive(Template(text, variables, repr(variables), special, end_token, follows_result))
+    follows_result = bool(messages) and messages[-1].get("role") == "tool"
+    template = Template(text, variables, repr(variables), special, end_token, follows_result)
+    format = _derive(template)
+    if not (format.reasoning and messages):
+        return format
+    # A message may switch reasoning on or off, and the prompt then ends otherwise.
+    prompt = ""
+    with suppress(Exception):  # The host reports a chat that its template refuses.
+        prompt = template.render(messages, format, [], add_generation_prompt=True).rstrip(BLANKS)
+    opener, closer = (text.strip(BLANKS) for text in format.reasoning[:2])
+    if not opener and prompt.endswith(closer):
+        return replace(format, reasoning=None)
+    if opener and prompt.endswith(opener):
+        return replace(format, reasoning=Reasoning("", format.reasoning.closer))
+    return format
 
 
 def _without_template(tokenizer: Any) -> ChatFormat:
@@ -138,7 +154,7 @@ def _derive(template: Template) -> ChatFormat:
         if not shape.writes_calls:
             raise Underivable(f"it does not render calls {renderer.error}".rstrip())
         format = _Derivation(renderer, shape).with_calls()
-        _check(template, format)
+        check_format(template, format)
         return format
     except GrammarError as error:
         problem = str(error)
@@ -148,19 +164,12 @@ def _derive(template: Template) -> ChatFormat:
     format = replace(shape, gaps=PLAIN_GAPS, special=template.special and ())
     with suppress(GrammarError):
         answering = _Derivation(renderer, shape).answering()
-        _check(template, answering)
+        check_format(template, answering)
         format = answering
     if renderer.prompt is not None and not (shape.describes_tools or shape.writes_calls):
         return format.with_calls_of(TOOL_FORMATS["hermes"])
     refusal = f"the format of tool calls cannot be derived from the chat template: {problem}"
     return replace(format, refusal=f"{refusal}. Name one, if it fits: {', '.join(TOOL_FORMATS)}")
-
-
-def _tools(parameters: Mapping[str, Any], *names: str) -> list[Message]:
-    properties = {key: {**schema, "description": "A value."} for key, schema in parameters.items()}
-    schema = {"type": "object", "properties": properties, "required": []}
-    functions = ({"name": name, "description": "A tool.", "parameters": schema} for name in names)
-    return [{"type": "function", "function": function} for function in functions]
 
 
 def _renderer(template: Template) -> Renderer:
@@ -170,7 +179,7 @@ def _renderer(template: Template) -> Renderer:
         shape = ChatFormat(
             (), takes_arguments_as_text=as_text, reasoning_key=key, needs_reasoning_key=is_needed
         )
-        return Renderer(template, shape, _tools(PARAMETERS, _TOOL))
+        return Renderer(template, shape, probe_tools(PARAMETERS, _TOOL))
 
     def shows(renderer: Renderer, word: str, *turn: Any) -> bool:
         text = (renderer.turn(*turn) or ("", ""))[1]
@@ -335,9 +344,14 @@ class _Derivation:
         return "" if is_open else f"{opener}\n", f"\n{closer}\n\n"
 
     def _endings(self, ends: Path, betweens: Path) -> Iterator[Gap]:
-        """Only a model's configuration says which marker is its end token, so a turn may stop
-        before any marker of the part that all turns end with, or else before its last marker."""
+        """The ways to end a turn, from the rendered `ends`, an answer's first.
+
+        Only a model's configuration says which marker is its end token. So a turn may stop before
+        any marker of the part that all turns end with, or else before its last marker.
+        """
         shared = common_suffix(ends[0].text, ends[1].text) if len(ends) > 1 else ""
+        usual = ends[0].text.partition(self._template.end_token)[0]
+        is_marked = is_blank(usual) or re.search(MARKER, usual)
         for source, _, text in ends:
             last = re.search(rf"(?![<\[]/)(?:{MARKER})\s*\Z", text)
             first = len(text) - len(shared) if is_blank(shared) else text.find(shared)
@@ -345,8 +359,13 @@ class _Derivation:
                 first = len(text[: last.start()].rstrip(BLANKS))
             if source == ANSWER and len(ends) == 1 and len(re.findall(MARKER, text)) < 2:
                 first = 0
-            endings = [*accumulate(re.split(f"(?={MARKER})", text[first:]), initial=text[:first])]
-            for gap in betweens if source == CALL else ():  # What closes every call must come.
+            pieces = re.findall(f"(?s)(?:{MARKER})?(?:(?!{MARKER}).)*", text[first:])
+            if not is_marked:  # Nothing tells where its markers part, so all of them may go.
+                first = len(text) - len(text.lstrip("}])")) if source == CALL else 0
+                pieces = atoms(text[first:]) if source == CALL else [text]
+            endings = [*accumulate(pieces, initial=text[:first])]
+            # What closes every call must come.
+            for gap in betweens if source == CALL and is_marked else ():
                 while len(endings) > 1 and gap.text.startswith(endings[1]):
                     del endings[0]
             for ending in endings:
@@ -370,70 +389,3 @@ class _Derivation:
             is_marker = re.compile(r"[^\w{`].{2,}").fullmatch  # Prose could hold anything else.
             return [g._replace(source=ANSWER) for g in starts if is_marker(trigger_of(g.text))]
         return []
-
-
-_INNER = {"at": {"type": "string"}, "on": {"type": "boolean"}}
-_CHECKED = {
-    "count": {"type": "integer"},
-    "Z_9": {"type": "string"},
-    "deep": {
-        "type": "array",
-        "items": {"type": "object", "properties": _INNER},
-    },
-    "kind": {"type": "string", "enum": ["12", "north east"]},
-    "kinds": {"type": "array", "items": {"type": "number"}},
-}
-
-
-def _check(template: Template, format: ChatFormat) -> None:
-    """Raises unless turns that the derivation has not seen are accepted and read back."""
-    described = _tools(_CHECKED, "look", "look_up")
-    renderer = Renderer(template, format, described)
-    # Templates that put quotes around a string often fail to escape it, unlike their models.
-    is_raw = any(tag.is_raw for tag in format.spelling.tags)
-    text = AWKWARD if is_raw or format.spelling.quotes[0] not in ESCAPING_QUOTES else "a <b> & é"
-    calls: list[Call] = [
-        (
-            "look_up",
-            {"count": -40, "Z_9": text, "deep": [{"at": "x y", "on": False}, {"on": True}]},
-        ),
-        ("look", {}),
-        ("look", {"kind": "12", "kinds": [0.5, 3]}),
-    ]
-    turns: list[tuple[str, list[Call], str]] = [("So it is.", [], ""), ("So it is.", [], "Hm, no.")]
-    if format.heads:
-        turns += [("", [call], "") for call in calls] + [("", calls[2:], "Hm, no.")]
-        turns += [("", calls, "")] * format.has_parallel_calls + [("Let me see.", calls[2:], "")]
-    tools = {name: Arguments(tool) for name, tool in tools_by_name(described).items()}
-    turn = Turn(format, tools, tuple(tools)) if format.heads else Turn(format, {})
-    root = turn.lower()
-    is_open = bool(format.reasoning and not format.reasoning.skips)
-    for content, made, reasoning in turns:
-        thought = reasoning or "Well." * is_open
-        skipped, text = renderer.turn(content, made, thought) or ("", "")
-        text = text.partition(template.end_token)[0].rstrip(BLANKS)
-        if thought and (thought not in text or not is_blank(skipped) or not format.reasoning):
-            if not is_open or not format.reasoning or thought in text:
-                continue
-            closer = format.reasoning.closer.strip(BLANKS)  # The template has dropped the block.
-            text = thought + closer + text.lstrip(BLANKS).removeprefix(closer)
-        if made and content and not 0 <= text.find(content) < text.find(made[0][0]):
-            continue  # Such a template has no text before calls.
-        if not _accepts(root, text, template.special or ()):
-            raise Underivable(f"what was derived does not match its turn {text!r}")
-        reply = read_reply(turn, text)
-        texts = (reply.reasoning + reply.content).strip(BLANKS)
-        if (texts, reply.tool_calls) != (thought + content, [ToolCall(*call) for call in made]):
-            raise Underivable(f"what was derived misreads its turn {text!r}")
-
-
-def _accepts(root: ir.Node, text: str, special: tuple[str, ...]) -> bool:
-    """Whether `text` is accepted with its special tokens as tokens, as a model writes it."""
-    names = tuple(name for name in special if name in text)
-    ids = {name: 256 + index for index, name in enumerate(names)}
-    spellings = [*(bytes([byte]) for byte in range(256)), *[None] * (len(ids) + 1)]
-    table = TokenTable(spellings, (len(spellings) - 1,), len(spellings), ids, False)
-    runs = enumerate(split_at_names(text, names))
-    row = [token for n, run in runs for token in ([ids[run]] if n % 2 else run.encode())]
-    matcher = Constraint(root, table).matcher()
-    return all(map(matcher.advance, row)) and matcher.can_end

@@ -13,12 +13,17 @@ from cfgdecode.frontends.schema.terminals.spelling import regex
 
 NAME, ID, SHORT_ID, INDEX = "\ue000", "\ue001", "\ue002", "\ue003"
 BLANKS = " \t\r\n"
-_SQUARE_MARKER = r"\[[^\[\]\s\"'{(<>]+\]"
-MARKER = rf"<[^<>\n]+>|{_SQUARE_MARKER}"
+_BRACKETS = ["<< >>", "[[ ]]", "[ ]", "« »", "‹ ›", "⟦ ⟧", "⟨ ⟩", "⟪ ⟫", "【 】", "《 》"]
+_BRACKETS += [f"{mark * 2} {mark * 2}" for mark in "@%#$~^"]
+_BRACKETED = "|".join(
+    rf"{re.escape(left)}[^\s\"'{{(<>\[\]{re.escape(right[0])}]+{re.escape(right)}"
+    for left, right in map(str.split, _BRACKETS)
+)
+MARKER = rf"{_BRACKETED}|<[^<>\n]+>"  # Anything that looks like one. No marker is known by name.
 
 _HOLES = {ID: "[0-9A-Za-z_.:-]{1,40}", SHORT_ID: "[0-9A-Za-z]{9}", INDEX: "[0-9]{1,4}", " ": " ?"}
 _VARIABLE = re.compile(rf"([ \t\r]*\n[ \t\r\n]*|(?<=[:,]) |[{NAME}-{INDEX}])")
-_TRIGGER = re.compile(_SQUARE_MARKER + r"|[^{]*?>|[^{]+?(?=\[?\{)|.*")
+_TRIGGER = re.compile(_BRACKETED + r"|[^{]*?>|[^{]+?(?=\[?\{)|.*")
 
 
 def _variable_regex(piece: str) -> str:

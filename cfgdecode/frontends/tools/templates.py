@@ -29,6 +29,25 @@ class Template:
     end_token: str
     follows_result: bool  # Whether the turn comes after a tool's result, not a user's message.
 
+    def render(
+        self,
+        chat: Sequence[Mapping[str, Any]],
+        shape: ChatFormat,
+        tools: list[Message],
+        add_generation_prompt: bool,
+    ) -> str:
+        # Importing transformers takes a second, which only the users of templates should pay.
+        from transformers.utils.chat_template_utils import render_jinja_template
+
+        options: dict[str, Any] = {
+            **self.variables,
+            "conversations": [[as_template_wants(message, shape) for message in chat]],
+            "tools": tools or None,
+            "chat_template": self.source,
+            "add_generation_prompt": add_generation_prompt,
+        }
+        return str(render_jinja_template(**options)[0][0])
+
 
 class Underivable(GrammarError):
     """The template's calls fit no format that can be described."""
@@ -88,11 +107,14 @@ class Renderer:
             return None
         if text.startswith(self.prompt):
             return "", text[len(self.prompt) :]
-        shared = len(common_prefix(self.prompt, text))
+        # Two markers may begin alike, so see where an answer parts from the prompt too.
+        answer = self._after_last_words([*self._chat, self._message("Yes.", [], "", ids)])
+        shared = min(len(common_prefix(self.prompt, each)) for each in (text, answer or text))
         skipped, text = self.prompt[shared:], text[shared:]
         # An empty reasoning block is often shortened to its closer in past turns.
         overlap = next(n for n in range(len(skipped), -1, -1) if skipped.endswith(text[:n]))
-        return skipped, text[overlap:]
+        is_bracket = not is_blank(text[:overlap]) and not re.search(r"\w", text[:overlap])
+        return skipped, text if is_bracket else text[overlap:]
 
     def renders_results(self, calls: Sequence[Call]) -> bool:
         """Whether the template can go on after these calls."""
@@ -130,21 +152,18 @@ class Renderer:
         return rest if found else None
 
     def _render(self, chat: list[Message], add_generation_prompt: bool) -> str | None:
-        # Importing transformers takes a second, which only the users of templates should pay.
-        from transformers.utils.chat_template_utils import render_jinja_template
-
-        options: dict[str, Any] = {
-            **self.template.variables,
-            "conversations": [[as_template_wants(message, self.shape) for message in chat]],
-            "tools": self._tools or None,
-            "chat_template": self.template.source,
-            "add_generation_prompt": add_generation_prompt,
-        }
         try:
-            return str(render_jinja_template(**options)[0][0])
+            return self.template.render(chat, self.shape, self._tools, add_generation_prompt)
         except Exception as error:  # A template is a program, and may fail in any way.
             self.error = f"{type(error).__name__}: {error}"
             return None
+
+
+def probe_tools(parameters: Mapping[str, Any], *names: str) -> list[Message]:
+    properties = {key: {**schema, "description": "A value."} for key, schema in parameters.items()}
+    schema = {"type": "object", "properties": properties, "required": []}
+    functions = ({"name": name, "description": "A tool.", "parameters": schema} for name in names)
+    return [{"type": "function", "function": function} for function in functions]
 
 
 def atoms(text: str) -> list[str]:

@@ -138,7 +138,7 @@ def test_markers_are_the_vocabularys_special_tokens(name):
 
 
 @each_template
-@pytest.mark.parametrize("style", ["[{}]", "«{}»"])
+@pytest.mark.parametrize("style", ["[{}]", "<<{}>>", "¿{}?"])
 def test_no_marker_is_known_by_its_name(name, style):
     def renamed(text):
         return MARKER.sub(lambda found: style.format(found[0][2:-2][::-1].upper()), text)
