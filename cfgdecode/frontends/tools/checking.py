@@ -3,61 +3,27 @@
 The grammar must accept what the template renders, and the reader must give it back.
 """
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import lru_cache, reduce
-from itertools import accumulate, pairwise, product
-from typing import Any
 
 from cfgdecode import ir
 from cfgdecode._core import Constraint, TokenTable
-from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.composition import split_at_names
 from cfgdecode.frontends.tools.definitions import Arguments, tools_by_name
 from cfgdecode.frontends.tools.derived_spellings import (
     AWKWARD,
-    ONE_STRING,
-    PARAMETERS,
-    WORD,
-    derive_spelling,
 )
 from cfgdecode.frontends.tools.formats import (
-    ANSWER,
-    CALL,
-    END,
-    PLAIN_GAPS,
-    PREAMBLE,
-    REASONING,
-    START,
-    TOOL_FORMATS,
     ChatFormat,
-    Gap,
-    Reasoning,
-    named_format,
 )
 from cfgdecode.frontends.tools.layout import (
     BLANKS,
-    ID,
-    INDEX,
-    MARKER,
-    NAME,
-    SHORT_ID,
-    leading_blanks,
-    trigger_of,
 )
 from cfgdecode.frontends.tools.replies import ToolCall, read_reply
 from cfgdecode.frontends.tools.spellings import ESCAPING_QUOTES
 from cfgdecode.frontends.tools.templates import (
     Call,
-    Message,
     Renderer,
     Template,
     Underivable,
-    atoms,
-    common_prefix,
-    common_suffix,
     is_blank,
     probe_tools,
 )

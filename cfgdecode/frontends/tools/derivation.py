@@ -12,14 +12,9 @@ from functools import lru_cache, reduce
 from itertools import accumulate, pairwise, product
 from typing import Any
 
-from cfgdecode import ir
-from cfgdecode._core import Constraint, TokenTable
 from cfgdecode.errors import GrammarError
-from cfgdecode.frontends.composition import split_at_names
 from cfgdecode.frontends.tools.checking import check_format
-from cfgdecode.frontends.tools.definitions import Arguments, tools_by_name
 from cfgdecode.frontends.tools.derived_spellings import (
-    AWKWARD,
     ONE_STRING,
     PARAMETERS,
     WORD,
@@ -49,11 +44,8 @@ from cfgdecode.frontends.tools.layout import (
     leading_blanks,
     trigger_of,
 )
-from cfgdecode.frontends.tools.replies import ToolCall, read_reply
-from cfgdecode.frontends.tools.spellings import ESCAPING_QUOTES
 from cfgdecode.frontends.tools.templates import (
     Call,
-    Message,
     Renderer,
     Template,
     Underivable,
@@ -63,7 +55,6 @@ from cfgdecode.frontends.tools.templates import (
     is_blank,
     probe_tools,
 )
-from cfgdecode.frontends.tools.turns import Turn
 
 _TOOL, _THOUGHT, _TEXT, _WHOLE_CALL = "qzname", "qzthought", "qztext", "qzwhole"
 _PLACES = {_THOUGHT: REASONING, _TEXT: ANSWER, _WHOLE_CALL: CALL}
