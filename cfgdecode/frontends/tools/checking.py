@@ -3,7 +3,6 @@
 The grammar must accept what the template renders, and the reader must give it back.
 """
 
-
 from cfgdecode import ir
 from cfgdecode._core import Constraint, TokenTable
 from cfgdecode.frontends.composition import split_at_names
