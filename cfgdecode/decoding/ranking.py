@@ -40,8 +40,8 @@ def spell_choices(
     chat's marker it stands alone, since there a model writes the space that its tokenizer may add.
     """
     opening = _before_answer(prompt.format) if prompt.format else ""
-    tail = decode(prompt.ids[-_TAIL_TOKENS:])
-    if not (prompt.is_continued or opening or (prompt.format and tail[-1:].isspace())):
+    tail = decode(prompt.ids[-_TAIL_TOKENS:]) if prompt.is_continued or prompt.format else ""
+    if prompt.format and not opening and not tail[-1:].isspace():
         tail = ""
     alone, spellings = encode(tail), {}
     for choice in choices:

@@ -62,13 +62,10 @@ def rank(
     prompts, is_batch = split_prompts(prompt)
     texts = check_choices(choices)
     model, tokenizer = load_both(model, tokenizer)
-    encoder, answer, options = (
-        Encoder(tokenizer),
-        Grammar.from_choices(texts),
-        template_options or {},
-    )
+    encoder, answer = Encoder(tokenizer), Grammar.from_choices(texts)
     encoded = [
-        encode_prompt(each, encoder, chat, options, answer, reasoning=False) for each in prompts
+        encode_prompt(each, encoder, chat, template_options or {}, answer, reasoning=False)
+        for each in prompts
     ]
     encode = partial(tokenizer.encode, add_special_tokens=False)
     for text in texts:

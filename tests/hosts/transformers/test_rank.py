@@ -130,6 +130,12 @@ def test_bad_choices_are_named(random_model, tokenizer, choices):
         rank(random_model, "Hi", choices, tokenizer)
 
 
+@pytest.mark.parametrize("token", [-1, 10**6])
+def test_a_bad_token_id_is_named(random_model, tokenizer, token):
+    with pytest.raises(VocabularyError, match=f"has token {token}"):
+        rank(random_model, [5, token], ["a"], tokenizer)
+
+
 def test_a_choice_must_fit_a_table_of_positions(tokenizer):
     kind, settings = TAKE_TREES["table of positions"]
     model = tiny(kind, settings | {"n_positions": 12})
