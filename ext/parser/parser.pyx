@@ -193,9 +193,7 @@ cdef class Parser:
             self.begin(self.frames, guard, symbol)
         return self.intern_threads()
 
-    cdef inline StateId scan_text(
-        self, StateId id, const uint8_t* text, const uint8_t* end
-    ) except -1:
+    cdef StateId scan_text(self, StateId id, const uint8_t* text, const uint8_t* end) except -1:
         cdef StateId known
         cdef Thread thread
         while text < end and id != NO_STATE:

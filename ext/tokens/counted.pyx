@@ -156,10 +156,6 @@ cdef Split split_counted(Walker walker, RegexId state) except *:
     cdef Bounded bounded = as_bounded(rx, head)
     if bounded.character == NOTHING:
         return Split(UNKNOWN, UNKNOWN)
-    if loop.kind == BOTH and bounded.high > FEW_CHARACTERS and has_count_above(
-        walker, bounded.unbounded, Caps(INFINITE, FEW_CHARACTERS)
-    ):
-        return Split(UNKNOWN, UNKNOWN)  # The pattern would need a full walk for each of its counts.
     if rest.first == NO_BYTES:
         return split_by_count(walker, bounded, tail)
     cdef Split part = walker.split(ROOT, rx.followed_by(head, rest.first))

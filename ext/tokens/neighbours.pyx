@@ -40,18 +40,29 @@ cdef int step_from_frontier(
     return 0
 
 
+cdef inline bint is_alike_below(Regexes rx, Difference place, Node* node) noexcept:
+    """Whether no token below `node` reaches the end of a dropped text, or is left with no other."""
+    cdef Regex* known = rx.at(place.known)
+    cdef Regex* dropped = rx.at(place.dropped)
+    if known.kind == REPEAT:  # As in a long number.
+        return rx.at(known.of.item).kind == BYTES and known.longest > dropped.longest and (
+            node.height < min(dropped.shortest, <int32_t>ANY_LENGTH)
+        )
+    if known.kind != CONCAT or known.flags & INDIRECT or node.plainness == NOT_PLAIN:
+        return False
+    cdef Regex* loop = rx.at(known.of.concat.head)  # Plain text cannot close a string.
+    cdef Regex* end = rx.at(known.of.concat.tail)
+    return loop.kind == REPEAT and loop.of.repeat.high == INFINITE and end.shortest > 0 and (
+        not bytes_overlap(rx.bytes.at(end.first), &PLAIN_BYTES[(LEVELS - 1) * PHASES])
+    )
+
+
 cdef inline int step_to_children(
     Walker walker, Difference place, vector[Difference]& pending
 ) except -1:
     cdef const ByteSet* differing = differing_bytes(walker.rx, place)
     cdef Node* node = &walker.trie.nodes[place.node]
-    cdef Regex* known = walker.rx.at(place.known)
-    cdef Regex* dropped = walker.rx.at(place.dropped)
-    # No token below can reach the end of a dropped text, and a loop can go on past them all.
-    if place.guard == ANYTHING and node.height < min(dropped.shortest, <int32_t>ANY_LENGTH) and (
-        known.kind == REPEAT and walker.rx.at(known.of.item).kind == BYTES
-        and known.longest > dropped.longest
-    ):
+    if place.guard == ANYTHING and is_alike_below(walker.rx, place, node):
         return 0
     cdef NodeId child = walker.trie.next_child(place.node, node.first_child, differing)
     while child:

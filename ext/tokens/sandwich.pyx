@@ -19,6 +19,7 @@ cdef enum:
 
 cdef struct Caps:
     int32_t groups, characters  # For loops over longer items, and over single characters.
+    RegexId character  # If not NOTHING, no text has more of these than the caps.
 
 cdef struct Unsettled:  # A trie node on a path where the two states differ.
     NodeId node
@@ -42,35 +43,78 @@ cdef class Sandwiches:
 
 cdef Split split_with_counts(Walker walker, RegexId state) except *:
     """From ROOT. Each way is tried before those that take more walks; UNKNOWN if none applies."""
-    cdef RegexId unbounded = without_far_bounds(walker, state)
-    if unbounded != state:
-        return walker.split(ROOT, unbounded)
+    cdef RegexId simpler = without_far_bounds(walker, state)
+    if simpler == state:
+        simpler = without_idle_counts(walker, state)
+    if simpler != state:
+        return walker.split(ROOT, simpler)
     cdef int32_t any_length = walker.trie.longest + ROOM_TO_FINISH
-    cdef Caps beyond_tokens = Caps(max(walker.trie.longest // 2 + 1, FEW_GROUPS), any_length)
-    cdef Split result = split_by_sandwich(walker, state, beyond_tokens, True)
-    if result.piece == UNKNOWN and has_count_above(walker, state, Caps(FEW_GROUPS, INFINITE)):
-        result = split_by_sandwich(walker, state, Caps(FEW_GROUPS, any_length), False)
+    cdef Caps caps = Caps(max(walker.trie.longest // 2 + 1, FEW_GROUPS), any_length, NOTHING)
+    cdef Split result = split_by_sandwich(walker, state, caps, True)
+    if result.piece == UNKNOWN and has_long_runs_under_bound(walker, state):
+        caps = Caps(FEW_CHARACTERS, FEW_CHARACTERS, NOTHING)  # The narrow state's counts are idle.
+        result = split_by_sandwich(walker, state, caps, False)
+    if result.piece == UNKNOWN and has_count_above(walker, state, FEW_GROUPS, INFINITE):
+        result = split_by_sandwich(walker, state, Caps(FEW_GROUPS, any_length, NOTHING), False)
     if result.piece == UNKNOWN:
         result = split_counted(walker, state)
     if result.piece == UNKNOWN:
-        result = split_by_sandwich(walker, state, Caps(FEW_GROUPS, FEW_CHARACTERS), False)
+        result = split_by_sandwich(walker, state, Caps(FEW_GROUPS, FEW_CHARACTERS, NOTHING), False)
     return result
+
+
+cdef inline RegexId first_part(Regexes rx, RegexId id) noexcept:
+    return rx.head(id) if rx.at(id).kind == CONCAT else id
+
+
+cdef inline RegexId with_first_part(Regexes rx, RegexId id, RegexId part) except -1:
+    return rx.concat(part, rx.tail(id)) if rx.at(id).kind == CONCAT else part
 
 
 cdef RegexId without_far_bounds(Walker walker, RegexId state) except -1:
     """If `state` starts with a pattern whose bounds on length no token can break, drops those."""
     cdef Regexes rx = walker.rx
-    cdef bint has_tail = rx.at(state).kind == CONCAT
-    cdef Measured found = as_measured(rx, rx.head(state) if has_tail else state)
+    cdef Measured found = as_measured(rx, first_part(rx, state))
     if found.span.due == NOTHING or found.low > found.span.least or (
         found.high < min(found.span.most, add_lengths(walker.trie.longest, found.span.worst_need))
     ):
         return state
-    return rx.concat(found.pattern, rx.tail(state) if has_tail else <RegexId>EPSILON)
+    return with_first_part(rx, state, found.pattern)
 
 
-cdef inline bint has_count_above(Walker walker, RegexId state, Caps caps) except -1:
-    return with_caps(walker, state, caps, False, False, 0) != state
+cdef RegexId without_idle_counts(Walker walker, RegexId state) except -1:
+    """If `state` starts with a bound on length, drops the other maximums that lie beyond it."""
+    cdef Regexes rx = walker.rx
+    cdef RegexId head = first_part(rx, state), bound = NOTHING, part
+    cdef Caps caps = Caps(INFINITE, INFINITE, NOTHING)
+    cdef Repeat run
+    cdef Ids parts
+    if rx.at(head).kind != BOTH or rx.at(head).flags & (LOOKS_AHEAD | LOOKS_BEHIND):
+        return state
+    for part in rx.parts(head).items[:rx.parts(head).count]:
+        run = rx.at(part).of.repeat
+        if rx.at(part).kind == REPEAT and run.high < caps.groups and is_one_character(rx, run.item):
+            bound, caps = part, Caps(run.high, run.high, run.item)
+    if bound == NOTHING:
+        return state
+    for part in rx.parts(head).items[:rx.parts(head).count]:
+        parts.push_back(part if part == bound else with_caps(walker, part, caps, True, False, 0))
+    return with_first_part(rx, state, rx.intersection(parts))
+
+
+cdef bint has_long_runs_under_bound(Walker walker, RegexId state) except -1:
+    """Such a pattern would need a full walk for each count of each run."""
+    cdef RegexId head = first_part(walker.rx, state)
+    if walker.rx.at(head).kind != BOTH:
+        return False
+    cdef Bounded bounded = as_bounded(walker.rx, head)
+    return FEW_CHARACTERS < bounded.high < INFINITE and (
+        has_count_above(walker, bounded.unbounded, INFINITE, FEW_CHARACTERS)
+    )
+
+
+cdef bint has_count_above(Walker walker, RegexId id, int32_t groups, int32_t characters) except -1:
+    return with_caps(walker, id, Caps(groups, characters, NOTHING), False, False, 0) != id
 
 
 cdef Split split_by_sandwich(Walker walker, RegexId state, Caps caps, bint must_agree) except *:
@@ -117,12 +161,17 @@ cdef RegexId with_caps(
         return id
     part = with_caps(walker, repeat.item, caps, widens, with_minimums, depth)
     cdef int32_t cap = caps.characters if is_one_character(rx, repeat.item) else caps.groups
-    if repeat.low > cap and with_minimums:
+    cdef Span span
+    if caps.character != NOTHING:
+        if cap <= repeat.high != INFINITE:
+            span = span_of(rx, repeat.item, EPSILON, caps.character, 0)
+            repeat.high = INFINITE if span.due == EPSILON else repeat.high
+    elif repeat.low > cap and with_minimums:
         if widens:
             return rx.repeat(REPEAT, part, cap, INFINITE)
         id = rx.node(BYTES, rx.bytes.intern(byte_range(NEVER_READ, NEVER_READ)))
         return rx.concat(rx.repeat(REPEAT, part, cap, cap), id)
-    if repeat.low <= cap < repeat.high and repeat.high != INFINITE:
+    elif repeat.low <= cap < repeat.high and repeat.high != INFINITE:
         repeat.high = INFINITE if widens else cap
     return rx.repeat(REPEAT, part, repeat.low, repeat.high)
 

@@ -5,12 +5,15 @@ Each text is timed once, so that it pays for the states that only it reaches.
 
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from time import perf_counter, sleep
 
 import pytest
 from race import walk
 from workloads import WORDS
 
-from cfgdecode import Grammar
+from cfgdecode import Grammar, LimitExceeded
 
 HOST_NAME = r"^(?!.*://)(?=.{1,255}$)((.{1,63}\.){1,127}(?![0-9]*$)[a-z0-9-]+\.?)$"
 PASSWORD = r"^(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?=.*[!@#]).{8,64}$"
@@ -31,8 +34,9 @@ def cases(size):
     wide = {"properties": {key: {"type": "integer"} for key in keys}, "additionalProperties": False}
     few_words, many_words = (rf"^(?:\S+\s+){{{n}}}\S+$" for n in (f"0,{count}", f"{count - 1},"))
     record = {"properties": {"a": {"type": "string"}, "b": {"type": "integer"}}}
+    rows = [{"a": words(5), "b": i} for i in range(count // 4)]
     return {
-        "plain JSON": schema([{"a": words(5), "b": i} for i in range(count // 4)], items=record),
+        "plain JSON": schema(rows, items=record),
         "at most n words": schema(words(count), pattern=few_words),
         "words and maxLength": schema(words(count), pattern=few_words, maxLength=4 * size),
         "at least n words": schema(words(count), pattern=many_words),
@@ -64,6 +68,15 @@ def cases(size):
         "keys in any order": schema(dict.fromkeys(rng.sample(keys, len(keys)), 1), "any", **wide),
         "contains": schema([1] * count + ["a"], contains={"type": "string"}, maxItems=count + 1),
         "set of strings": schema(keys[:count], items={"type": "string"}, uniqueItems=True),
+        "set of objects": schema(rows, items=record | {"type": "object"}, uniqueItems=True),
+        "set of enum values": schema(
+            rng.sample(keys[:count], count), items={"enum": keys[:count]}, uniqueItems=True
+        ),
+        "negated class of keys": schema(
+            {key: "x" for key in keys[:count]},
+            patternProperties={"[^_]": {"type": "string"}},
+            dependentRequired={"a": ["b"]},
+        ),
         "set of integers": schema(
             rng.sample(range(10**6), count), items={"type": "integer"}, uniqueItems=True
         ),
@@ -76,13 +89,39 @@ def test_a_long_text(benchmark, engines, encoding, name, size):
     engine, (load, text) = engines("cfgdecode"), cases(size)[name]
     tokens = encoding.encode_ordinary(text)
 
-    def compiled():
-        return (engine, load().compile(engine.vocabulary), tokens), {}
-
+    constraint = load().compile(engine.vocabulary)
+    held = constraint.memory_bytes + engine.vocabulary.memory_bytes
     benchmark.group = f"about {size:,} characters"
-    is_valid, times = benchmark.pedantic(walk, setup=compiled)
+    is_valid, times = benchmark.pedantic(walk, (engine, constraint, tokens))
+    grown = constraint.memory_bytes + engine.vocabulary.memory_bytes - held
     benchmark.extra_info |= {"mean ns": sum(times) // len(times), "worst ns": max(times)}
+    benchmark.extra_info["bytes a token"] = max(grown, 0) // len(tokens)
     assert is_valid
+
+
+@pytest.mark.parametrize("size", [100_000, 1_000_000])
+def test_accepts_by_schema(benchmark, size):
+    load, text = cases(size)["plain JSON"]
+    assert benchmark.pedantic(load().accepts, (text,))
+
+
+def test_a_step_beside_a_slow_compile(benchmark, engines, encoding):
+    """The longest wait is in `extra_info`."""
+    engine, (load, text) = engines("cfgdecode"), cases(100)["plain JSON"]
+    constraint, tokens = load().compile(engine.vocabulary), encoding.encode_ordinary(text)
+    hostile = Grammar.from_regex(r"(?=(a|b)*a(a|b){22}$)(a|b)*b(a|b){22}")
+
+    def longest_wait():
+        with ThreadPoolExecutor(1) as pool:
+            compiling, times = pool.submit(hostile.compile, engine.vocabulary), [perf_counter()]
+            while not compiling.done():
+                walk(engine, constraint, tokens)
+                sleep(0.001)
+                times.append(perf_counter())
+        assert isinstance(compiling.exception(), LimitExceeded)
+        return max(later - earlier for earlier, later in pairwise(times))
+
+    benchmark.extra_info["worst ms"] = 1000 * benchmark.pedantic(longest_wait)
 
 
 @pytest.mark.parametrize("divisor", [86_400, 1_000_000])

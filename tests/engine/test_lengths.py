@@ -160,10 +160,11 @@ def test_large_counts_and_a_few_long_tokens(seed, any_cache):
     walk_counts(pattern, rng, long=[*long, *(token + b"," for token in long[:6])])
 
 
-@pytest.mark.parametrize("seed", range(8 * SCALE))
+@pytest.mark.parametrize("seed", range(16 * SCALE))
 def test_a_length_over_nested_counts(seed, any_cache):
     rng = random.Random(seed)
     label, labels, total = rng.randint(33, 40), rng.randint(2, 9), rng.choice([45, 70, 200])
+    label = rng.choice([label, total - 1, total, total + 1])
     grammar = Grammar.from_regex(f"(?=.{{1,{total}}}$)(?:[A-Z]{{1,{label}}},){{1,{labels}}}")
     tokens = random_tokens(rng, "AB,", 40) + LETTERS + [b"A," * n for n in (3, 5, 8)]
     tokens += [b"A" * n + end for n in (12, 30, 33, 36, 41) for end in (b"", b",", b",A")]

@@ -76,10 +76,29 @@ cdef class Watched(Parser):
 
     cdef StateId scan_threads(self, State* state, Input symbol) except -1:
         cdef vector[Watching] reached
-        cdef Watching at
         cdef Thread thread
         for thread in state.threads[:thread_count(state)]:
             self.read(Watching(0, thread.frame, thread.note), symbol, reached)
+        return self.state_of(reached)
+
+    cdef StateId scan_text(self, StateId id, const uint8_t* text, const uint8_t* end) except -1:
+        """Makes no states between the bytes, where nearly all would be new."""
+        cdef vector[Watching] reached, before
+        cdef Watching at
+        cdef Thread thread
+        cdef uint8_t byte
+        for thread in self.at(id).threads[:thread_count(self.at(id))]:
+            reached.push_back(Watching(0, thread.frame, thread.note))
+        for byte in text[:end - text]:
+            before.swap(reached)
+            reached.clear()
+            for at in before:
+                if at.watch == NO_WATCH or not self.watches.at(at.watch).has_repeat:
+                    self.read(at, byte, reached)
+        return self.state_of(reached)
+
+    cdef StateId state_of(self, vector[Watching]& reached) except -1:
+        cdef Watching at
         self.threads.clear()
         for at in reached:
             if self.is_alive(at):
