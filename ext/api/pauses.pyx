@@ -1,8 +1,8 @@
 # A long call pauses now and then, so that it holds other threads up no more than Python code would.
 #
 # A pause comes only inside `spend`, where every table is consistent, and others may use the shared
-# tables meanwhile. The walker's working space is put aside for that time. A parser has too much of
-# that, so another thread that needs a paused parser moves to a fresh one.
+# tables meanwhile. The walker's working space is put aside for that time. A parser's is not, so
+# another thread that needs a paused parser moves to a fresh one.
 
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t

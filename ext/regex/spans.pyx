@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t
 cdef struct Span:
     RegexId due  # What is left of the last character, or EPSILON; NOTHING if nothing is known.
     int32_t least, most  # Some texts have exactly these lengths.
-    int32_t step  # The next length that a text has is never more than this far off.
+    int32_t step  # An upper bound on the difference between two neighbouring lengths.
     int32_t worst_need  # No derivative of the pattern has a greater `least`.
 
 cdef struct Measured:  # The texts of `pattern` that have from `low` to `high` characters.
@@ -76,7 +76,7 @@ cdef Span span_of(Regexes rx, RegexId id, RegexId due, RegexId character, int de
             span = span_of_either(span, span_of(rx, part, due, character, depth + 1))
     elif regex.kind == REPEAT and due == EPSILON:
         span = span_of_loop(span_of(rx, regex.of.item, due, character, depth + 1), regex.of.repeat)
-    if span.least >= INFINITE - 1 or span.most == INFINITE - 1:  # A sum was cut down to fit.
+    if span.least >= INFINITE - 1 or span.most == INFINITE - 1:  # A sum overflowed, so it is not exact.
         span.due = NOTHING
     rx.spans.put(id, context_id, rx.lists.intern_struct(&span, sizeof(Span)))
     return span

@@ -105,7 +105,7 @@ cdef Split split_beside_neighbour(Walker walker, FrontierId id, RegexId state) e
         place = pending.back()
         pending.pop_back()
         spend(2)
-        state = place.known  # It serves for our state, as long as `dropped` cannot matter.
+        state = place.known  # Where `dropped` cannot matter, the two states act alike.
         if place.guard != ANYTHING or rx.at(place.dropped).guard != NOTHING or (
             not outlasts(rx, state, place.dropped)
         ):

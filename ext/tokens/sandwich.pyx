@@ -42,7 +42,7 @@ cdef class Sandwiches:
 
 
 cdef Split split_with_counts(Walker walker, RegexId state) except *:
-    """From ROOT. Each way is tried before those that take more walks; UNKNOWN if none applies."""
+    """From ROOT, by the cheapest method that applies; UNKNOWN if none does."""
     cdef RegexId simpler = without_far_bounds(walker, state)
     if simpler == state:
         simpler = without_idle_counts(walker, state)
@@ -75,6 +75,8 @@ cdef RegexId without_far_bounds(Walker walker, RegexId state) except -1:
     """If `state` starts with a pattern whose bounds on length no token can break, drops those."""
     cdef Regexes rx = walker.rx
     cdef Measured found = as_measured(rx, first_part(rx, state))
+    if rx.at(state).flags & LOOKS_BEHIND:  # What follows may need a certain length.
+        return state
     if found.span.due == NOTHING or found.low > found.span.least or (
         found.high < min(found.span.most, add_lengths(walker.trie.longest, found.span.worst_need))
     ):
@@ -135,7 +137,7 @@ cdef RegexId with_caps(
     """`id` with each maximum above its cap removed if `widens`, and otherwise lowered to the cap.
 
     With `with_minimums`, a minimum above the cap is lowered to it too. The narrow state then stops
-    there, at a byte that never comes. That suits only a state in which every way can be finished.
+    there, at a byte that never comes. That is right only for a state that is not INDIRECT.
     """
     cdef Regexes rx = walker.rx
     cdef Regex* regex = rx.at(id)

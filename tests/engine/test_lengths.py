@@ -11,7 +11,8 @@ import pytest
 import regex
 from oracles.walks import allowed, random_tokens, vocabulary_of
 
-from cfgdecode import Grammar, GrammarError
+from cfgdecode import Grammar, GrammarError, ir
+from cfgdecode.frontends.regex.reader import read_regex
 
 SCALE = int(os.environ.get("CFGDECODE_SEEDS", "1"))
 # So many letters make a loop wide. No pattern here tells them apart, so "A" stands for all.
@@ -205,6 +206,15 @@ def test_a_minimum_length_over_nested_counts_needs_no_search():
     grammar = Grammar.from_json_schema({"type": "string", **schema})
     for count in (3, 4, 8, 9):
         assert grammar.accepts(json.dumps(("A" * 100 + ". ") * count)) == (4 <= count <= 8)
+
+
+def test_a_lookbehind_after_a_bound_sees_the_length():
+    bounded = ir.Intersection((read_regex("[a-z]*"), read_regex(".{0,40}")))
+    grammar = Grammar._from_ir(ir.Terminal(ir.Sequence((bounded, read_regex("(?<=a{38})!")))))
+    tokens = [letter.lower() for letter in LETTERS] + [b"!"]
+    matcher = grammar.compile(vocabulary_of(tokens, random.Random(0))).matcher()
+    assert matcher.advance(1) and matcher.advance(1)
+    assert allowed(matcher) == [0]
 
 
 def walk_counts(pattern, rng, start=None, long=()):

@@ -10,6 +10,7 @@ from jsonschema import Draft202012Validator
 from oracles.walks import allowed, vocabulary_of
 
 from cfgdecode import Grammar, GrammarError, Vocabulary
+from cfgdecode._core import byte_vocabulary
 
 SCALE = int(os.environ.get("CFGDECODE_SEEDS", "1"))
 DIGITS = [b"%d" % digit for digit in range(10)]
@@ -114,6 +115,9 @@ def test_masks_allow_exactly_the_beginnings_of_valid_texts(seed, any_cache):
         ("[0.1]", "[0.10000000000000000001]"),
         ("[0.3]", "[0.299999999999999999]"),
         ("1", "1.0"),
+        ("[1e-400]", "[0]"),
+        ("[5e-324]", "[4e-324]"),
+        ("[9007199254740993.0]", "[9007199254740992.0]"),
         ("[1]", "[true]"),
         ("[1]", "[-1]"),
         ("[10]", "[1]"),
@@ -133,6 +137,36 @@ def test_items_are_compared_as_values(one, other):
     for text in (f"[{one}, {other}]", f"[{other}, null, {one} ]"):
         is_valid = Draft202012Validator(schema).is_valid(json.loads(text))
         assert Grammar.from_json_schema(schema).accepts(text) == is_valid
+
+
+def test_many_keys_in_any_order_are_not_tried_in_every_order():
+    names = [f"k{n}" for n in range(12)]
+    item = {"type": "object", "properties": {name: {"type": "boolean"} for name in names}}
+    item |= {"required": names, "additionalProperties": False}
+    grammar = Grammar.from_json_schema(set_of(item), key_order="any")
+    first = dict.fromkeys(names, True)
+    matcher = grammar.compile(byte_vocabulary()).matcher()
+    assert all(map(matcher.advance, json.dumps([first, first | {"k11": False}]).encode()))
+
+
+def test_the_same_keys_in_another_order_are_no_new_value():
+    item = {"type": "object", "propertyNames": {"pattern": "^[a-c]$"}, "minProperties": 3}
+    grammar = Grammar.from_json_schema(set_of(item | {"additionalProperties": {"type": "null"}}))
+    text = b'[{"a":null,"b":null,"c":null},'
+    assert grammar.compile(byte_vocabulary()).matcher().count_allowed(text) == len(text) - 1
+
+
+def test_one_rule_inside_a_list_and_inside_a_set():
+    item = {"$ref": "#/$defs/item"}
+    pairs = [("a", array(item)), ("b", set_of(item))]
+    schema = {"anyOf": [array(False, prefixItems=[{"const": tag}, rest]) for tag, rest in pairs]}
+    schema["$defs"] = {"item": set_of(array(False), minItems=1)}
+    vocabulary = Vocabulary([b"],", *(bytes([byte]) for byte in b'[],"ab')], [7])
+    constraint = Grammar.from_json_schema(schema).compile(vocabulary)
+    for tag, _ in pairs:
+        matcher = constraint.matcher()
+        assert all(matcher.advance(1 + '[],"ab'.index(char)) for char in f'["{tag}",[[[]')
+        assert (0 in allowed(matcher)) == matcher.advance(0) == (tag == "a")
 
 
 PAIR = {"type": "object", "additionalProperties": False, "required": ["on", "name"]}

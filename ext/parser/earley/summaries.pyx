@@ -69,7 +69,7 @@ cdef class Summaries:
                 break
             self.work_off()
         cdef PieceId piece = self.walker.pieces.join(self.pieces)
-        if not self.has_wide_keys:  # Their pieces serve once, and each would take a whole bitmap.
+        if not self.has_wide_keys:  # A bitmap for each entry would be used only once.
             piece = self.walker.pieces.flatten(piece)
         return Result(piece, self.ps.lists.intern_set(self.exits))
 

@@ -106,7 +106,7 @@ cdef PieceId piece_of_group(Walker walker, ReachGroup* group, const int32_t* off
         return group.piece
     cdef vector[int64_t] ranks
     cdef KeyReach reach
-    cdef int32_t key = 0  # The first one that is offered, from the start of `reach` on.
+    cdef int32_t key = 0  # It moves on to the first offered key of each reach.
     for reach in group.reaches:
         key = max(key, reach.start - 32 * group.first_word)
         while key < reach.end - 32 * group.first_word and not has_bit(offered, key):

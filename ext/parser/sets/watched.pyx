@@ -11,8 +11,6 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memchr
 from libcpp.algorithm cimport sort
-from libcpp.queue cimport priority_queue
-from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
 cdef enum:
@@ -35,7 +33,7 @@ cdef class Watched(Parser):
     cdef Earley inner
     cdef Watches watches
     cdef Memo verdicts  # By inner state and watch: whether the item can still become a new one.
-    cdef Memo endings, risks  # By inner state, and by the watch's `closers`.
+    cdef Memo endings, risks  # By inner state, and by the kinds of the open containers.
 
     def __cinit__(self, Earley inner, TokenTable vocabulary, Walker walker):
         self.inner, self.meter = inner, inner.meter
@@ -137,59 +135,88 @@ cdef class Watched(Parser):
         return known == ALIVE if known != UNDECIDED else self.search_for_new_item(at)
 
     cdef bint search_for_new_item(self, Watching start) except -1:
-        """Tries the shortest texts first. Here a `place` is the number of bytes so far."""
+        """Depth first, towards the end of the item. A `place` is the index of the step before."""
         cdef vector[Watching] visited, reached
-        cdef priority_queue[pair[int64_t, int32_t]] queue
+        cdef vector[int64_t] pending
         cdef Memo seen = new_scratch()
         cdef Watching here, at
-        cdef int32_t known, byte
-        start.place = 0
+        cdef int32_t known, index
+        cdef size_t before
+        start.place = UNKNOWN
         visited.push_back(start)
-        queue.push(pair[int64_t, int32_t](0, 0))
-        while not queue.empty():
-            here = visited[queue.top().second]
-            here.place += 1
-            queue.pop()
-            byte = next_byte(self.inner.first_bytes(here.inner), 0)
-            while byte < 256:
-                reached.clear()
-                self.read(here, byte, reached)
-                for at in reached:
-                    known = self.verdict(at)
-                    if known == ALIVE:
-                        return self.verdicts.put(start.inner, start.watch, ALIVE) == ALIVE
-                    if known == UNDECIDED and seen.add(at.inner, at.watch):
-                        known = at.place + self.inner.shortest(at.inner)
-                        queue.push(pair[int64_t, int32_t](-known, visited.size()))
-                        visited.push_back(at)
-                byte = next_byte(self.inner.first_bytes(here.inner), byte + 1)
+        pending.push_back(0)
+        while not pending.empty():
+            index = low_of(pending.back())
+            pending.pop_back()
+            before = pending.size()
+            reached.clear()
+            self.read_any(Watching(index, visited[index].inner, visited[index].watch), reached)
+            for at in reached:
+                known = self.verdict(at)
+                if known == ALIVE:
+                    while index != UNKNOWN:
+                        here = visited[index]
+                        self.verdicts.put(here.inner, here.watch, ALIVE)
+                        index = here.place
+                    return True
+                if known == UNDECIDED and seen.add(at.inner, at.watch):
+                    pending.push_back(pack(-self.inner.shortest(at.inner), visited.size()))
+                    visited.push_back(at)
+            sort(pending.begin() + before, pending.end())
         for at in visited:
             self.verdicts.put(at.inner, at.watch, DEAD)
         return False
 
+    cdef int read_any(self, Watching at, vector[Watching]& reached) except -1:
+        """Whitespace between values changes no value, so it is tried only if nothing else fits."""
+        cdef const ByteSet* first = self.inner.first_bytes(at.inner)
+        cdef int byte = next_byte(first, c" " + 1)
+        while byte < 256:
+            self.read(at, byte, reached)
+            byte = next_byte(first, byte + 1)
+        if reached.empty() or self.watches.at(at.watch).mode >= IN_STRING:
+            for byte in range(c" " + 1):
+                if has_byte(first, byte):
+                    self.read(at, byte, reached)
+        return 0
+
+    cdef StateId for_search(self, StateId id) except -1:
+        """Once an item is known to be new, its text matters little to a search."""
+        cdef Thread thread
+        self.threads.clear()
+        for thread in self.at(id).threads[:thread_count(self.at(id))]:
+            if thread.note != NO_WATCH and not self.watches.is_in_doubt(thread.note):
+                thread.frame = self.inner.for_search(thread.frame)
+                thread.note = ~self.watches.at(thread.note).item_count
+            self.threads.push_back(thread)
+        return self.intern_threads()
+
     cdef inline int32_t closers(self, WatchId id) noexcept:
         return INFINITE if id == NO_WATCH else self.watches.container(self.watches.at(id)).closers
 
+    cdef inline int32_t kinds(self, WatchId id) noexcept:
+        return INFINITE if id == NO_WATCH else self.watches.container(self.watches.at(id)).kinds
+
     cdef inline int32_t fewest_endings(self, Watching at) except -1:
         """A lower bound on the values that the innermost item can still take, repeats included."""
-        cdef int32_t closers = self.closers(at.watch), known = self.endings.get(at.inner, closers)
+        cdef int32_t kinds = self.kinds(at.watch), known = self.endings.get(at.inner, kinds)
         if known != UNKNOWN:
             return known
         cdef StateId alike = self.inner.for_search(at.inner)
-        known = self.endings.get(alike, closers)
+        known = self.endings.get(alike, kinds)
         if known == UNKNOWN:
-            known = self.endings.put(alike, closers, self.count_endings(at))
-        return self.endings.put(at.inner, closers, known)
+            known = self.endings.put(alike, kinds, self.count_endings(at))
+        return self.endings.put(at.inner, kinds, known)
 
     cdef int32_t count_endings(self, Watching at) except -1:
-        """Follows one text, and multiplies by the number of bytes that do alike at each step."""
+        """Follows one text. Where n bytes lead to the same state, there are n times as many."""
         cdef int32_t count = 1, items = self.watches.at(at.watch).item_count, width, mode, best
         cdef uint8_t byte
         cdef StateId after
         for _ in range(MAX_COUNTED_BYTES):
             spend(64)
             mode, best, width = self.watches.at(at.watch).mode, UNKNOWN, 1
-            if mode == IN_STRING:
+            if mode == IN_STRING and not self.watches.is_in_key(at.watch):  # Keys can swap.
                 best, width = self.widest_step(at.inner, c"0", c"z")
             elif mode < IN_STRING and not self.watches.is_past_whole_part(at.watch):
                 best, width = self.widest_step(at.inner, c"0", c"9")
@@ -274,14 +301,14 @@ cdef class Watched(Parser):
         return 0
 
     cdef IdList* risky_tokens(self, Watching at) except NULL:
-        """The tokens that begin another item, each after its fewest endings, in rising order."""
-        cdef int32_t closers = self.closers(at.watch), endings
+        """Sorted pairs: the `fewest_endings` of an item, and a token that begins that item."""
+        cdef int32_t kinds = self.kinds(at.watch), endings
         cdef StateId alike = self.inner.for_search(at.inner)
-        cdef ListId known = self.risks.get(alike, closers)
+        cdef ListId known = self.risks.get(alike, kinds)
         if known != UNKNOWN:
             return self.lists.at(known)
         cdef bint in_string = at.watch != NO_WATCH and self.watches.at(at.watch).mode >= IN_STRING
-        cdef IdList* candidates = tokens_with_comma(self.walker, closers, in_string)
+        cdef IdList* candidates = tokens_with_comma(self.walker, self.closers(at.watch), in_string)
         cdef vector[int64_t] risks
         cdef Ids listed
         cdef TokenId token
@@ -294,7 +321,7 @@ cdef class Watched(Parser):
         for risk in risks:
             listed.push_back(high_of(risk))
             listed.push_back(low_of(risk))
-        return self.lists.at(self.risks.put(alike, closers, self.lists.intern_list(listed)))
+        return self.lists.at(self.risks.put(alike, kinds, self.lists.intern_list(listed)))
 
     cdef int32_t endings_after(self, Watching at, TokenId token) except -1:
         """For the item that `token` begins. It is 0 if the token may finish that item too."""
@@ -322,7 +349,7 @@ cdef class Watched(Parser):
 
 
 cdef IdList* tokens_with_comma(Walker walker, int32_t closers, bint in_string) except NULL:
-    """Every token that could reach a comma of a set from so deep inside an item, and a few more."""
+    """At least the tokens that close so many brackets, or open one, and then have a comma."""
     cdef ListId known = walker.comma_tokens.get(closers, in_string)
     if known != UNKNOWN:
         return walker.rx.lists.at(known)

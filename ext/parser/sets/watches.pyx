@@ -9,18 +9,20 @@
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t
-from libcpp.algorithm cimport reverse, sort
+from libcpp.algorithm cimport reverse
+from libcpp.string cimport string
 
 cdef enum:
     NO_WATCH = 0
     NO_DOUBT = INFINITE
     END_OF_WORD = 256
-    FIRST_ID_DIGIT = 257  # In a word that spells an id. These keep it apart from any text.
+    FIRST_ID_DIGIT = 257  # An id is stored as a word of digits, which no text has.
 
 cdef enum:  # Numbers
     HAS_POINT = 1 << 16
     HAS_LETTER = 1 << 17
-    EXACT_DIGITS = 15  # A float tells apart all fractions with this many digits.
+    EXACT_DIGITS = 15  # A float tells apart all numbers with this many digits,
+    LEAST_EXACT_EXPONENT = -300  # unless they are tiny.
     MAX_KEPT_DIGITS = 19  # Later digits of a fraction do not change its float.
 
 cdef enum:  # The kinds of value. Each is also the id of the empty chain of its kind.
@@ -41,8 +43,9 @@ cdef enum:  # Where a watch is. The last four modes count the digits of a \u esc
 cdef struct Container:
     int32_t outer  # UNKNOWN for the outermost, which is a set.
     int32_t kind, depth
+    int32_t kinds  # An id for its own kind together with those of all the containers around it.
     int32_t closers  # How many brackets must close before the nearest set goes on.
-    ValueId content  # The items or the entries so far.
+    int32_t content  # The items so far as a chain, or the entries as a `WordSet`.
     ValueId key  # The key that waits for its value, or UNKNOWN.
     WordSet items  # Of a set.
 
@@ -150,6 +153,10 @@ cdef class Watches:
         """Whether it is in a word, and another digit would not just make a larger number."""
         return self.at(id).mode == IN_WORD and self.at(id).code >= HAS_POINT
 
+    cdef inline bint is_in_key(self, WatchId id) noexcept:
+        cdef Container* container = self.container(self.at(id))
+        return container.kind == JSON_OBJECT and container.key == UNKNOWN
+
     cdef inline ValueId link(self, ValueId chain, int32_t part) except -1:
         cdef int32_t[2] key = [chain, part]
         return self.values.intern(key, 2)
@@ -188,17 +195,20 @@ cdef class Watches:
             watch.mode, watch.text, watch.alike = IN_STRING, JSON_STRING, watch.scalars
         elif byte == c"[" or byte == c"{":
             value = JSON_ARRAY if byte == c"[" else JSON_OBJECT
-            inner = Container(watch.container, JSON_SET, 0, 0, value, UNKNOWN, NO_IDS)
-            if watch.container != UNKNOWN:
-                inner.depth = self.container(watch).depth + 1
+            inner = Container(watch.container, JSON_SET, 0, JSON_ARRAY, 0, NO_IDS, UNKNOWN, NO_IDS)
             if not opens_set:
                 inner.kind, inner.closers = value, self.container(watch).closers + 1
+            if watch.container != UNKNOWN:
+                inner.depth = self.container(watch).depth + 1
+                inner.kinds = self.link(self.container(watch).kinds, ~inner.kind)
+            if byte == c"[":
+                inner.content = JSON_ARRAY
             watch.container = self.containers.intern_struct(&inner, sizeof(Container))
         elif byte == c"}" or byte == c"]" and not watch.has_repeat:
             inner = self.container(watch)[0]
             watch.container = inner.outer
             if inner.outer != UNKNOWN:
-                value = self.canonical_object(inner.content) if byte == c"}" else inner.content
+                value = self.link(JSON_OBJECT, inner.content) if byte == c"}" else inner.content
                 self.add_value(watch, value)
         elif byte == c"," and self.container(watch).kind == JSON_SET:
             watch.doubt = min(watch.doubt, self.container(watch).depth)
@@ -267,7 +277,8 @@ cdef class Watches:
         if container.kind == JSON_OBJECT and container.key == UNKNOWN:
             container.key = value
         elif container.kind == JSON_OBJECT:
-            container.content = self.link(container.content, self.link(container.key, ~value))
+            value = self.link(container.key, ~value)
+            container.content = self.words.with_id(container.content, value)
             container.key = UNKNOWN
         elif container.outer != UNKNOWN:  # The outermost set is never compared with another.
             container.content = self.link(container.content, value)
@@ -280,16 +291,6 @@ cdef class Watches:
         watch.container = self.containers.intern_struct(&container, sizeof(Container))
         return 0
 
-    cdef ValueId canonical_object(self, ValueId chain) except -1:
-        cdef Ids entries
-        cdef ValueId entry
-        self.list_parts(chain, entries)
-        sort(entries.begin(), entries.end())
-        chain = JSON_OBJECT
-        for entry in entries:
-            chain = self.link(chain, entry)
-        return chain
-
     cdef ValueId canonical_word(self, ValueId word) except -1:
         cdef Ids text
         self.list_parts(word, text)
@@ -298,10 +299,10 @@ cdef class Watches:
     cdef ValueId canonical_number(self, Ids& text, bint is_rounded) except -1:
         """Its digits without zeros at either end, and then its exponent and its sign.
 
-        Fractions that a reader would take for the same float count as equal.
+        With a point or an exponent it is read as a float, which several texts can round to.
         """
         cdef Ids digits
-        cdef list spelled
+        cdef string spelled
         cdef ValueId word = JSON_WORD
         cdef int64_t exponent = 0, power = 0
         cdef int32_t byte, sign = 1
@@ -321,9 +322,12 @@ cdef class Watches:
             digits.pop_back()
             exponent += 1
         exponent += sign * power
-        if digits.size() > EXACT_DIGITS and exponent < 0 and not is_rounded:
-            spelled = text
-            digits = repr(float(bytes(spelled))).encode()
+        if (in_fraction or in_power) and not is_rounded and (
+            digits.size() > EXACT_DIGITS or exponent < LEAST_EXACT_EXPONENT
+        ):
+            for byte in text:
+                spelled.push_back(byte)
+            digits = repr(float(<bytes>spelled)).encode()
             return self.canonical_number(digits, True)
         for byte in digits:
             word = self.link(word, byte)
