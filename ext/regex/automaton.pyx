@@ -110,6 +110,8 @@ cdef inline int32_t verdict(Regexes rx, RegexId id, int goal) except -1:
             regex.alive[goal] = ALIVE
         elif regex.flags & COUNTED and not regex.flags & (LOOKS_AHEAD | LOOKS_BEHIND):
             regex.alive[goal] = verdict_by_parts(rx, id)
+        if regex.alive[goal] == UNDECIDED and not rx.excerpt_text.empty():
+            regex.alive[goal] = narrowed_excerpt_verdict(rx, id)
     return regex.alive[goal]
 
 
@@ -231,12 +233,13 @@ cdef ListId guards_after(Regexes rx, RegexId terminal, Guard guard) except -1:
 
 cdef enum:
     MANY_TEXTS = 1 << 20  # No output lists this many, so more count as infinitely many.
+    MANY_BYTES = 1 << 20  # The same goes for texts that are this long in all.
 
 
 cdef int32_t count_texts(Regexes rx, RegexId id) except -1:
     """How many texts `id` matches, by counting the paths of each length; INFINITE if many."""
     cdef vector[int64_t] level, later  # States, each with the number of paths to it.
-    cdef int64_t total = 0, unfinished, entry, paths
+    cdef int64_t total = 0, length = 0, unfinished, entry, paths
     cdef RegexId state, target
     cdef int byte, width
     cdef Memo seen = new_scratch()
@@ -251,7 +254,8 @@ cdef int32_t count_texts(Regexes rx, RegexId id) except -1:
             seen.add(state, 0)
             if depth > seen.used or is_surely_infinite(rx, state):  # So long a path has a loop.
                 return INFINITE
-            total += low_of(entry) if rx.matches_at_end(state) else 0
+            if rx.matches_at_end(state):
+                total, length = total + low_of(entry), length + low_of(entry) * depth
             byte = next_class(rx, state, -1)
             while byte < 256:
                 spend(2)
@@ -262,7 +266,7 @@ cdef int32_t count_texts(Regexes rx, RegexId id) except -1:
                     unfinished += paths
                     later.push_back(pack(target, paths))
                 byte = next_class(rx, state, byte)
-            if total + unfinished >= MANY_TEXTS:
+            if length + unfinished * depth >= MANY_BYTES:
                 return INFINITE
         sort(later.begin(), later.end())
         level.clear()

@@ -104,3 +104,63 @@ cdef int32_t first_start_from(Regexes rx, Excerpt excerpt, int byte) noexcept:
         else:
             excerpt.end = middle
     return excerpt.first
+
+
+cdef int32_t narrowed_excerpt_verdict(Regexes rx, RegexId id) except -1:
+    """If `id` opens with an excerpt that other patterns narrow, whether it can match any text.
+
+    A search would make a state for each byte on the way from each start. This runs only the
+    other patterns' automaton along the text.
+    """
+    cdef Ids others, starts
+    cdef RegexId item, found = NOTHING
+    cdef int32_t start
+    if rx.at(id).flags & (LOOKS_AHEAD | LOOKS_BEHIND | COUNTS_TOKENS):
+        return UNDECIDED
+    if rx.at(id).kind == CONCAT and not rx.at(rx.tail(id)).flags & INDIRECT:
+        id = rx.head(id)
+    if rx.at(id).kind != BOTH:
+        return UNDECIDED
+    for item in rx.parts(id).items[:rx.parts(id).count]:
+        if found == NOTHING and rx.at(item).kind == EXCERPT:
+            found = item
+        else:
+            others.push_back(item)
+    if found == NOTHING:
+        return UNDECIDED
+    if rx.matches_at_end(id):
+        return ALIVE
+    item = rx.intersection(others)
+    cdef Excerpt excerpt = rx.at(found).of.excerpt
+    for start in range(excerpt.first, excerpt.end):  # A copy, as the other patterns may sort them.
+        starts.push_back(rx.excerpt_starts[start])
+    for start in starts:
+        if reaches_an_end(rx, start + excerpt.depth, item):
+            return ALIVE
+    return DEAD
+
+
+cdef bint reaches_an_end(Regexes rx, int32_t place, RegexId state) except -1:
+    """Whether `state` matches the text from `place` to a later end.
+
+    Each place remembers its last state and answer, so runs from different starts merge.
+    """
+    cdef Ids path
+    cdef bint is_reached = False
+    cdef size_t i = rx.excerpt_text.size() - rx.excerpt_answers.size()
+    if i:
+        rx.meter.bytes += 4 * i
+        rx.excerpt_answers.resize(rx.excerpt_text.size(), UNKNOWN)
+    cdef int32_t first = place
+    while not is_reached and state != NOTHING and rx.excerpt_text[place] & 0xFF != NO_WAY_ON:
+        if rx.excerpt_answers[place] >> 1 == state:
+            is_reached = rx.excerpt_answers[place] & 1
+            break
+        path.push_back(state)
+        state = step(rx, state, rx.excerpt_text[place] & 0xFF)
+        place += 1
+        is_reached = rx.excerpt_text[place] >> 8 == 0 and rx.matches_at_end(state)
+    for i in range(path.size()):
+        rx.excerpt_answers[first + i] = path[i] << 1 | is_reached
+    spend(1 + path.size() // 4)
+    return is_reached

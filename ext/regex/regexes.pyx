@@ -115,6 +115,7 @@ cdef class Regexes:
     cdef Memo derivatives, shifts, ways, outlooks, plain_guards, characters, spans
     cdef Ids rows
     cdef Ids excerpt_text, excerpt_reach, excerpt_starts  # Of all excerpts. See excerpts.pyx.
+    cdef Ids excerpt_answers  # See `reaches_an_end`.
     cdef bint has_token_limits
 
     def __cinit__(self, Meter meter, Trie trie):

@@ -18,6 +18,7 @@ FIELDS = {
     "field": Field(),
     "max_length": Field(max_length=400),
     "min_length": Field(min_length=20),
+    "pattern": Field(pattern="[a-z]{5}[.]"),
 }
 
 

@@ -229,3 +229,21 @@ def test_the_front_end_does_not_keep_old_sources():
     gc.collect()
     kept = [o for o in gc.get_objects() if type(o) is ir.Excerpt and b"forgotten" in o.text]
     assert len(kept) <= 4
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_constraints_on_a_repetitive_source_leave_no_dead_end(seed):
+    rng = random.Random(seed)
+    source, low = "".join(rng.choices('aaab"é', k=20)) + "ab", rng.randint(0, 2)
+    pattern, high = rng.choice(["b", "ab$", "^a+b", "b|é.a"]), rng.choice([None, 3, 9])
+    field = Field(min_length=low, max_length=high, pattern=pattern)
+    grammar = Grammar.from_json_schema(Annotated[str, field, Grammar.quote(source, "character")])
+    fitting = [text for text in slices(source) if low <= len(text) <= (high or len(text))]
+    assert language(grammar) == {spell(text) for text in fitting if re.search(pattern, text)}
+
+
+def test_a_rare_pattern_and_a_set_fit_the_limits_on_a_long_source():
+    words = [f"w{n:o}" for n in range(5_000)]
+    quote = Grammar.quote(" ".join([*words, "9"]))
+    assert Grammar.from_json_schema(Annotated[str, quote, Field(pattern="9")]).sample(0)[-2] == "9"
+    assert Grammar.from_json_schema(set[Annotated[str, quote]]).accepts('["w1 w2", "w1"]')
