@@ -97,6 +97,10 @@ cdef class Parser:
         """
         raise NotImplementedError
 
+    cdef bint may_follow(self, Thread thread, Input symbol) except -1:
+        """A quick test that can spare closing a thread with a note."""
+        return True
+
     cdef RegexId lexeme_for_mask(self, Thread thread, Ids& suspects) except -1:
         """The thread's lexeme, or a wider one. The tokens that tell them apart go to `suspects`."""
         return thread.lexeme
@@ -175,7 +179,7 @@ cdef class Parser:
                 if guard != NOTHING and guard != ANYTHING:
                     rest = step(rx, guard, symbol)
                     guard = rest if rest == NOTHING or rest == ANYTHING else guard
-            if guard != NOTHING:
+            if guard != NOTHING and (not thread.note or self.may_follow(thread, symbol)):
                 frame = self.close(thread)
                 if frame != UNKNOWN:
                     self.ended.push_back(Ended(guard, frame))
@@ -205,6 +209,8 @@ cdef class Parser:
                 text += 1
                 continue
             # Inside a lone terminal, the states between the bytes would only fill the tables.
+            if thread.note and self.rx.at(thread.lexeme).kind == BOTH:
+                text = self.scan_key(&thread, text, end)
             while text < end and self.rx.at(thread.lexeme).guard == NOTHING:
                 if self.rx.at(thread.lexeme).flags & COUNTED:  # Only the last needs a search.
                     thread.lexeme = derivative(self.rx, thread.lexeme, text[0])
@@ -218,6 +224,22 @@ cdef class Parser:
                 return NO_STATE
             id = self.states.intern_struct(&thread, sizeof(Thread))
         return id
+
+    cdef const uint8_t* scan_key(
+        self, Thread* thread, const uint8_t* text, const uint8_t* end
+    ) except NULL:
+        """Steps a key and the texts that it avoids apart, while it cannot end. Returns the rest."""
+        cdef Regexes rx = self.rx
+        cdef Difference key = as_difference(rx, thread.lexeme)
+        if key.dropped == NOTHING:
+            return text
+        while text < end and key.known != NOTHING and rx.at(key.known).guard == NOTHING:
+            key.known = step(rx, key.known, text[0])
+            key.dropped = derivative(rx, key.dropped, text[0])
+            thread.note = self.note_after(thread.note, text[0])
+            text += 1
+        thread.lexeme = rx.without(key.known, key.dropped)
+        return text
 
     cdef StateId after_token(self, StateId state, TokenId token) except -1:
         cdef int32_t length = self.walker.trie.length(token)

@@ -112,7 +112,7 @@ cdef class Regexes:
     cdef ByteSetId alphabet  # Bytes that no token holds are left out of every class.
     cdef RegexId continuation  # The regex for any byte inside a UTF-8 character.
     cdef int32_t single_byte[256]
-    cdef Memo derivatives, shifts, ways, outlooks, plain_guards, characters, spans
+    cdef Memo derivatives, shifts, ways, outlooks, plain_guards, characters, spans, counts
     cdef Ids rows
     cdef Ids excerpt_text, excerpt_reach, excerpt_starts  # Of all excerpts. See excerpts.pyx.
     cdef Ids excerpt_answers  # See `reaches_an_end`.
@@ -127,7 +127,7 @@ cdef class Regexes:
         self.derivatives, self.shifts = new_memo(meter), new_memo(meter)
         self.ways, self.outlooks = new_memo(meter), new_memo(meter)
         self.plain_guards, self.characters = new_memo(meter), new_memo(meter)
-        self.spans = new_memo(meter)
+        self.spans, self.counts = new_memo(meter), new_memo(meter)
         self.rows.resize(256, UNKNOWN)
         self.alphabet = self.bytes.meet(
             self.bytes.intern(trie.alphabet), self.bytes.intern(byte_range(0, 0xF4))

@@ -102,7 +102,9 @@ cdef class Walker:
             if rx.at(place.known).guard != NOTHING and rx.at(place.dropped).guard != NOTHING:
                 ranks.push_back(pack(node.start, node.end))
                 continue
-            if not outlasts(rx, place.known, place.dropped):
+            if not outlasts(rx, place.known, place.dropped) and (
+                known_text_count(rx, place.known) <= count_words(rx, place.dropped)
+            ):
                 ranks.push_back(pack(node.start, trie.own_end(place.node)))
             step_to_children(self, place, pending)
         return self.pieces.of_ranks(ranks)

@@ -181,6 +181,11 @@ PAIR["properties"] = {"name": {"type": "string", "maxLength": 1}, "on": {"type":
             '[{"name": "", "on": true}, {"name": "", "on": false},\n {"name": "a", "on": true}]',
         ),
         (set_of(PAIR), '[{"name": "a", "on": true}, {"name": "\\u0061", "on": false}]'),
+        (
+            set_of(array({"type": "integer", "minimum": 0, "maximum": 120}, maxItems=1)),
+            "[[12], [120], [1]]",
+        ),
+        (set_of(array({"type": "number"}, maxItems=1)), "[[0.1], [0.1000000000000001], [0.101]]"),
         (set_of(set_of(True), minItems=2), '[[{}, "a", {"a": 1}], [{}, "a", {"a": 1.5}]]'),
         (set_of(array({"type": "boolean"}, maxItems=1)), "[[true], [], [false]]"),
     ],

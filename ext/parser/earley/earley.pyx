@@ -240,6 +240,9 @@ cdef class Earley(Parser):
             self.predicted.push(pair[int64_t, int32_t](ranked, item))
         return 0
 
+    cdef bint may_follow(self, Thread thread, Input symbol) except -1:
+        return self.rx.bytes.has(self.frame_first(thread.frame), min(symbol, <int32_t>SPECIAL_BYTE))
+
     cdef RegexId lexeme_for_mask(self, Thread thread, Ids& suspects) except -1:
         """Each key makes the next one's lexeme a new one, so the earlier keys are left out."""
         if thread.note < NO_TEXT_YET or self.item_at(thread.frame).seen == NOTHING:

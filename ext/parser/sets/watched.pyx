@@ -33,7 +33,8 @@ cdef class Watched(Parser):
     cdef Earley inner
     cdef Watches watches
     cdef Memo verdicts  # By inner state and watch: whether the item can still become a new one.
-    cdef Memo endings, risks  # By inner state, and by the kinds of the open containers.
+    cdef Memo endings, risks  # By inner state and `context`.
+    cdef Memo subtrees  # By those two, and a trie node.
 
     def __cinit__(self, Earley inner, TokenTable vocabulary, Walker walker):
         self.inner, self.meter = inner, inner.meter
@@ -42,6 +43,7 @@ cdef class Watched(Parser):
         self.has_checks, self.checks_text = inner.has_checks, inner.checks_text
         self.watches, self.verdicts = Watches(self.meter), new_memo(self.meter)
         self.endings, self.risks = new_memo(self.meter), new_memo(self.meter)
+        self.subtrees = new_memo(self.meter)
         self.start = self.unwatched(inner.start)
 
     cdef StateId unwatched(self, StateId inner) except -1:
@@ -194,19 +196,23 @@ cdef class Watched(Parser):
     cdef inline int32_t closers(self, WatchId id) noexcept:
         return INFINITE if id == NO_WATCH else self.watches.container(self.watches.at(id)).closers
 
-    cdef inline int32_t kinds(self, WatchId id) noexcept:
-        return INFINITE if id == NO_WATCH else self.watches.container(self.watches.at(id)).kinds
+    cdef inline int32_t context(self, WatchId id) noexcept:
+        """All that matters of a watch to what is remembered by inner state."""
+        if id == NO_WATCH:
+            return INFINITE
+        cdef int32_t digits = min(self.watches.digits(id), <int32_t>EXACT_DIGITS)
+        return self.watches.container(self.watches.at(id)).kinds * (EXACT_DIGITS + 1) + digits
 
     cdef inline int32_t fewest_endings(self, Watching at) except -1:
         """A lower bound on the values that the innermost item can still take, repeats included."""
-        cdef int32_t kinds = self.kinds(at.watch), known = self.endings.get(at.inner, kinds)
+        cdef int32_t context = self.context(at.watch), known = self.endings.get(at.inner, context)
         if known != UNKNOWN:
             return known
         cdef StateId alike = self.inner.for_search(at.inner)
-        known = self.endings.get(alike, kinds)
+        known = self.endings.get(alike, context)
         if known == UNKNOWN:
-            known = self.endings.put(alike, kinds, self.count_endings(at))
-        return self.endings.put(at.inner, kinds, known)
+            known = self.endings.put(alike, context, self.count_endings(at))
+        return self.endings.put(at.inner, context, known)
 
     cdef int32_t count_endings(self, Watching at) except -1:
         """Follows one text. Where n bytes lead to the same state, there are n times as many."""
@@ -218,7 +224,7 @@ cdef class Watched(Parser):
             mode, best, width = self.watches.at(at.watch).mode, UNKNOWN, 1
             if mode == IN_STRING and not self.watches.is_in_key(at.watch):  # Keys can swap.
                 best, width = self.widest_step(at.inner, c"0", c"z")
-            elif mode < IN_STRING and not self.watches.is_past_whole_part(at.watch):
+            elif mode < IN_STRING and self.watches.digits(at.watch) < EXACT_DIGITS:
                 best, width = self.widest_step(at.inner, c"0", c"9")
             for byte in ROOMY_BYTES:
                 if best == UNKNOWN and has_byte(self.inner.first_bytes(at.inner), byte):
@@ -277,6 +283,7 @@ cdef class Watched(Parser):
         cdef ByteSet wanted
         cdef NodeId child
         cdef int32_t rank
+        cdef bint is_space
         pending.push_back(start)
         while not pending.empty():
             here = pending.back()
@@ -293,18 +300,45 @@ cdef class Watched(Parser):
                 self.read(Watching(child, here.inner, here.watch), trie.label[child], reached)
                 child = trie.next_child(here.place, child + 1, &wanted)
             for at in reached:
-                if not self.is_alive(at):
+                is_space = at.watch == here.watch and trie.label[at.place] <= c" "
+                if not is_space and not self.is_alive(at):
                     for rank in range(trie.nodes[at.place].start, trie.nodes[at.place].end):
                         tokens.push_back(trie.by_rank[rank])
                 elif trie.nodes[at.place].height and self.watches.is_in_doubt(at.watch):
-                    pending.push_back(at)
+                    if self.fewest_endings_below(at) <= self.watches.at(at.watch).item_count:
+                        pending.push_back(at)
         return 0
+
+    cdef int32_t fewest_endings_below(self, Watching start) except -1:
+        """The least for any token below a trie node, if all stay inside a number; otherwise 0."""
+        if self.watches.at(start.watch).mode != IN_WORD:
+            return 0
+        cdef Trie trie = self.walker.trie
+        cdef int32_t[2] key = [start.inner, self.context(start.watch)]
+        cdef int32_t key_id = self.lists.intern(key, 2)
+        cdef int32_t fewest = self.subtrees.get(key_id, start.place)
+        cdef vector[Watching] reached
+        cdef Watching at
+        cdef NodeId child
+        if fewest != UNKNOWN:
+            return fewest
+        fewest = INFINITE
+        for child in range(trie.nodes[start.place].first_child, trie.children_end(start.place)):
+            self.read(Watching(child, start.inner, start.watch), trie.label[child], reached)
+        for at in reached:
+            if at.watch == NO_WATCH or self.watches.at(at.watch).mode != IN_WORD:
+                fewest = 0
+            elif fewest:
+                fewest = min(fewest, self.fewest_endings(at))
+                if trie.nodes[at.place].height:
+                    fewest = min(fewest, self.fewest_endings_below(at))
+        return self.subtrees.put(key_id, start.place, fewest)
 
     cdef IdList* risky_tokens(self, Watching at) except NULL:
         """Sorted pairs: the `fewest_endings` of an item, and a token that begins that item."""
-        cdef int32_t kinds = self.kinds(at.watch), endings
+        cdef int32_t context = self.context(at.watch), endings
         cdef StateId alike = self.inner.for_search(at.inner)
-        cdef ListId known = self.risks.get(alike, kinds)
+        cdef ListId known = self.risks.get(alike, context)
         if known != UNKNOWN:
             return self.lists.at(known)
         cdef bint in_string = at.watch != NO_WATCH and self.watches.at(at.watch).mode >= IN_STRING
@@ -321,7 +355,7 @@ cdef class Watched(Parser):
         for risk in risks:
             listed.push_back(high_of(risk))
             listed.push_back(low_of(risk))
-        return self.lists.at(self.risks.put(alike, kinds, self.lists.intern_list(listed)))
+        return self.lists.at(self.risks.put(alike, context, self.lists.intern_list(listed)))
 
     cdef int32_t endings_after(self, Watching at, TokenId token) except -1:
         """For the item that `token` begins. It is 0 if the token may finish that item too."""

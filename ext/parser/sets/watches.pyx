@@ -149,9 +149,10 @@ cdef class Watches:
             self.container(self.at(id)).kind == JSON_SET
         )
 
-    cdef bint is_past_whole_part(self, WatchId id) noexcept:
-        """Whether it is in a word, and another digit would not just make a larger number."""
-        return self.at(id).mode == IN_WORD and self.at(id).code >= HAS_POINT
+    cdef inline int32_t digits(self, WatchId id) noexcept:
+        """How many significant digits the current number has, or INFINITE in an exponent."""
+        cdef uint32_t code = self.at(id).code if self.at(id).mode == IN_WORD else 0
+        return INFINITE if code & HAS_LETTER else code % HAS_POINT
 
     cdef inline bint is_in_key(self, WatchId id) noexcept:
         cdef Container* container = self.container(self.at(id))
