@@ -3,6 +3,9 @@
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import deepcopy
+from functools import partial
+from itertools import groupby
 from time import perf_counter
 from typing import Any
 
@@ -17,11 +20,22 @@ from cfgdecode.decoding.budget import check_budget
 from cfgdecode.decoding.drafts import Drafter, Habits, PassCosts
 from cfgdecode.decoding.masker import Masker, Search
 from cfgdecode.decoding.output import Output
-from cfgdecode.decoding.prompts import encode_prompt, split_prompts
-from cfgdecode.decoding.request import ON_LIMIT, OnLimit, Request
+from cfgdecode.decoding.prompts import Prompt, encode_prompt, split_prompts
+from cfgdecode.decoding.ranking import Path, check_choices, rank_spellings, spell_choices
+from cfgdecode.decoding.request import (
+    ON_LIMIT,
+    OnLimit,
+    OnToken,
+    Request,
+    Stopped,
+    Transcript,
+    reporter,
+)
 from cfgdecode.decoding.sequence import Sequence
 from cfgdecode.decoding.steps import alternatives_asked_for
+from cfgdecode.decoding.streams import Stream
 from cfgdecode.errors import VocabularyError
+from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.transformers.inputs import Encoder
 from cfgdecode.tokenizers.vocabulary import Vocabulary
 
@@ -57,17 +71,13 @@ def generate(
     logprobs: bool = False,
     top_logprobs: int = 0,
     logits_processors: Iterable[Processor] = (),
+    on_token: OnToken | None = None,
     **sampling: Any,
 ) -> Output:
     """`cfgdecode.generate` for one prompt. `sampling` goes to `make_sampler`, as `top_k` does."""
     check_budget(max_new_tokens, on_limit, ON_LIMIT)
     vocabulary, grammar = vocabulary_of(tokenizer), cached_grammar(grammar)
-    if split_prompts(prompt)[1]:
-        raise ValueError("this takes one prompt; give mlx_lm.batch_generate a LogitsProcessor")
-    options = template_options or {}
-    encoded = encode_prompt(prompt, _Encoder(tokenizer), chat, options, grammar, reasoning)
-    if not all(0 <= token < vocabulary.size for token in encoded.ids):
-        raise VocabularyError(f"the prompt has a token outside the tokenizer's {vocabulary.size}")
+    encoded = _encode(tokenizer, prompt, chat, template_options, grammar, reasoning)
     if temperature < 0:
         raise ValueError(f"temperature must be at least 0, not {temperature!r}")
     sampler = make_sampler(temperature, **sampling)
@@ -81,12 +91,38 @@ def generate(
     row, transcript = [], request.transcript(0)
     for token in loop.tokens(drafts):
         row.append(token)
-        transcript.add(token)
+        if (text := transcript.add(token)) is not None and on_token is not None:
+            on_token(text, transcript)
         if transcript.is_over:
             break
     output = request.output(0, row, loop.passes)
     request.check_complete([output])
     return output
+
+
+def stream(
+    model: Any, tokenizer: TokenizerWrapper, prompt: Any, grammar: Any, *more: Any, **options: Any
+) -> Stream:
+    """`cfgdecode.stream`, with the arguments of `generate`."""
+    mx.eval(model.state)  # A lazy array can be evaluated only on the thread that made it.
+    call = partial(generate, model, tokenizer, prompt, grammar, *more, **options)
+    return Stream(lambda: _Call(call, cached_grammar(grammar)))
+
+
+def rank(
+    model: Any,
+    tokenizer: TokenizerWrapper,
+    prompt: Any,
+    choices: Iterable[str],
+    *,
+    chat: bool | None = None,
+    template_options: Mapping[str, Any] | None = None,
+) -> dict[str, float]:
+    """`cfgdecode.rank` for one prompt."""
+    decode, texts = vocabulary_of(tokenizer).decode, check_choices(choices)
+    encoded = _encode(tokenizer, prompt, chat, template_options, Grammar.from_choices(texts), False)
+    encode = partial(tokenizer.encode, add_special_tokens=False)
+    return rank_spellings(spell_choices(encoded, texts, encode, decode), partial(_score, model))
 
 
 class LogitsProcessor:
@@ -143,11 +179,9 @@ class _Loop:
 
     def tokens(self, drafts: bool) -> Iterator[int]:
         """The reader stops at the end of the text."""
-        request, cache = self._request, make_prompt_cache(self._model)
+        request = self._request
         ids = list(request.prompt_ids[0])
-        for start in range(0, len(ids) - 1, _PREFILL_TOKENS):
-            self._model(mx.array([ids[:-1][start : start + _PREFILL_TOKENS]]), cache=cache)
-            mx.eval([layer.state for layer in cache])
+        cache = _cache_after(self._model, ids[:-1])
         matcher, end = request.transcript(0).sequence.matcher, len(ids) + request.max_steps
         # A sliding window or a recurrent state cannot always forget a wrong draft.
         drafts = drafts and all(type(layer) is KVCache for layer in cache)
@@ -182,6 +216,27 @@ class _Loop:
         return int(self._sampler(masked - mx.logsumexp(masked, keepdims=True)).item())
 
 
+class _Call:
+    """The `Job` of a stream."""
+
+    gives_list = _is_stopped = False
+
+    def __init__(self, generate: Callable[..., Output], grammar: Grammar) -> None:
+        self._generate = generate
+        self.grammars: list[Grammar | None] = [grammar]
+
+    def run(self, *, on_text: Any, on_step: Any) -> list[Output]:
+        def on_token(text: str, transcript: Transcript) -> None:
+            if self._is_stopped:
+                raise Stopped
+            reporter(on_text, on_step)(text, transcript)
+
+        return [self._generate(on_token=on_token)]
+
+    def stop(self) -> None:
+        self._is_stopped = True
+
+
 class _Encoder(Encoder):
     """mlx-lm has chat templates of its own for some models."""
 
@@ -191,6 +246,42 @@ class _Encoder(Encoder):
 
     def encode_chat(self, messages: list[Any], options: Mapping[str, Any]) -> list[int]:
         return list(self._tokenizer.apply_chat_template(messages, **options))
+
+
+def _encode(
+    tokenizer: TokenizerWrapper,
+    prompt: Any,
+    chat: bool | None,
+    options: Mapping[str, Any] | None,
+    grammar: Grammar,
+    reasoning: bool | None,
+) -> Prompt:
+    if split_prompts(prompt)[1]:
+        raise ValueError("this takes one prompt; give mlx_lm.batch_generate a LogitsProcessor")
+    encoded = encode_prompt(prompt, _Encoder(tokenizer), chat, options or {}, grammar, reasoning)
+    size = vocabulary_of(tokenizer).size
+    if not all(0 <= token < size for token in encoded.ids):
+        raise VocabularyError(f"the prompt has a token outside the tokenizer's {size}")
+    return encoded
+
+
+def _cache_after(model: Any, ids: list[int]) -> list[Any]:
+    cache: list[Any] = make_prompt_cache(model)
+    for start in range(0, len(ids), _PREFILL_TOKENS):
+        model(mx.array([ids[start : start + _PREFILL_TOKENS]]), cache=cache)
+        mx.eval([layer.state for layer in cache])
+    return cache
+
+
+def _score(model: Any, stem: list[int], paths: list[Path]) -> list[float]:
+    """The log-probability of each path. Those that differ only in the last token share a pass."""
+    cache = _cache_after(model, stem[:-1])
+    totals: dict[Path, float] = {}
+    for head, group in groupby(sorted(paths, key=lambda path: path[:-1]), lambda path: path[:-1]):
+        logits = model(mx.array([[stem[-1], *head]]), cache=deepcopy(cache))[0].astype(mx.float32)
+        logprobs = np.asarray(logits - mx.logsumexp(logits, axis=1, keepdims=True))
+        totals |= {path: float(logprobs[range(len(path)), path].sum()) for path in group}
+    return [totals[path] for path in paths]
 
 
 def _masked(masker: Masker, ids: Any, logits: mx.array) -> mx.array:

@@ -93,6 +93,44 @@ def test_generate_writes_what_mlx_lms_own_loop_does(loaded, processor, monkeypat
     assert ours.text == theirs
 
 
+@pytest.mark.parametrize("temperature", [0, 1.5])
+def test_a_stream_gives_the_text_of_generate(loaded, temperature):
+    arguments = small_model(2), loaded[1], "Ann", Grammar.from_regex(RECORD)
+    stream = host.stream(*arguments, temperature=temperature, seed=1, logprobs=True)
+    pieces = list(stream)
+    assert len(stream.steps) == len(stream.output.token_ids) >= len(pieces) > 9
+    assert "".join(pieces) == host.generate(*arguments, temperature=temperature, seed=1).text
+
+
+def test_closing_a_stream_stops_the_model(loaded):
+    steps = []
+
+    def count(_, logits):
+        steps.append(None)
+        return logits
+
+    endless = Grammar.from_regex("[0-9]{2000}")
+    with host.stream(*loaded, "Pi is", endless, 2001, logits_processors=[count]) as stream:
+        next(stream)
+    assert len(steps) < 1000
+
+
+@pytest.mark.parametrize("has_window", [False, True])
+def test_rank_gives_the_chances_of_whole_passes(loaded, tokenizer, has_window):
+    window = {"layer_types": ["full_attention", "sliding_attention"], "sliding_window": 4}
+    model = small_model(0, **window) if has_window else loaded[0]
+    prompt, choices = "The best city of all is", [" New York", " New Delhi", " Los Angeles"]
+
+    def chance(choice):
+        ids = tokenizer.encode(prompt + choice)
+        chances = np.array(mx.softmax(model(mx.array([ids]))[0], axis=1), dtype=float)
+        return chances[range(len(ids) - 1), ids[1:]].prod()
+
+    expected = np.array(list(map(chance, choices)))
+    ranking = host.rank(model, loaded[1], prompt, choices, chat=False)
+    assert [ranking[c] for c in choices] == pytest.approx(expected / expected.sum(), rel=1e-3)
+
+
 def test_one_processor_serves_calls_in_turn(loaded, processor):
     prompts = ["In", "In the", "In the", "In the end", "At"]  # Some extend others by a token.
     texts = [mlx_lm.generate(*loaded, p, logits_processors=[processor]) for p in prompts]
