@@ -23,7 +23,7 @@ class Spec:
     """A constraint from a request. It cannot read files.
 
     `whitespace` and `extra_keys` are those of `Grammar.from_json_schema`. `written_for` names the
-    host's stock backend, whose meaning the text keeps. For llguidance that covers only Lark.
+    host's stock backend, whose meaning the text keeps. For llguidance, only Lark differs from ours.
     """
 
     kind: Kind

@@ -2,8 +2,9 @@
 
 import copy
 import inspect
+import json
 import sys
-from dataclasses import replace
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from vllm.sampling_params import SamplingParams
 from vllm.v1 import structured_output
 from vllm.v1.structured_output import backend_xgrammar, request
 from vllm.v1.structured_output.backend_types import StructuredOutputBackend, StructuredOutputGrammar
+from vllm.v1.structured_output.backend_xgrammar import has_xgrammar_unsupported_json_features
 
 from cfgdecode._core import Constraint
 from cfgdecode.cache import cached_token_list
@@ -100,27 +102,41 @@ class Backend(StructuredOutputBackend):
 
 
 class _Text(str):
-    """vLLM shows a backend only a constraint's text, so the request's option rides on that."""
+    """vLLM shows a backend only a constraint's text, so the request's options ride on that."""
 
-    whitespace: str
+    options: Any
 
 
 def _key_with_options(options: Any) -> tuple[Any, str]:
     request_type, plain = _key_as_vllm_makes_it(options)
     text = _Text(plain)
-    text.whitespace = whitespace_for(options.disable_any_whitespace, options.whitespace_pattern)
+    text.options = options
     return request_type, text
 
 
-def _spec(request_type: Any, text: str, config: Any, tokenizer: Any) -> Spec:
-    """XGrammar's meaning has no undeclared keys, so it includes `disable_additional_properties`."""
-    kind, whitespace = request_type.name.lower(), getattr(text, "whitespace", "flexible")
-    spec = Spec(kind, str(text), whitespace, written_for="xgrammar")
-    if kind.startswith("json") and whitespace == "flexible" and config.disable_any_whitespace:
-        return replace(spec, whitespace="compact")
-    if kind == "grammar" and getattr(tokenizer, "is_tekken", False):
-        return replace(spec, written_for="llguidance")  # vLLM sends Mistral's grammars there.
-    return spec
+def _spec(request_type: Any, text: Any, config: Any, tokenizer: Any) -> Spec:
+    """`text` is a `_Text`."""
+    kind, options = request_type.name.lower(), text.options
+    is_compact = options.disable_any_whitespace or (
+        config.disable_any_whitespace and kind.startswith("json")
+    )
+    is_guidance_server = config.disable_additional_properties  # No other backend takes the option.
+    is_llguidances = is_guidance_server or _is_passed_to_llguidance(kind, text, tokenizer)
+    return Spec(
+        kind,
+        str(text),
+        whitespace_for(is_compact, options.whitespace_pattern),
+        extra_keys=not (is_guidance_server or options.disable_additional_properties),
+        written_for="llguidance" if is_llguidances else "xgrammar",
+    )
+
+
+def _is_passed_to_llguidance(kind: str, text: str, tokenizer: Any) -> bool:
+    """Whether vLLM's default, the backend "auto", would choose llguidance over XGrammar."""
+    if kind == "json":
+        with suppress(ValueError, TypeError, RecursionError):  # Compiling reports a bad schema.
+            return bool(has_xgrammar_unsupported_json_features(json.loads(text)))
+    return kind == "grammar" and getattr(tokenizer, "is_tekken", False)
 
 
 def _check_can_merge(params: Any) -> None:
@@ -139,9 +155,8 @@ def _validate(params: Any, model_config: Any, config: Any, tokenizer: Any) -> No
     options = params.structured_outputs
     if config is None or options is None:
         return
-    # vLLM takes this option only with the guidance backend, which it makes behave like XGrammar.
-    is_like_xgrammar = getattr(config, "disable_additional_properties", False)
-    if config.backend not in ("auto", "xgrammar") and not is_like_xgrammar:
+    # A server can only have `disable_additional_properties` with the guidance backend.
+    if config.backend not in ("auto", "xgrammar") and not config.disable_additional_properties:
         raise VLLMValidationError(
             f"this server was started with both cfgdecode and the {config.backend} backend"
         )

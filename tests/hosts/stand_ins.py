@@ -125,6 +125,7 @@ def vllm(version="0.36.0"):
         "vllm.v1.structured_output.backend_xgrammar": {
             "XgrammarBackend": XgrammarBackend,
             "validate_xgrammar_grammar": validate_xgrammar_grammar,
+            "has_xgrammar_unsupported_json_features": lambda schema: "multipleOf" in str(schema),
         },
         "vllm.v1.structured_output.backend_types": {
             "StructuredOutputBackend": backend,

@@ -36,6 +36,11 @@ SCHEMAS = [
     ({"type": "array", "prefixItems": [INTEGER], "items": INTEGER}, [[1, 2]], []),
     ({"type": "string", "pattern": r"\d{2}"}, ["12"], ["x12", "123", "1٣"]),
     ({"type": "string", "pattern": "^a|b"}, ["a", "b"], ["ab", "cb"]),
+    ({"type": "string", "pattern": "^a|b$"}, ["a", "b"], ["ax", "xb"]),
+    ({"type": "string", "pattern": r"\d+", "maxLength": 5}, ["12"], ["a1"]),
+    ({"type": "string", "pattern": r"\d+", "format": "phone"}, ["12"], ["a1"]),
+    ({"type": "string", "pattern": "@a", "format": "email"}, ["b@a.org"], ["@a"]),
+    ({"required": ["a"]}, [{"a": 1, "z": 1}], []),
     ({"type": "string", "pattern": r"a\$"}, ["a$"], ["a$$", "a"]),
 ]
 REQUESTS = [
@@ -132,6 +137,15 @@ def test_what_is_written_stays_valid_under_negation():
             jsonschema.Draft202012Validator(schema).validate(json.loads(text))
             checked += 1
     assert checked > 200
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [{"pattern": r"^(?=.*\d)"}, {"pattern": "^(?!admin)"}, {"pattern": "^a", "minLength": 2}],
+)
+def test_a_pattern_searches_if_no_whole_match_is_long_enough(keywords):
+    text = json.dumps({"type": "string", **keywords})
+    assert Spec("json", text, written_for="xgrammar").grammar(VOCABULARY).accepts('"a1"')
 
 
 def test_spellings_that_xgrammar_refuses_keep_their_usual_meaning():

@@ -27,10 +27,12 @@ def vllm(monkeypatch, request):
 class Engine:
     """Makes the calls of vLLM's API process and of its scheduler."""
 
-    def __init__(self, vllm, tokenizer, backend="auto", compact=False, **options):
+    def __init__(self, vllm, tokenizer, backend="auto", compact=False, closed=False):
         stand_ins.load_plugin("vllm.general_plugins")
         self.vllm, self.tokenizer = vllm, tokenizer
-        self.config = SimpleNamespace(backend=backend, disable_any_whitespace=compact, **options)
+        self.config = SimpleNamespace(
+            backend=backend, disable_any_whitespace=compact, disable_additional_properties=closed
+        )
         config = SimpleNamespace(structured_outputs_config=self.config)
         self.backend = vllm.v1.structured_output.XgrammarBackend(config, tokenizer, WIDTH)
         self.mask = self.backend.allocate_token_bitmask(2)
@@ -134,6 +136,7 @@ def test_each_request_type_gives_a_valid_text_and_again_after_a_reset(engine, na
         ({"grammar": served.BAD_GRAMMAR}, "missing"),
         ({"regex": r"\x04"}, "cannot spell"),
         ({"structural_tag": "{"}, "not JSON"),
+        ({"json": "{"}, "not JSON"),
         ({"json": {}, "whitespace_pattern": "x+"}, "whitespace pattern"),
     ],
 )
@@ -169,12 +172,23 @@ def test_a_request_sets_its_own_whitespace(engine, options, pattern):
 
 def test_a_request_means_what_it_does_to_xgrammar(vllm, engine, tokenizer):
     schema = {"properties": {"a": {}}}
-    guidance = Engine(vllm, tokenizer, backend="guidance", disable_additional_properties=True)
+    guidance = Engine(vllm, tokenizer, backend="guidance", closed=True)
     for each, option in [(engine, False), (engine, True), (guidance, False)]:
         assert each.takes('{"a": 1}', json=schema, disable_additional_properties=option)
         assert not each.takes('{"b": 1}', json=schema, disable_additional_properties=option)
     assert engine.takes("1\n", regex=r"\d.")
     assert not engine.takes("٣.", regex=r"\d.")
+
+
+def test_what_vllm_passes_to_llguidance_has_its_meaning(vllm, engine, tokenizer):
+    plain = {"properties": {"url": {"type": "string", "pattern": "^https://"}}}
+    passed_on = {"properties": plain["properties"] | {"n": {"type": "integer", "multipleOf": 2}}}
+    link, other = '{"url": "https://a.org"}', '{"b": 1}'
+    assert not engine.takes(link, json=plain)
+    assert engine.takes(link, json=passed_on)
+    assert engine.takes(other, json=passed_on)
+    assert not engine.takes(other, json=passed_on, disable_additional_properties=True)
+    assert Engine(vllm, tokenizer, backend="guidance", closed=True).takes(link, json=plain)
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ from typing import Any
 
 from cfgdecode.errors import GrammarError
 from cfgdecode.frontends.schema.keywords import ANY, ENUM, LOGIC, Part
+from cfgdecode.frontends.schema.terminals.formats import FORMATS
 from cfgdecode.frontends.schema.terminals.patterns import search_pattern
 
 _OTHER_KEYS = {"additionalProperties", "unevaluatedProperties"}
@@ -26,7 +27,9 @@ def implied_keywords(part: Part, types: int, groups: int) -> dict[str, Any]:
         implied["type"] = "array"
     if groups & LOGIC:  # Other subschemas may declare more keys or items.
         return implied
-    names_keys = part.keys() & {"properties", "patternProperties", "required"}
+    names_keys = part.keys() & {"properties", "patternProperties"} or (
+        "required" in part and types != ANY
+    )
     if names_keys and not part.keys() & _OTHER_KEYS:
         declared = part.get("properties", {})
         named = declared | {name: True for name in part.get("required", ()) if name not in declared}
@@ -35,17 +38,19 @@ def implied_keywords(part: Part, types: int, groups: int) -> dict[str, Any]:
     is_tuple = "prefixItems" in part and not part.keys() & {"contains", *_OTHER_ITEMS}
     if is_tuple and part.get("minItems", 0) <= len(part["prefixItems"]):
         implied["items"] = False
-    # With these keywords, vLLM passes the schema to llguidance, whose patterns search.
-    if "pattern" in part and not part.keys() & {"minLength", "maxLength", "format"}:
+    if "pattern" in part and part.get("format") not in FORMATS:  # XGrammar reads only the format.
         with suppress(GrammarError):  # A bad pattern is reported as it was written.
-            implied["pattern"] = _whole(part["pattern"])
+            whole = _whole(part["pattern"])
+            longest = search_pattern(whole).high
+            if longest is None or longest >= max(part.get("minLength", 0), 1):
+                implied["pattern"] = whole
     return implied
 
 
 def _whole(pattern: str) -> str:
     """A pattern that matches only whole strings. Anchors are slow unless they are outermost."""
-    search_pattern(pattern)
+    search_pattern(pattern)  # The added group could balance the brackets of a bad pattern.
     is_closed = pattern.endswith("$") and not pattern.endswith("\\$")
-    if is_closed and pattern.startswith("^"):
+    if is_closed and pattern.startswith("^") and pattern.count("|") == pattern.count("$|^"):
         return pattern
     return f"^(?:{pattern[: len(pattern) - is_closed].removeprefix('^')})$"
