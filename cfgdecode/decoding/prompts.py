@@ -12,6 +12,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, Protocol
 
 from cfgdecode._core import Constraint
@@ -29,6 +30,8 @@ _ANSWER_TOKENS = 512
 _TOOL_LIST = "You can call these tools:\n{}\n\n"
 _HOW_TO_CALL = """To call one, write:
 <tool_call>{"name": "its name", "arguments": {...}}</tool_call>\n\n"""
+
+_GO_ON = "\n\nIf that is enough, answer now."
 
 
 class PromptEncoder(Protocol):
@@ -129,8 +132,7 @@ def fit_to_turn(grammar: Grammar, prompt: Prompt, budget: int) -> Grammar:
     format, turn = prompt.format, grammar._turn
     if format is None or (turn.is_format_chosen if turn else format.is_plain):
         return grammar
-    # The model does not know its budget, and must not think the answer's share away.
-    limit = budget - min(budget // 2, _ANSWER_TOKENS)
+    limit = reasoning_share(budget)
 
     def build() -> Grammar:
         own = turn or Turn(format, {}, has_answer=True)
@@ -145,6 +147,11 @@ def fit_to_turn(grammar: Grammar, prompt: Prompt, budget: int) -> Grammar:
         return Grammar._from_turn(fitted, grammar._answer if turn else grammar)
 
     return cached(("turn", grammar, format, prompt.reasoning, format.reasoning and limit), build)
+
+
+def reasoning_share(budget: int) -> int:
+    """The model does not know its budget, and must not think the answer's share away."""
+    return budget - min(budget // 2, _ANSWER_TOKENS)
 
 
 def chat_format(
@@ -172,18 +179,51 @@ def template_inputs(
     """The messages and options for a template. What it would leave out goes into the messages."""
     described = describe_tools(tools)
     chat = [as_template_wants(message, format) for message in messages]
+    if not (format.writes_calls or format.describes_tools):
+        chat = _with_results_as_text(chat)
     for message in () if format.writes_calls else chat:
         for call in message.pop("tool_calls", None) or ():
             _add_text(message, "", f"<tool_call>{_json(call['function'])}</tool_call>")
-        if message["role"] == "tool" and not format.describes_tools:
-            _add_text(message, "<tool_response>", "</tool_response>")
-            message["role"] = "user"
     if not described or format.describes_tools:
         return chat, {"tools": described} if described else {}
     listing = _TOOL_LIST.format("\n".join(_json(tool["function"]) for tool in described))
     # It goes into the first message, as some templates take no system message.
     _add_text(chat[0], listing + _HOW_TO_CALL * (not format.writes_calls), "")
     return chat, {}
+
+
+def _with_results_as_text(chat: list[Message]) -> list[Message]:
+    """The user reports each call together with its result.
+
+    A small model that was not trained on tools repeats any call or tag that an earlier turn has.
+    """
+    messages: list[Message] = []
+    for is_result, run in groupby(chat, lambda message: message["role"] == "tool"):
+        if not is_result:
+            messages += run
+            continue
+        turn = messages[-1] if messages else {}
+        calls = turn["tool_calls"] = list(turn.get("tool_calls") or ())
+        reports = "\n".join(_report(result, calls) for result in run)
+        if turn.get("role") == "assistant" and not (calls or turn.get("content")):
+            messages.pop()
+        if messages and messages[-1]["role"] == "user":  # Many templates need roles to alternate.
+            _add_text(messages[-1], "", f"\n\n{reports}")
+        else:
+            messages.append({"role": "user", "content": reports})
+    if chat[-1]["role"] == "tool":
+        _add_text(messages[-1], "", _GO_ON)
+    return messages
+
+
+def _report(result: Message, calls: list[Message]) -> str:
+    """The call that it reports is removed from `calls`."""
+    called, content = "a tool", result.get("content") or ""
+    if own := [call for call in calls if result.get("tool_call_id") in (None, call.get("id"))]:
+        calls.remove(own[0])
+        called = f"{own[0]['function']['name']} with {_json(own[0]['function']['arguments'])}"
+    text = content if isinstance(content, str) else "\n".join(part["text"] for part in content)
+    return f"You have already called {called}. It returned: {text}"
 
 
 def _add_text(message: Message, before: str, after: str) -> None:

@@ -103,7 +103,7 @@ def test_only_a_template_that_knows_nothing_of_tools_gets_our_format(run):
     chat = [QUESTION, assistant("", [("count", {"n": 2})]), {"role": "tool", "content": "two"}]
     output = run(template("", listing=""), Grammar.from_tools(TOOLS), script, chat)
     assert output.value.tool_calls == [ToolCall(*CALL)]
-    for part in (json.dumps(SCHEMA), script.replace("3", "2"), "user:<tool_response>two<"):
+    for part in (json.dumps(SCHEMA), 'called count with {"n": 2}. It returned: two'):
         assert part in run.prompt
     with pytest.raises(GrammarError, match="does not render calls"):
         run(template(""), Grammar.from_tools(TOOLS), script)
