@@ -5,8 +5,15 @@ import json
 from typing import Any
 
 from cfgdecode.cache import cached_or_refused
-from cfgdecode.decoding.prompts import Prompt, chat_format, encode_prompt, template_inputs
+from cfgdecode.decoding.prompts import (
+    Prompt,
+    chat_format,
+    encode_prompt,
+    reasoning_share,
+    template_inputs,
+)
 from cfgdecode.errors import Error
+from cfgdecode.frontends.tools.definitions import tools_by_name
 from cfgdecode.frontends.tools.formats import ChatFormat
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.transformers.inputs import Encoder
@@ -27,7 +34,9 @@ class ChatTemplate:
     def __init__(self, tokenizer: Any, tool_format: str | None) -> None:
         self._tokenizer, self._tool_format = tokenizer, tool_format
         self._reserved = {*inspect.signature(tokenizer.apply_chat_template).parameters, "messages"}
-        self._efforts = Efforts(self._probe)
+        # Some templates loop over the tools without asking whether there are any.
+        self._no_tools: dict[str, Any] = {} if self._probe({}) else {"tools": []}
+        self._efforts = Efforts(lambda variables: self._probe(variables | self._no_tools))
         # A format that cannot be used should fail at startup.
         chat_format(tokenizer, {}, [{"role": "user", "content": "Hello"}], tool_format)
 
@@ -37,29 +46,40 @@ class ChatTemplate:
             raise ApiError(f"{reserved[0]} is not a template variable", "chat_template_kwargs")
         variables = self._efforts.variables(request.effort) | request.chat_template_kwargs
         messages = _plain_messages(request.history())
-        layout = chat_format(self._tokenizer, variables, messages, self._tool_format)
+        tool_format, templates = self._tool_format, getattr(self._tokenizer, "chat_template", None)
+        if not request.tools and isinstance(templates, dict) and "default" in templates:
+            # The template for tools will not be used, and may mark a turn otherwise.
+            variables["chat_template"], tool_format = "default", None
+        with blaming("chat_template_kwargs", Exception):  # It worked at startup, without them.
+            layout = chat_format(self._tokenizer, variables, messages, tool_format)
         lists_tools = layout.describes_tools or request.tool_choice != "none"
         with blaming("tools"):
             messages, tools = template_inputs(
                 layout, messages, request.tools if lists_tools else []
             )
+        options = variables | (tools or self._no_tools)
         try:
-            return encode_prompt(
-                messages, Encoder(self._tokenizer), True, variables | tools
-            ), layout
+            return encode_prompt(messages, Encoder(self._tokenizer), True, options), layout
         except Exception as error:  # Templates and mistral-common refuse with any exception.
             message = f"the chat cannot be formatted: {error}"
             raise ApiError(message, request.messages_field) from None
 
-    def grammar(self, request: TurnRequest, layout: ChatFormat, answer: Grammar | None) -> Grammar:
+    def grammar(
+        self, request: TurnRequest, layout: ChatFormat, answer: Grammar | None, budget: int
+    ) -> Grammar:
         """Reasoning, and then calls or content. Without `answer`, the content is free text."""
-        tools = [] if layout.refusal and not request.may_call_tools else request.tools
+        tools = request.tools
+        if not request.may_call_tools:  # Their names are enough to keep calls out of the text.
+            tools = [] if layout.refusal else [{"name": name} for name in tools_by_name(tools)]
+        limit = self._efforts.max_tokens(request.effort)
+        if layout.reasoning and (answer or request.may_call_tools):
+            limit = min(limit or budget, reasoning_share(budget))
         options: dict[str, Any] = {
             "format": layout,
             "parallel_tool_calls": request.parallel_tool_calls,
             "answer": answer,
             "reasoning": False if request.effort == "none" else None,
-            "max_reasoning_tokens": self._efforts.max_tokens(request.effort),
+            "max_reasoning_tokens": limit,
         }
 
         def build(choice: Any) -> Grammar:

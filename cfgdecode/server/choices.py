@@ -37,24 +37,21 @@ class Choice:
     reading: Reading
 
     def run(self, emit: Emit, client_left: Event) -> None:
-        reading, writer = self.reading, _Writer(self.index, self.reading, emit)
-        reader = reading.turn.reader() if reading.turn else None
+        writer = _Writer(self.index, self.reading, emit)
 
         def add_token(characters: str) -> None:
             if client_left.is_set():
                 raise _Stopped
-            text = writer.add_token(characters)
-            writer.add_deltas(reader.feed(text) if reader else [Delta("content", text)])
+            writer.add_token(characters)
 
-        reason = "stop"
+        ran_out = False
         with suppress(_Stopped):
-            [output] = self.generation.run(add_token, reading.continues_prompt, writer.add_step)
-            writer.add_deltas(reader.finish() if reader else [])
-            if output.finish_reason == "length":
-                reason = "length"
-            elif reader and reader.reply.tool_calls:
-                reason = "tool_calls"
-        writer.end(reason, len(reader.reply.tool_calls) if reader else 0)
+            [output] = self.generation.run(
+                add_token, self.reading.continues_prompt, writer.add_step
+            )
+            writer.flush(output.is_complete)
+            ran_out = output.finish_reason == "length"
+        writer.end(ran_out)
 
 
 class _Writer:
@@ -62,29 +59,47 @@ class _Writer:
 
     def __init__(self, index: int, reading: Reading, emit: Emit) -> None:
         self._index, self._reading, self._emit = index, reading, emit
+        self._reader = reading.turn.reader() if reading.turn else None
         self._parts: list[Part] = []
         self._tokens = self._reasoning_tokens = 0
-        self._written = ""  # All that the model wrote, with its markers.
+        self._written = 0  # How many characters the model wrote, with its markers.
         self._held = ""  # Content that may yet become a stop string.
-        self._held_from = 0  # Its place in `_written`.
+        self._held_from = 0  # Its place among them.
         self._step: Step | None = None
-        self._unsent: deque[tuple[int, Step]] = deque()  # Each with its place in `_written`.
+        self._unsent: deque[tuple[int, Step]] = deque()  # Each with its place, likewise.
 
     def add_step(self, step: Step) -> None:
         self._step = step
 
-    def add_token(self, characters: str) -> str:
-        """Count a token, and return the text that it adds."""
+    def add_token(self, characters: str) -> None:
         self._tokens += 1
         # A special token also ends any unfinished character before it.
         if characters.lstrip("\ufffd") in self._reading.hidden:
-            return ""
+            return
         if self._step is not None and self._step.token.bytes:  # An end token has none.
-            self._unsent.append((len(self._written), self._step))
-        self._written += characters
-        return characters
+            self._unsent.append((self._written, self._step))
+        self._written += len(characters)
+        reader = self._reader
+        self._add_deltas(reader.feed(characters) if reader else [Delta("content", characters)])
 
-    def add_deltas(self, deltas: Iterable[Delta]) -> None:
+    def flush(self, is_complete: bool) -> None:
+        """Add what the reader holds back, unless that is the start of a marker."""
+        if self._reader and (is_complete or self._is_in("function", "custom")):
+            self._add_deltas(self._reader.finish())
+
+    def end(self, ran_out: bool) -> None:
+        finished_calls = len(self._reader.reply.tool_calls) if self._reader else 0
+        self._send_content(len(self._held))
+        if not self._parts or (self._is_in("reasoning") and not ran_out):
+            self._open(Part("content"))
+        if self._is_in("content") and not self._parts[-1].text:
+            self._send("")
+        last, calls = self._parts[-1], sum(part.is_call for part in self._parts)
+        last.is_cut_off = calls > finished_calls if last.is_call else ran_out
+        reason = "length" if ran_out else "tool_calls" if finished_calls else "stop"
+        self._emit(Ending(self._index, self._parts, reason, self._tokens, self._reasoning_tokens))
+
+    def _add_deltas(self, deltas: Iterable[Delta]) -> None:
         for delta in deltas:
             if delta.kind == "name":
                 is_custom = delta.text in self._reading.custom_tools
@@ -101,20 +116,10 @@ class _Writer:
                         self._open(Part("reasoning"))
                 self._send(delta.text)
 
-    def end(self, reason: str, finished_calls: int) -> None:
-        self._send_content(len(self._held))
-        if not self._parts or (self._is_in("reasoning") and reason != "length"):
-            self._open(Part("content"))
-        if self._is_in("content") and not self._parts[-1].text:
-            self._send("")
-        last, calls = self._parts[-1], sum(part.is_call for part in self._parts)
-        last.is_cut_off = calls > finished_calls if last.is_call else reason == "length"
-        self._emit(Ending(self._index, self._parts, reason, self._tokens, self._reasoning_tokens))
-
     def _add_content(self, text: str) -> None:
         if not self._is_in("content"):
             self._open(Part("content"))
-            self._held_from = self._written.rfind(text)
+            self._held_from = self._reader.content_start if self._reader else 0
         self._held += text
         stops = self._reading.stops
         if found := [place for stop in stops if (place := self._held.find(stop)) >= 0]:
@@ -135,8 +140,8 @@ class _Writer:
         self._send(self._held[:length], steps)
         self._held, self._held_from = self._held[length:], start + length
 
-    def _is_in(self, kind: str) -> bool:
-        return bool(self._parts) and self._parts[-1].kind == kind
+    def _is_in(self, *kinds: str) -> bool:
+        return bool(self._parts) and self._parts[-1].kind in kinds
 
     def _open(self, part: Part) -> None:
         self._send_content(len(self._held))

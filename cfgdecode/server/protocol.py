@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
+import pydantic_core
 from pydantic import Field, JsonValue, StrictInt
 
 from cfgdecode.server.errors import ApiError
@@ -178,12 +179,15 @@ class TextPart(pydantic.BaseModel):
 
 class PastFunction(pydantic.BaseModel):
     name: str
-    arguments: pydantic.Json[dict[str, Any]] | dict[str, Any]
+    arguments: dict[str, Any]
 
     @pydantic.field_validator("arguments", mode="before")
     @classmethod
-    def _allow_blank(cls, arguments: Any) -> Any:
-        return {} if arguments == "" else arguments
+    def _parse(cls, arguments: Any) -> Any:
+        """A client may send back a call that the budget cut off."""
+        if not isinstance(arguments, str):
+            return arguments
+        return pydantic_core.from_json(arguments or "{}", allow_partial="trailing-strings")
 
 
 class PastCustom(pydantic.BaseModel):

@@ -18,6 +18,7 @@ from cfgdecode.server.errors import ApiError, blaming
 from cfgdecode.server.protocol import MAX_CHOICES, CompletionRequest, Request, TurnRequest
 from cfgdecode.server.sampling import sampling_options
 from cfgdecode.server.settings import Settings
+from cfgdecode.server.unmeant_calls import ProseIsNoCall
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,21 @@ class Service:
         field, spec = find_constraint(request)
         with blaming(field):
             grammar = None if spec is None else spec.grammar(self._vocabulary)
-        turn, custom_tools = None, set()
+        turn, adjust, custom_tools = None, None, set()
         if isinstance(request, TurnRequest):
             prompt, layout = self._chat.encode(request)
             prompts = [prompt]
             has_parts = request.tools or request.may_call_tools or not layout.is_plain
             if has_parts and (spec is None or spec.kind in ANSWER_KINDS):
-                grammar = turn = self._chat.grammar(request, layout, grammar)
+                with blaming("tools"):
+                    tools = tools_by_name(request.tools).values()
+                if request.may_call_tools and not layout.writes_calls:
+                    answer = grammar if layout.is_plain else None
+                    with blaming(field):
+                        adjust = ProseIsNoCall(self._vocabulary, answer)
+                budget = self._budget(request, prompt)
+                grammar = turn = self._chat.grammar(request, layout, grammar, budget)
                 field = "tools" if request.may_call_tools else field
-                tools = tools_by_name(request.tools).values()
                 custom_tools = {tool.name for tool in tools if tool.input_format is not None}
         else:
             prompts = self._prompts(cast(CompletionRequest, request))
@@ -74,17 +81,16 @@ class Service:
         for prompt, copy in product(prompts, range(request.copies)):
             if client_left.is_set():
                 break
+            options = sampling_options(request, copy, self._width, adjust)
             with blaming(field):
-                generation = self._generation(request, prompt, grammar, copy)
+                generation = self._generation(request, prompt, grammar, options)
             choices.append(Choice(len(choices), generation, reading))
         return Job(self.name, choices, sum(len(prompt.ids) for prompt in prompts))
 
     def _generation(
-        self, request: Request, prompt: Prompt, grammar: Grammar | None, copy: int
+        self, request: Request, prompt: Prompt, grammar: Grammar | None, options: dict[str, Any]
     ) -> Generation:
-        options = sampling_options(request, copy, self._width)
-        limit = getattr(request, request.limit_field) or self._settings.default_max_tokens
-        budget = self._budget(limit, len(prompt.ids))
+        budget = self._budget(request, prompt)
         arguments = self._model, prompt, grammar, self._tokenizer, budget, request.on_limit
         with blaming(request.limit_field, IncompleteOutput):
             return Generation(*arguments, drafts=self._settings.drafts, **options)
@@ -102,7 +108,9 @@ class Service:
                 raise ApiError(f"the vocabulary has no token {token}", "prompt")
         return encoded
 
-    def _budget(self, wanted: int, prompt_length: int) -> int:
+    def _budget(self, request: Request, prompt: Prompt) -> int:
+        wanted: int = getattr(request, request.limit_field) or self._settings.default_max_tokens
+        prompt_length = len(prompt.ids)
         if prompt_length >= self.context:
             raise ApiError(
                 f"the prompt has {prompt_length} tokens, and the context holds {self.context}",

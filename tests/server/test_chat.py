@@ -39,6 +39,30 @@ def test_tools_calls_and_results_reach_the_prompt(load_tokenizer, name):
         assert text.count(part) == 1
 
 
+def test_a_model_without_tools_is_told_each_result_with_its_call(tokenizer):
+    calls = [
+        {"id": city, "function": {"name": "weather", "arguments": {"in": city}}} for city in "ABC"
+    ]
+    results = [{"role": "tool", "tool_call_id": city, "content": city * 2} for city in "BAZ"]
+    messages = [CHAT["messages"][0], {"role": "assistant", "tool_calls": calls}, *results]
+    assert prompt(tokenizer, CHAT | {"messages": messages}).endswith(
+        '\n<tool_call>{"name": "weather", "arguments": {"in": "C"}}</tool_call><|im_end|>\n'
+        "<|im_start|>user\n"
+        'You have already called weather with {"in": "B"}. It returned: BB\n'
+        'You have already called weather with {"in": "A"}. It returned: AA\n'
+        "You have already called a tool. It returned: ZZ\n\n"
+        "If that is enough, answer now.<|im_end|>\n<|im_start|>assistant\n"
+    )
+    assert prompt(tokenizer, CHAT).count("<|im_start|>user") == 1
+
+
+def test_a_call_that_was_cut_off_can_be_sent_back(tokenizer):
+    call = {"type": "function_call", "call_id": "a", "name": "weather", "arguments": '{"city": "Ro'}
+    assert '{"city": "Ro"}' in prompt(tokenizer, {"input": [call]}, ResponsesRequest)
+    with pytest.raises(ApiError, match=r"input\.0\.arguments"):
+        prompt(tokenizer, {"input": [call | {"arguments": "Rome"}]}, ResponsesRequest)
+
+
 def with_template(tokenizer, template):
     tokenizer = copy.copy(tokenizer)
     tokenizer.chat_template = template
@@ -94,6 +118,26 @@ def test_a_template_gets_its_variables_and_may_refuse_a_chat(tokenizer):
     for variables, message in [({"mood": "sad"}, "too sad"), ({"chat_template": "x"}, "variable")]:
         with pytest.raises(ApiError, match=message):
             prompt(tokenizer, CHAT | {"chat_template_kwargs": variables})
+
+
+def test_a_template_that_always_loops_over_tools_serves_a_chat_without(tokenizer):
+    tokenizer = with_template(tokenizer, "{% for t in tools %}{% endfor %}Think: {{ thinking }}")
+    body = {"messages": served.QUESTION, "reasoning_effort": "low"}
+    assert prompt(tokenizer, body) == "Think: True"
+
+
+def test_of_several_templates_the_one_in_use_gives_the_format(tokenizer):
+    templates = {"default": tokenizer.chat_template, "tool_use": served.RAW_CALLS}
+    chat = ChatTemplate(with_template(tokenizer, templates), None)
+    for tools in ([], CHAT["tools"]):
+        request = ChatRequest(messages=served.QUESTION, tools=tools)
+        assert chat.encode(request)[1].is_plain == (not tools)
+
+
+def test_a_variable_that_breaks_the_format_is_named(tokenizer):
+    with pytest.raises(ApiError) as caught:
+        prompt(tokenizer, CHAT | {"chat_template_kwargs": {"eos_token": 5}})
+    assert caught.value.param == "chat_template_kwargs"
 
 
 def test_an_image_is_refused(tokenizer):

@@ -53,7 +53,7 @@ def test_a_custom_tool_is_called_and_its_items_can_be_sent_back(quick):
     assert re.fullmatch(r"\([0-9],[0-9]\)", call.input)
     items += [call, {"type": "custom_tool_call_output", "call_id": call.call_id, "output": "Done."}]
     second = quick.responses.create(model=MODEL, input=items, tools=tools, max_output_tokens=2)
-    assert second.usage.input_tokens > first.usage.total_tokens
+    assert second.usage.input_tokens > first.usage.input_tokens + len(call.input)
 
 
 def test_the_other_routes_constraints_work_here_too(quick):
@@ -98,15 +98,16 @@ def test_a_mistake_is_named_as_this_route_names_it(quick, body, param, message):
     assert caught.value.param == param
 
 
-@pytest.mark.parametrize(("route", "stream"), [("responses", True), ("chat", False)])
-def test_an_agent_of_openais_sdk_calls_a_tool_and_answers(client, route, stream):
+@pytest.mark.parametrize(
+    ("route", "stream", "kind"), [("responses", True, Answer), ("chat", False, str)]
+)
+def test_an_agent_of_openais_sdk_calls_a_tool_and_answers(client, route, stream, kind):
     import agents
 
     agents.set_tracing_disabled(True)
     looked_at = []
 
-    # This small model would go on calling the tool for as long as it is offered.
-    @agents.function_tool(is_enabled=lambda *_: not looked_at)
+    @agents.function_tool
     def look(thing: str) -> str:
         """Gives the colour of a thing."""
         looked_at.append(thing)
@@ -117,9 +118,9 @@ def test_an_agent_of_openais_sdk_calls_a_tool_and_answers(client, route, stream)
             kinds = {"responses": agents.OpenAIResponsesModel}
             model = kinds.get(route, agents.OpenAIChatCompletionsModel)(MODEL, own)
             # The SDK goes back to "auto" after a call.
-            settings = agents.ModelSettings(tool_choice="required", parallel_tool_calls=False)
+            settings = agents.ModelSettings(tool_choice="required")
             agent = agents.Agent(
-                "Painter", tools=[look], model=model, model_settings=settings, output_type=Answer
+                "Painter", tools=[look], model=model, model_settings=settings, output_type=kind
             )
             if not stream:
                 return await agents.Runner.run(agent, ASK, max_turns=2)
@@ -128,7 +129,9 @@ def test_an_agent_of_openais_sdk_calls_a_tool_and_answers(client, route, stream)
                 pass
             return result
 
-    assert asyncio.run(run()).final_output == Answer(colour="green")
+    answer = asyncio.run(run()).final_output
+    assert isinstance(answer, kind)
+    assert "green" in str(answer)
     assert len(looked_at) == 1
 
 
@@ -146,7 +149,8 @@ def test_langchain_calls_a_tool_and_answers(client, route, stream):
     options = {"use_responses_api": route == "responses", "streaming": stream}
     model = ChatOpenAI(model=MODEL, base_url=str(client.base_url), api_key="key", **options)
     with langsmith.tracing_context(enabled=False):
-        turn = model.bind_tools([look], tool_choice="any", parallel_tool_calls=False).invoke(ASK)
+        turn = model.bind_tools([look], tool_choice="any").invoke(ASK)
         [call] = turn.tool_calls
-        answer = model.with_structured_output(Answer).invoke([ASK, turn, look.invoke(call)])
-    assert answer == Answer(colour="green")
+        answer = model.bind_tools([look]).invoke([ASK, turn, look.invoke(call)])
+    assert "green" in answer.text
+    assert not answer.tool_calls

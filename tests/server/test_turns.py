@@ -188,6 +188,41 @@ def test_a_call_that_is_cut_off_is_never_given_as_finished(ask, tokenizer, route
     assert turn == Turn(calls=(PAID, *begun), is_cut_off=True)
 
 
+@pytest.mark.parametrize("route", ["chat", "responses-stream"])
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ('So.<act>{"name": "pa', Turn(content="So.")),
+        ("So. <ac", Turn(content="So. <ac")),  # It is not a marker yet.
+        ("<muse>Hm</mus", Turn("Hm")),
+    ],
+)
+def test_a_marker_that_is_cut_off_is_not_text(ask, tokenizer, route, script, expected):
+    limit = len(tokenizer.encode(script))
+    turn = ask("JSON_CALLS", route, script, tools=[PAY | {"async": False}], limit=limit)
+    assert turn == expected._replace(is_cut_off=True)
+
+
+def test_reasoning_leaves_a_constrained_answer_half_of_the_budget(ask):
+    turn = ask("RAW_CALLS", "chat", "so " * 60, schema=VERDICT, limit=60, on_limit="close")
+    assert len(turn.reasoning.split()) == 30
+    assert json.loads(turn.content).keys() == {"ok"}
+
+
+def test_prose_is_not_turned_into_a_call(ask, tokenizer):
+    call, bias = CALLS["SMOLLM"], {tokenizer.convert_tokens_to_ids("<"): 50}
+    options = {"tools": [PAY], "logit_bias": bias, "limit": 150, "on_limit": "close"}
+    assert ask("SMOLLM", "chat", f"{call}\nIt is paid.", **options) == Turn(calls=(PAID,))
+    assert ask("SMOLLM", "chat", f"{call}\n{call}", **options) == Turn(calls=(PAID, PAID))
+    assert not ask("SMOLLM", "chat", "It is paid.", schema=VERDICT, **options).calls
+    assert ask("SMOLLM", "chat", call, schema=VERDICT, **options) == Turn(calls=(PAID,))
+
+
+def test_the_schema_of_a_tool_that_cannot_be_called_need_not_be_enforceable(ask):
+    tool = PAY | {"parameters": {"properties": {"a": {"$ref": "other.json"}}}}
+    assert ask("JSON_CALLS", "chat", "Yes.", tools=[tool], tool_choice="none") == Turn("", "Yes.")
+
+
 def test_only_the_item_that_was_cut_off_is_incomplete(client_with, random_model, tokenizer):
     client = client_with("JSON_CALLS")
     with scripted(random_model, tokenizer, THOUGHTS["JSON_CALLS"] + CALLS["JSON_CALLS"]):
@@ -255,13 +290,19 @@ def test_a_stop_string_ends_only_content(ask, route):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_log_probabilities_are_those_of_the_content(client_with, random_model, tokenizer, stream):
+@pytest.mark.parametrize("text", ["muse < two", "<<é🙂 x"])
+def test_log_probabilities_are_those_of_the_content(
+    client_with, random_model, tokenizer, stream, text
+):
     request = {"model": MODEL, "messages": QUESTION, "tools": [PAY], "logprobs": True}
     client = client_with("JSON_CALLS")
-    with scripted(random_model, tokenizer, "<muse>muse</muse>muse < two" + CALLS["JSON_CALLS"]):
+    with scripted(
+        random_model, tokenizer, "<muse>muse</muse>" * ("muse" in text) + text + CALLS["JSON_CALLS"]
+    ):
         reply = client.chat.completions.create(**request, stream=stream, stop="< three")
         choices = [chunk.choices[0] for chunk in (reply if stream else [reply])]
-    assert "".join(t.token for choice in choices for t in choice.logprobs.content) == "muse < two"
+    listed = [token for choice in choices for token in choice.logprobs.content]
+    assert b"".join(bytes(token.bytes) for token in listed).decode() == text
 
 
 def custom(syntax, definition):

@@ -34,8 +34,10 @@ def any_of(texts: Iterable[str]) -> str:
 class Cursor:
     def __init__(self, text: str = "", is_whole: bool = False) -> None:
         self.text, self.place, self.is_whole = text, 0, is_whole
+        self.dropped = 0  # How many characters came before `text`.
 
     def add(self, text: str) -> None:
+        self.dropped += self.place
         self.text, self.place = self.text[self.place :] + text, 0
 
     def longest(

@@ -25,7 +25,7 @@ _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 # The keys of these APIs that do not describe the arguments.
 _LABELS = {"type", "name", "title", "description", "strict", "annotations", "icons", "meta"}
 _LABELS |= {"outputSchema", "output_schema", "return", "execution", "cache_control"}
-_LABELS |= {"defer_loading", "input_examples", "allowed_callers", "eager_input_streaming"}
+_LABELS |= {"defer_loading", "input_examples", "allowed_callers", "eager_input_streaming", "async"}
 _LIKE_ARGUMENTS = re.compile(
     r"^(?:.*_)?(?:args?|arguments?|param\w*|schema|inputs?|inputschema|properties|required)$", re.I
 )

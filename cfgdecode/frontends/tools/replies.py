@@ -51,6 +51,7 @@ class ReplyReader:
 
     def __init__(self, turn: Turn) -> None:
         self.is_broken = False  # Whether a call was cut off, or left the format.
+        self.content_start = 0  # The place of the content in the turn's text, once it has begun.
         self._turn, self._gaps, self._cursor = turn, turn.gaps(), Cursor()
         self._deltas: list[Delta] = []
         self._texts: dict[Kind, list[str]] = {"reasoning": [], "content": []}
@@ -128,6 +129,8 @@ class ReplyReader:
 
     def _read_text(self, place: int) -> Reading[tuple[int, str | None]]:
         kind: Kind = "reasoning" if place == REASONING else "content"
+        if kind == "content":
+            self.content_start = self._cursor.dropped + self._cursor.place
         gaps = [gap for gap in self._gaps if gap.source == place and trigger_of(gap.text)]
         stop = "|".join(self._lead(gap) + any_of([trigger_of(gap.text)]) for gap in gaps) or "(?!)"
         is_content = place == ANSWER and self._turn.has_answer
