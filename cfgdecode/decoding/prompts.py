@@ -23,7 +23,7 @@ from cfgdecode.frontends.tools.definitions import describe_tools
 from cfgdecode.frontends.tools.derivation import format_of
 from cfgdecode.frontends.tools.formats import TOOL_FORMATS, ChatFormat, named_format
 from cfgdecode.frontends.tools.templates import Message, as_template_wants
-from cfgdecode.frontends.tools.turns import Turn
+from cfgdecode.frontends.tools.turns import Turn, writes_markers
 from cfgdecode.grammar import Grammar
 
 _ANSWER_TOKENS = 512
@@ -50,6 +50,9 @@ class PromptEncoder(Protocol):
     def encode_text(self, text: str) -> list[int]: ...
 
     def encode_chat(self, messages: list[Any], options: Mapping[str, Any]) -> list[int]: ...
+
+    def encode_begun(self, messages: list[Any], options: Mapping[str, Any], text: str) -> list[int]:
+        """A chat in which the model's turn has begun with `text`."""
 
 
 @dataclass(frozen=True)
@@ -109,8 +112,9 @@ def encode_prompt(
     is_continued = bool(template_options.get("continue_final_message"))
     options = {"add_generation_prompt": not is_continued, **template_options}
     messages, format = list(prompt), None
-    if grammar and options["add_generation_prompt"] and _needs_format(grammar, reasoning):
+    if grammar and options["add_generation_prompt"]:
         format = chat_format(encoder.template, template_options, messages)
+        is_schema = grammar._settled.get("syntax") == "json-schema"
         if turn := grammar._turn:
             tools = options.get("tools") or turn.described
             if not turn.is_format_chosen:
@@ -118,20 +122,23 @@ def encode_prompt(
                 options = given | options
             elif format.describes_tools and tools:
                 options["tools"] = list(tools)
+        elif reasoning is None and not is_schema:
+            # Its budget may be a few tokens, so the prompt leads up to the answer.
+            if not (format.is_plain or writes_markers(grammar._root, format)):
+                ids = encoder.encode_begun(messages, options, format.before_answer)
+                return Prompt(ids, is_continued=format.before_answer.endswith(" "))
+            format = None
     return Prompt(encoder.encode_chat(messages, options), is_continued, format, reasoning)
-
-
-def _needs_format(grammar: Grammar, reasoning: bool | None) -> bool:
-    """Other grammars than these may have markers of their own, so they are taken as they are."""
-    is_schema = grammar._settled.get("syntax") == "json-schema"
-    return is_schema or grammar._turn is not None or reasoning is not None
 
 
 def fit_to_turn(grammar: Grammar, prompt: Prompt, budget: int) -> Grammar:
     """The grammar of all that the model writes after `prompt`, with its reasoning and markers."""
     format, turn = prompt.format, grammar._turn
-    if format is None or (turn.is_format_chosen if turn else format.is_plain):
+    if format is None or (format.is_plain and (not turn or turn.is_format_chosen)):
         return grammar
+    if turn and turn.is_format_chosen:  # A named format says only how calls are written.
+        is_named = turn.format in TOOL_FORMATS.values()
+        format = format.with_calls_of(turn.format) if is_named else turn.format
     limit = reasoning_share(budget)
 
     def build() -> Grammar:

@@ -11,7 +11,6 @@ import numpy as np
 from cfgdecode.decoding.batches import shared_length
 from cfgdecode.decoding.prompts import Prompt
 from cfgdecode.errors import GrammarError, VocabularyError
-from cfgdecode.frontends.tools.formats import ANSWER, REASONING, START, ChatFormat
 
 Path = tuple[int, ...]
 # From a stem, and sorted paths that each follow it, to the log-probability of each path.
@@ -39,7 +38,7 @@ def spell_choices(
     A choice is tokenised together with the prompt's end, which heals the seam. But straight after a
     chat's marker it stands alone, since there a model writes the space that its tokenizer may add.
     """
-    opening = _before_answer(prompt.format) if prompt.format else ""
+    opening = prompt.format.before_answer if prompt.format else ""
     tail = decode(prompt.ids[-_TAIL_TOKENS:]) if prompt.is_continued or prompt.format else ""
     if prompt.format and not opening and not tail[-1:].isspace():
         tail = ""
@@ -55,12 +54,6 @@ def spell_choices(
         if spellings[choice] == prompt.ids:
             raise VocabularyError(f"the tokenizer has no tokens for the choice {choice!r}")
     return spellings
-
-
-def _before_answer(format: ChatFormat) -> str:
-    """What comes before an answer without reasoning. The prompt may have opened a block."""
-    texts = {(source, target): text for source, target, text in reversed(format.all_gaps())}
-    return texts[START, ANSWER] if (START, ANSWER) in texts else texts[REASONING, ANSWER]
 
 
 def rank_spellings(spellings: dict[str, list[int]], score: Scorer) -> dict[str, float]:

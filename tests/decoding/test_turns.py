@@ -80,10 +80,55 @@ def test_reasoning_leaves_room_for_the_answer(run):
     assert (output.reasoning, output.value) == (" so" * 15, {"n": 3})
 
 
-def test_other_grammars_reason_only_on_request(run):
-    yes = Grammar.literal("yes")
-    assert run(TEMPLATES["must reason"], yes, "Hm.<|/mull|>yes").reasoning == ""
-    output = run(TEMPLATES["must reason"], yes, "Hm.<|/mull|>yes", reasoning=True)
+YES = Grammar.literal("yes")
+FREE = {"format": {"type": "any_text", "excludes": ["<|/mull|>", "<|body|>"], "max_chars": 3}}
+
+
+@pytest.mark.parametrize("name", ["json", "may reason", "must reason", "channels"])
+@pytest.mark.parametrize(
+    "grammar",
+    [YES, Grammar.from_lark('start: "yes"', parser="lalr"), Grammar.from_structural_tag(FREE)],
+)
+def test_other_grammars_start_where_the_template_puts_an_answer(run, marked, name, grammar):
+    output = run(TEMPLATES[name], grammar, "yes", max_new_tokens=2)
+    whole = marked.apply_chat_template([QUESTION, assistant("yes")], tokenize=False)
+    assert (output.text, run.prompt + "yes" + END) == ("yes", whole)
+
+
+@pytest.mark.parametrize(
+    "grammar",
+    [
+        YES.with_reasoning(None, "<|/mull|>"),
+        Grammar.from_regex("[A-Za-z.]+") + Grammar.token("<|/mull|>") + YES,
+    ],
+)
+def test_a_grammar_that_closes_the_block_itself_is_taken_as_it_is(run, grammar):
+    assert run(TEMPLATES["must reason"], grammar, "Hm.<|/mull|>yes").text == "Hm.<|/mull|>yes"
+    assert run.prompt.endswith("assistant:<|mull|>\n")
+
+
+def test_a_space_before_the_answer_is_healed(run, marked):
+    source = template("", lead="<|mull|>{{ m.reasoning_content }}<|/mull|> ", prompt="<|mull|>")
+    output = run(source, YES, " yes")
+    assert (output.text, marked.decode(output.token_ids[0])) == ("yes", " yes")
+    assert run.prompt.endswith("<|mull|><|/mull|>")
+
+
+def test_a_named_format_of_calls_follows_the_templates_reasoning(run):
+    script = 'Hm.<|/mull|><tool_call>{"name": "count", "arguments": {"n": 3}}</tool_call>'
+    output = run(TEMPLATES["must reason"], Grammar.from_tools(TOOLS, "required", "hermes"), script)
+    assert output.value == Reply("", [ToolCall(*CALL)], "Hm.")
+
+
+def test_a_given_template_keeps_its_format_and_leaves_room_for_the_answer(run):
+    source = TEMPLATES["must reason"]
+    grammar = Grammar.from_tools([], format=source, answer=YES)
+    output = run(source, grammar, " so" * 6 + "yes", max_new_tokens=10)
+    assert output.value == Reply("yes", [], " so" * 5)
+
+
+def test_other_grammars_reason_on_request(run):
+    output = run(TEMPLATES["must reason"], YES, "Hm.<|/mull|>yes", reasoning=True)
     assert (output.reasoning, output.text) == ("Hm.", "yes")
 
 

@@ -61,6 +61,12 @@ class ChatFormat:
         stripped = {gap._replace(text=gap.text.strip()) for gap in self.gaps}
         return self.reasoning is None and stripped.issuperset(PLAIN_GAPS)
 
+    @property
+    def before_answer(self) -> str:
+        """What comes before an answer without reasoning. The prompt may have opened a block."""
+        texts = {(source, target): text for source, target, text in reversed(self.all_gaps())}
+        return texts[START, ANSWER] if (START, ANSWER) in texts else texts[REASONING, ANSWER]
+
     def all_gaps(self) -> list[Gap]:
         """The gaps, with those into, out of and past the reasoning block."""
         if self.reasoning is None:

@@ -1,5 +1,6 @@
 """The grammar of a model's turn: its reasoning, and then an answer or tool calls."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,7 +20,13 @@ from cfgdecode.frontends.tools.definitions import (
     tools_by_name,
 )
 from cfgdecode.frontends.tools.formats import ANSWER, CALL, END, REASONING, START, ChatFormat, Gap
-from cfgdecode.frontends.tools.layout import BLANKS, layout_node, trailing_blanks, trigger_of
+from cfgdecode.frontends.tools.layout import (
+    BLANKS,
+    MARKER,
+    layout_node,
+    trailing_blanks,
+    trigger_of,
+)
 from cfgdecode.frontends.tools.respelling import Style, respell
 
 _ANY_BLANKS = ir.Repeat(one_of(BLANKS))
@@ -100,6 +107,32 @@ def _read_choice(tool_choice: Any, names: list[str]) -> tuple[str, list[str]]:
     if mode != "auto" and not chosen:
         raise GrammarError("a tool call is required, but there are no tools")
     return mode, chosen
+
+
+def writes_markers(root: ir.Node, format: ChatFormat) -> bool:
+    """Whether a grammar spells out a marker that leads to an answer, and so covers a whole turn."""
+    markers = re.findall(MARKER, format.before_answer)
+    markers += [trigger_of(format.reasoning.closer)] if format.reasoning else []
+    seen, pending = set(), [root]
+    while pending:
+        if (node := pending.pop()) in seen:
+            continue
+        seen.add(node)
+        match node:
+            case ir.Text(text) if any(marker in text for marker in markers):
+                return True
+            case ir.Tokens(tokens, negated=False):  # An id could be any marker's.
+                if any(token in markers or not isinstance(token, str) for token in tokens):
+                    return True
+            case ir.Difference(keep):  # What a grammar forbids does not count.
+                pending.append(keep)
+            case ir.LalrTable():
+                pending += (pattern for scanner in node.scanners for _, pattern in scanner)
+            case ir.Lookahead(negated=True):
+                pass
+            case _:
+                pending += ir.children(node)
+    return False
 
 
 def padding_after(gap: Gap) -> tuple[str, int]:

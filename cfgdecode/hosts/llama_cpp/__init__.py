@@ -230,6 +230,9 @@ class _Encoder:
         return self._llama.tokenize(text.encode(), adds_start, True) or [self._llama.token_bos()]
 
     def encode_chat(self, messages: list[Any], options: Mapping[str, Any]) -> list[int]:
+        return self.encode_begun(messages, options, "")
+
+    def encode_begun(self, messages: list[Any], options: Mapping[str, Any], text: str) -> list[int]:
         # This is what `apply_chat_template` runs, so a template means the same on both hosts.
         from transformers.utils.chat_template_utils import render_jinja_template
 
@@ -239,8 +242,8 @@ class _Encoder:
             "bos_token": names.get(llama.token_bos(), ""),
             "eos_token": names.get(llama.token_eos(), ""),
         }
-        text = render_jinja_template([messages], **(defaults | dict(options)))[0][0]
-        return list(llama.tokenize(text.encode(), add_bos=False, special=True))
+        chat = render_jinja_template([messages], **(defaults | dict(options)))[0][0]
+        return list(llama.tokenize(f"{chat}{text}".encode(), add_bos=False, special=True))
 
 
 def _encode(

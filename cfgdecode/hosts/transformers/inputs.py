@@ -37,6 +37,10 @@ class Encoder:
         as_ids = {"tokenize": True, "return_dict": False, "return_tensors": None}
         return list(self._tokenizer.apply_chat_template(messages, **{**options, **as_ids}))
 
+    def encode_begun(self, messages: list[Any], options: Mapping[str, Any], text: str) -> list[int]:
+        chat = self._tokenizer.apply_chat_template(messages, **{**options, "tokenize": False})
+        return list(self._tokenizer.encode(chat + text, add_special_tokens=False))
+
 
 def check_tokens(model: Any, prompts: list[list[int]]) -> None:
     known = model.get_input_embeddings().num_embeddings
