@@ -21,6 +21,7 @@ from cfgdecode.frontends.composition import capture, marked, repeat, special_nam
 from cfgdecode.frontends.schema import read_schema
 from cfgdecode.frontends.schema.terminals.spelling import at_most, punctuation
 from cfgdecode.frontends.syntaxes import lower_xgrammar_grammar, lower_xgrammar_regex
+from cfgdecode.frontends.tools.definitions import NO_ARGUMENTS
 from cfgdecode.frontends.tools.respelling import Style, respell
 from cfgdecode.frontends.tools.spellings import STYLES
 from cfgdecode.frontends.tools.values import read_value
@@ -186,6 +187,8 @@ class _Reader:
         self._work.spend(sum(map(len, stops)) * 10, _TASK)
         whitespace = self._whitespace if max_whitespace_cnt is None else at_most(max_whitespace_cnt)
         order = "any" if any_order else "required"
+        if spelling.closer is not None and json_schema == {"type": "object"}:
+            json_schema = NO_ARGUMENTS  # Its keys cannot be written twice, so XGrammar allows none.
         has_tags, known = bool(spelling.tags), self._findings.schemas
         if (key := (id(json_schema), whitespace, order, has_tags)) not in known:
             known[key] = _read_schema(json_schema, whitespace, order, prefers_objects=has_tags)

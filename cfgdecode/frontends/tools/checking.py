@@ -7,15 +7,9 @@ from cfgdecode import ir
 from cfgdecode._core import Constraint, TokenTable
 from cfgdecode.frontends.composition import split_at_names
 from cfgdecode.frontends.tools.definitions import Arguments, tools_by_name
-from cfgdecode.frontends.tools.derived_spellings import (
-    AWKWARD,
-)
-from cfgdecode.frontends.tools.formats import (
-    ChatFormat,
-)
-from cfgdecode.frontends.tools.layout import (
-    BLANKS,
-)
+from cfgdecode.frontends.tools.derived_spellings import AWKWARD
+from cfgdecode.frontends.tools.formats import ChatFormat
+from cfgdecode.frontends.tools.layout import BLANKS
 from cfgdecode.frontends.tools.replies import ToolCall, read_reply
 from cfgdecode.frontends.tools.spellings import ESCAPING_QUOTES
 from cfgdecode.frontends.tools.templates import (
@@ -32,10 +26,7 @@ _INNER = {"at": {"type": "string"}, "on": {"type": "boolean"}}
 _CHECKED = {
     "count": {"type": "integer"},
     "Z_9": {"type": "string"},
-    "deep": {
-        "type": "array",
-        "items": {"type": "object", "properties": _INNER},
-    },
+    "deep": {"type": "array", "items": {"type": "object", "properties": _INNER}},
     "kind": {"type": "string", "enum": ["12", "north east"]},
     "kinds": {"type": "array", "items": {"type": "number"}},
 }

@@ -29,7 +29,7 @@ _LABELS |= {"defer_loading", "input_examples", "allowed_callers", "eager_input_s
 _LIKE_ARGUMENTS = re.compile(
     r"^(?:.*_)?(?:args?|arguments?|param\w*|schema|inputs?|inputschema|properties|required)$", re.I
 )
-_NO_ARGUMENTS = {"type": "object", "properties": {}}
+NO_ARGUMENTS = {"type": "object", "properties": {}}
 _TEXT = {"type": "string"}
 _ONE_INPUT = {"type": "object", "properties": {"input": _TEXT}, "required": ["input"]}
 _IN_SLASHES = {"/": r"\/", "\n": r"\n", "\\\n": r"\n"}
@@ -180,7 +180,7 @@ def describe(tool: Tool) -> dict[str, Any]:
         parameters = _ONE_INPUT | {"properties": {"input": _TEXT | {"description": rules}}}
     elif not isinstance(parameters, Mapping | None):
         parameters = _python_types().describe_parameters(parameters)
-    schema = dict(parameters or _NO_ARGUMENTS)
+    schema = dict(parameters or NO_ARGUMENTS)
     function = {"name": name, "description": description, "parameters": schema}
     return {"type": "function", "function": function}
 
@@ -190,7 +190,7 @@ def _schema_of(tool: Tool) -> dict[str, Any]:
     if not isinstance(source, Mapping):
         schema: dict[str, Any] = _python_types().read_parameters(source, tool.name)
         return schema
-    schema = dict(source or _NO_ARGUMENTS)
+    schema = dict(source or NO_ARGUMENTS)
     if "properties" not in schema:
         for key, value in schema.items():
             if _is_misplaced(key, value, has_type=isinstance(schema.get("type"), str | list)):

@@ -40,9 +40,10 @@ def derive_spelling(render: Render) -> tuple[Spelling, str]:
     """The spelling, and its text for the arguments `ONE_STRING`."""
     one = render(ONE_STRING)
     two = render({"qzt": OTHER_WORD, **ONE_STRING})
-    words = render({"qzb": True}) + render({"qzo": {"qzb": True}})
+    words = render({"qzb": True}) + render({"qzo": {"qzb": True}}) + render({"qzn": None})
     spelling = Spelling(
-        has_python_words="True" in words, sorts_keys=two.find("qzs") < two.find("qzt")
+        has_python_words="True" in words or "None" in words,
+        sorts_keys=two.find("qzs") < two.find("qzt"),
     )
     if whole := _OBJECT.search(one):
         return _with_quotes(spelling, [whole["q"]], whole["key"]), whole[0]
@@ -130,7 +131,7 @@ class _Entries:
         """For a format that tags the entries of inner objects and the items of arrays too."""
         base = self._base
         before, has_entry, after = entry.partition(self.text)
-        closer = "" if base.closer is None else rf"\w+{re.escape(base.closer)}"
+        closer = "" if base.closer is None else rf"[\w:.-]+{re.escape(base.closer)}"
         value = f"{re.escape(string.after)}{closer}"
         pattern = rf"(?s)(.*)(.+?){WORD}{value}(?P<next>.+){OTHER_WORD}{value}(?P<after>.*)"
         if not has_entry or not (found := re.fullmatch(pattern, array)):

@@ -149,6 +149,21 @@ def test_no_marker_is_known_by_its_name(name, style):
     assert grammar.value_of(text) == Reply("", [ToolCall(*CALLS[2])])
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("braces", "{{ v|tojson }}", "{{ v if v is none else v|tojson }}"),  # It writes None.
+        ("elements", "li>", "x:list-item>"),
+    ],
+)
+def test_a_templates_own_words_are_taken(name, old, new):
+    source = TEMPLATES[name].replace(old, new)
+    grammar = Grammar.from_tools(TOOLS, "required", source)
+    text = turn_of(source, TOOLS, assistant("", CALLS))
+    assert grammar.explain(text) is None
+    assert grammar.value_of(text).tool_calls == [ToolCall(*call) for call in CALLS]
+
+
 def test_a_template_that_refuses_tools_still_has_its_reasoning():
     source = "{{ raise_exception('no') if tools }}" + TEMPLATES["must reason"]
     assert Grammar.from_tools([], format=source).value_of("Hm.<|/mull|>So.") == Reply(

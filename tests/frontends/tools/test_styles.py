@@ -4,6 +4,7 @@ import json
 import pickle
 from typing import Annotated
 
+import jsonschema
 import pydantic
 import pytest
 from chat_templates import TEMPLATES, assistant, turn_of
@@ -145,6 +146,39 @@ def test_the_schema_true_allows_any_arguments_but_nothing_else(style):
     entry = WRITERS[style]({"key": 1})
     assert not grammar.accepts(f"({entry.partition('key')[2]})")
     assert not grammar.accepts(f"({entry}{entry})")
+
+
+TREE = record({"n": {"type": "integer"}, "kids": {"type": "array", "items": {"$ref": "#/$defs/t"}}})
+MIXED = {
+    "größe": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+    "a-b": {"enum": ["é", "true", 1]},
+    "tree": {"$ref": "#/$defs/t"},
+    "text": {"type": "string"},
+}
+
+
+@each_style
+def test_a_whole_reply_with_reasoning_text_and_calls(style):
+    schema = {"type": "object", "properties": MIXED, "$defs": {"t": TREE}}
+    call = tag_of(schema, style)["format"] | {"begin": "<call=f>", "end": "</call>"}
+    thought = {"type": "tag", "begin": "", "content": {"type": "any_text"}, "end": "</think>"}
+    calls = {"type": "triggered_tags", "triggers": ["<call="], "tags": [call]}
+    root = {"type": "sequence", "elements": [thought, calls]}
+    grammar = Grammar.from_structural_tag({"format": root})
+    values = [{"größe": None, "a-b": "true", "tree": {"n": 1, "kids": [{"n": 2, "kids": []}]}}, {}]
+    values += [{"größe": "nul", "a-b": 1}]
+    values += [{"text": text} for text in ("", "42", '{"a": 1}', '"q"', "a</", "\nx\n", "東京")]
+    text = "Hm.</think>So." + "".join(f"<call=f>{WRITERS[style](v)}</call>" for v in values)
+    assert grammar.value_of(text) == values
+    assert not any(map(grammar.accepts, [text.replace("=f>", "=g>"), text.replace("kids", "k")]))
+    for seed in range(10):
+        for value in grammar.value_of(grammar.sample(seed)):
+            jsonschema.validate(value, schema)
+
+
+def test_a_tool_without_arguments_needs_no_properties_where_keys_are_written_twice():
+    grammar = Grammar.from_structural_tag(tag_of({"type": "object"}, "minimax_m3_xml"))
+    assert grammar.value_of("()") == [{}]
 
 
 def test_a_schema_for_one_value_has_no_tag():
