@@ -4,6 +4,7 @@ import itertools
 import json
 
 import pytest
+import regex
 
 from cfgdecode import Error
 from cfgdecode.cache import cached_vocabulary
@@ -30,25 +31,34 @@ SWITCHES = [
     {"at_least_one": one, "stop_after_first": first}
     for one, first in itertools.product([False, True], repeat=2)
 ]
-FORMATS = [
-    part("sequence", elements=[part("plus", content=A), part("optional", content=tag("<"))]),
-    part(
-        "or", elements=[part("star", content=A), part("grammar", grammar='root ::= "<" root? ">"')]
+NESTED, EITHER = part("grammar", grammar='root ::= "<" root? ">"'), [tag("<a"), tag("<")]
+FORMATS = {  # By a regex for the same texts.
+    "a+(<1>)?": part(
+        "sequence", elements=[part("plus", content=A), part("optional", content=tag("<"))]
     ),
-    part("repeat", min=2, max=3, content=A),
-    part("repeat", min=2, max=-1, content=A),
-    part("any_text", excludes=["aa", "<1"]),
-    part("any_text", max_chars=2),
-    tag("<", TEXT, [">", "aa"]),
-    tag("<", part("json_schema", json_schema={"type": "integer"})),
-    tag("a", part("triggered_tags", triggers=["<"], tags=[tag("<", end="")])),
-    part("triggered_tags", triggers=["<<a"], tags=[tag("<<a", end="")], excludes=["11", "><"]),
-    part("triggered_tags", triggers=["aa", "<a"], tags=[tag("aa"), tag("<a", end="")]),
-    part("dispatch", rules=[["<", A], ["a>", tag("")]]),
-    part("dispatch", rules=[["<", A]], loop=False, excludes=["11"]),
-    *(part("triggered_tags", triggers=["<"], tags=[tag("<a"), tag("<")], **s) for s in SWITCHES),
-    *(part("tags_with_separator", tags=[tag("")], separator="a", **s) for s in SWITCHES),
-]
+    "a*|(<(?1)?>)": part("or", elements=[part("star", content=A), NESTED]),
+    "a{2,3}": part("repeat", min=2, max=3, content=A),
+    "a{2,}": part("repeat", min=2, max=-1, content=A),
+    "((?!aa|<1).)*": part("any_text", excludes=["aa", "<1"]),
+    ".{0,2}": part("any_text", max_chars=2),
+    "<(a?[<1])*a?(>|aa)": tag("<", TEXT, [">", "aa"]),
+    "<1+>": tag("<", part("json_schema", json_schema={"type": "integer"})),
+    "a([a1]|<1)*>": tag("a", part("triggered_tags", triggers=["<"], tags=[tag("<", end="")])),
+    "((?!<<a|11|><).|<<a1)*": part(
+        "triggered_tags", triggers=["<<a"], tags=[tag("<<a", end="")], excludes=["11", "><"]
+    ),
+    "((?!aa|<a).|aa1>|<a1)*": part(
+        "triggered_tags", triggers=["aa", "<a"], tags=[tag("aa"), tag("<a", end="")]
+    ),
+    "((?!<|a>).|<a|a>1>)*": part("dispatch", rules=[["<", A], ["a>", tag("")]]),
+    "((?!<|11).)*(<a)?": part("dispatch", rules=[["<", A]], loop=False, excludes=["11"]),
+}
+TRIGGERED = ["([^<]|<a?1>)*", "[^<]*(<a?1>)?", "<a?1>([^<]|<a?1>)*", "<a?1>"]
+SEPARATED = ["(1>(a1>)*)?", "(1>)?", "1>(a1>)*", "1>"]
+for switches, triggered, separated in zip(SWITCHES, TRIGGERED, SEPARATED, strict=True):
+    FORMATS[triggered] = part("triggered_tags", triggers=["<"], tags=EITHER, **switches)
+    FORMATS[separated] = part("tags_with_separator", tags=[tag("")], separator="a", **switches)
+TEXTS = ["".join(text) for n in range(7) for text in itertools.product(ALPHABET, repeat=n)]
 
 
 def spec_of(root):
@@ -61,18 +71,22 @@ def takes(root, *pieces):
     return matcher.count_allowed([*ids, END]) == len(ids) + 1
 
 
-@pytest.mark.parametrize("root", FORMATS, ids=lambda root: root["type"])
-def test_the_same_texts_are_accepted_as_by_xgrammar(root):
+@pytest.mark.parametrize("pattern", FORMATS)
+def test_a_format_accepts_the_texts_of_its_regex(pattern):
+    grammar = spec_of(FORMATS[pattern]).grammar(cached_vocabulary(TOKENS, (END,), 258))
+    assert [*filter(grammar.accepts, TEXTS)] == [*filter(regex.compile(pattern).fullmatch, TEXTS)]
+
+
+@pytest.mark.parametrize("pattern", FORMATS)
+def test_xgrammar_accepts_the_same_texts(pattern):
     xgrammar = pytest.importorskip("xgrammar")
     compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo([]), max_threads=1)
-    compiled = compiler.compile_structural_tag(spec_of(root).text)
+    compiled = compiler.compile_structural_tag(spec_of(FORMATS[pattern]).text)
     judge = xgrammar.GrammarMatcher(compiled, terminate_without_stop_token=True)
-    grammar = spec_of(root).grammar(cached_vocabulary(TOKENS, (END,), 258))
-    for length in range(7):
-        for text in map("".join, itertools.product(ALPHABET, repeat=length)):
-            judge.reset()
-            expected = judge.accept_string(text) and judge.is_terminated()
-            assert grammar.accepts(text) == expected, text
+    for text in TEXTS:
+        judge.reset()
+        is_accepted = judge.accept_string(text) and judge.is_terminated()
+        assert is_accepted == bool(regex.fullmatch(pattern, text)), text
 
 
 def test_a_trigger_must_lead_to_a_whole_tag():
