@@ -139,7 +139,7 @@ def _gbnf_or_ebnf(text: str) -> str:
         if bodies.setdefault(rule[1], body := "".join(rule[2].split())) != body:
             message = (
                 f"this replaces the rule {rule[1]!r} in GBNF but adds to it in BNF; "
-                "keep one for the first, or call Grammar.from_ebnf for the second"
+                "keep one, or call Grammar.from_gbnf or Grammar.from_ebnf to say which"
             )
             raise grammar_error(text, [Problem(message, rule.start(1), len(rule[1]))])
     if len(names) > 1 and len(re.findall(r"\s\.[ \t]*+$", text, re.MULTILINE)) >= len(names):

@@ -68,7 +68,7 @@ def test_syntax(text, syntax):
         (b'root ::= "a"', "must be a str"),
         ('a = "id" DIGIT', "ignores case in ABNF"),
         ('a = "yes" / "no"', "from_abnf or Grammar.from_ebnf"),
-        ('root ::= "a"\nroot ::= "b"', "keep one for the first, or call Grammar.from_ebnf"),
+        ('root ::= "a"\nroot ::= "b"', "from_gbnf or Grammar.from_ebnf"),
         ('root ::= ["-"] [0-9]', "from_gbnf or Grammar.from_ebnf"),
         ('root ::= [sign] "1"\nsign ::= "-"', "from_gbnf or Grammar.from_ebnf"),
     ],

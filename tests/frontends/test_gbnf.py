@@ -2,7 +2,7 @@
 
 import pytest
 
-from cfgdecode import Grammar, GrammarError, Vocabulary
+from cfgdecode import Grammar, GrammarWarning, Vocabulary
 
 
 @pytest.mark.parametrize(
@@ -34,19 +34,16 @@ def test_start_and_define():
     assert not grammar.accepts("1=x")
 
 
-@pytest.mark.parametrize(
-    ("text", "message", "mark", "edits"),
-    [
-        ('root ::= "a"\nroot ::= "b"', "line 2.*'root' of line 1", "\nroot ::=", {" |": "a"}),
-        ("root ::= [a+-*]", r"'\+-\*' is either", "+-*", {r"+\-*": "-", "*-+": "+"}),
-    ],
-)
-def test_what_llama_cpp_silently_drops_is_an_error(text, message, mark, edits):
-    with pytest.raises(GrammarError, match=message):
-        Grammar.from_gbnf(text)
-    for edit, sample in edits.items():
-        assert Grammar.from_gbnf(text.replace(mark, edit)).accepts(sample)
-    assert Grammar.from_gbnf('root ::= "a"\nroot ::= "a"').accepts("a")
+def test_the_last_definition_wins_with_a_warning():
+    with pytest.warns(GrammarWarning, match="line 2.*replaces the rule 'root' of line 1"):
+        grammar = Grammar.from_gbnf('root ::= "a"\nroot ::= "b"')
+    assert (grammar.accepts("a"), grammar.accepts("b")) == (False, True)
+
+
+def test_a_backward_range_matches_nothing_with_a_warning():
+    with pytest.warns(GrammarWarning, match="backwards"):
+        grammar = Grammar.from_gbnf("root ::= [a+-*]")
+    assert (grammar.accepts("a"), grammar.accepts("+")) == (True, False)
 
 
 @pytest.mark.parametrize(

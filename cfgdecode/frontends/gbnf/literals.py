@@ -29,18 +29,13 @@ def read_string(source: str, long_codes: bool) -> str:
 
 
 @lru_cache(maxsize=512)
-def read_class(source: str, long_codes: bool) -> ir.Chars:
+def read_class(source: str, long_codes: bool) -> tuple[ir.Chars, bool]:
+    """The class, and whether one of its ranges runs backwards."""
     negated = source[1] == "^"
     members = _MEMBERS[long_codes].finditer(source, 1 + negated, len(source) - 1)
     ranges = nodes.listed_ranges([_member(each) for each in members])
-    for low, high in ranges:
-        if low > high:
-            message = (
-                f"{chr(low) + '-' + chr(high)!r} is either three characters or a range that runs "
-                r"backwards; write \- for the first, or swap its ends for the second"
-            )
-            raise Problem(message, 0, len(source))
-    return ir.chars(ranges, negated)
+    forwards = [(low, high) for low, high in ranges if low <= high]
+    return ir.chars(forwards, negated), len(forwards) < len(ranges)
 
 
 def _member(member: re.Match[str]) -> str | ir.Chars | None:

@@ -149,13 +149,9 @@ class _Reader:
         if head[_ATTRIBUTES]:
             body = with_attributes(table, table.rule(name), body, *head.span(_ATTRIBUTES))
             self.limited += [table.rule(name)] * bool(re.search("lazy|max_", head[_ATTRIBUTES]))
-        earlier = table.add(name, offset, body)
-        if earlier is not None:
-            message = (
-                f"this either replaces the rule {name!r} of line {line_of(table.text, earlier)} or "
-                "adds to it; delete that one for the first, or join them with '|' for the second"
-            )
-            table.report(message, offset, len(name))
+        if (earlier := table.add(name, offset, body)) is not None and table.takes_cautions:
+            message = f"this replaces the rule {name!r} of line {line_of(table.text, earlier)}"
+            table.caution(message, offset, len(name))
 
     def _operand(self, kind: int, source: str, offset: int) -> ir.Node:
         """Read a string, class or token. A raised `Problem`'s offset is relative to `source`."""
@@ -163,7 +159,11 @@ class _Reader:
         if kind == _STRING:
             return nodes.text(literals.read_string(source, self._has_long_codes(source)))
         if kind == _CLASS:
-            return literals.read_class(source, self._has_long_codes(source))
+            members, runs_backwards = literals.read_class(source, self._has_long_codes(source))
+            if runs_backwards:
+                message = r"a range here runs backwards and matches nothing; write \- for a hyphen"
+                table.caution(message, offset, len(source))
+            return members
         if kind == _TOKEN and source[-1] in "*+":
             return literals.text_up_to(source[1:-1].rstrip(), source[-1] == "+")
         if kind == _TOKEN:
