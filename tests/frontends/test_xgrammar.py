@@ -70,6 +70,7 @@ def compare(rng, source, accepts, alphabet, count):
         ),
         ('root ::= a "1"\na[lazy, capture="a]"] ::= [a-z#]* "#"', ["b#1"], ["a#b#1"]),
         ("root ::= a\na[max_chars=2] ::= [a-z]*", ["", "ab"], ["abc"]),
+        ('root ::= a a\na[max_chars=1] ::= ("a" | "b")*', ["", "ab"], ["abb"]),
         ('root ::= a\na[max_chars=2] ::= "a"+ "." "!"*', ["a.", "aaa."], ["a.!"]),
     ],
 )
@@ -162,7 +163,8 @@ TAGS = ["ab", "ba", "aa", "é"]
 
 
 # These can end anywhere. Otherwise XGrammar keeps to a budget or not, depending on other parses.
-SHORT = ["[ab]*", "[abé]*", '("a" | "b")*', 'Regex("a*b?")']
+# It also loses the budget of a loop over a group, such as `("a" | "b")*`, if that rule comes twice.
+SHORT = ["[ab]*", "[abé]*", "[^a]*", 'Regex("a*b?")']
 CHUNKS = ['"a"', '"bb"', '"ab"', '"é"', '""', r'"\n"']
 
 
