@@ -64,9 +64,13 @@ def judge_of(grammar):
     start = matcher_of(grammar)
 
     def accepts(text):
+        nonlocal start
         matcher = start.deep_copy()
         tokens = text.encode() if isinstance(text, str) else text
-        return all(map(matcher.consume_token, tokens)) and matcher.is_accepting()
+        is_valid = all(map(matcher.consume_token, tokens)) and matcher.is_accepting()
+        if matcher.get_error().startswith("panic"):  # That poisons a lock which all copies share.
+            start = matcher_of(grammar)
+        return is_valid
 
     return accepts
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from cfgdecode import ir
 from cfgdecode.frontends.common import nodes
+from cfgdecode.frontends.common.loops import looped_body
 from cfgdecode.frontends.common.problems import Problem, did_you_mean
 from cfgdecode.frontends.common.rules import RuleTable
 from cfgdecode.frontends.composition import any_run, marker, text_without
@@ -235,14 +236,7 @@ def _capture_parts(
 def restore_loops(limited: list[ir.Rule]) -> None:
     """XGrammar prints `x*` as a recursive rule, but rules with a budget need patterns."""
     for rule in [node for node in reachable(*limited) if type(node) is ir.Rule]:
-        loops, ends = [], []
-        for branch in ir.children(rule.body) if type(rule.body) is ir.Choice else ():
-            if type(branch) is ir.Sequence and branch.items[-1] is rule:
-                loops.append(ir.sequence(branch.items[:-1]))
-            else:
-                ends.append(branch)
-        if loops and ends:
-            rule.body = ir.sequence([ir.Repeat(ir.choice(loops)), ir.choice(ends)])
+        rule.body = looped_body(rule)
 
 
 def _repeated_token(rule: ir.Rule, body: ir.Node) -> ir.Tokens | None:

@@ -8,6 +8,6 @@ IR with the help of `patterns`. For an LALR grammar, `states` finds the parser's
 makes the table.
 
 In llguidance's dialect, `llguidance` lowers the rules, `lexemes` says how terminals compete, and
-`contexts` finds the terminals that compete at each place, with the help of `places`, `steps` and
-`shallow`.
+`contexts` finds the terminals that compete at each place, with the help of `places`, `steps`,
+`graph` and `shallow`. `strays` finds where that may not be exact.
 """

@@ -110,25 +110,38 @@ def settle_rivals(following: dict[Lexeme, int], ignored: Lexeme | None, work: Wo
     for lexeme in following:
         bits = reduce(or_, [following[other] for other in lexeme.ties], following[lexeme])
         work.spend(40 * len(lexeme.longer), TASK)
-        if lexeme in lexeme.longer:  # Where a name reads on anyway, a keyword adds nothing.
-            lexeme.longer -= {
-                other
-                for other in lexeme.longer
-                if other not in other.longer
-                and not overlap(ir.Difference(other.prefixes, lexeme.prefixes))
-            }
-        else:
-            lexeme.longer = {x for x in lexeme.longer if _reads_on([x], lexeme.pattern, bits)}
+        # Where a name reads on anyway, a keyword adds nothing. Another name may, in a tie.
+        own = {lexeme} & lexeme.longer
+        texts = _less(_extended(lexeme.pattern, bits), [each.prefixes for each in own])
+        names = {other for other in lexeme.longer if own and other in other.longer}
+        lexeme.longer = names | {x for x in lexeme.longer - names if overlap(texts, x.prefixes)}
         lexeme.rivals = frozenset(lexeme.longer | lexeme.cutting | (lexeme.ties & {ignored}))
 
 
 def _reads_on(lexemes: list[Lexeme], pattern: ir.Node, following: int) -> bool:
     if following == ANY_FIRST:
         return True
+    return overlap(_extended(pattern, following), ir.choice(x.prefixes for x in lexemes))
+
+
+def _extended(pattern: ir.Node, following: int) -> ir.Node:
     ranges = [(code, code) for code in range(128) if following >> code & 1]
     ranges += [(128, ir.MAX_CODE_POINT)] * (following >> 128)
-    extended = ir.Sequence((pattern, ir.chars(ranges)))
-    return overlap(extended, ir.choice(lexeme.prefixes for lexeme in lexemes))
+    return ir.Sequence((pattern, ir.chars(ranges)))
+
+
+def gets_in_way(
+    rival: Lexeme, members: Sequence[Lexeme], pattern: ir.Node, known: Lexemes, following: int
+) -> bool:
+    """Whether `as_lexed` would lose more texts with `rival` beside the `known` ones."""
+    if not all(rival in member.rivals for member in members):
+        return False
+    if rival.is_lazy or rival.name == IGNORED_TEXT:
+        return True
+    covered = [other.prefixes for other in in_order(known)]
+    return not members[0].is_lazy and overlap(
+        _less(_extended(pattern, following), covered), rival.prefixes
+    )
 
 
 def _after(lazy: Lexeme, cut: Lexeme) -> ir.Node:
@@ -245,12 +258,15 @@ def _is_endless(node: ir.Node) -> bool:
     return False
 
 
+def as_bits(characters: str) -> int:
+    """A bit for each ASCII character, and one for all others."""
+    return sum({1 << min(ord(char), 128) for char in characters})
+
+
 def _first_characters(node: ir.Node, known: dict[ir.Node, int]) -> int:
-    """A bit for each ASCII character that a text may start with, and one for all others."""
+    """The characters that a text may start with, as in `as_bits`."""
     if node not in known:
-        bits = 0
-        if type(node) is ir.Text and node.text:
-            bits = 1 << min(ord(node.text[0]), 128)
+        bits = as_bits(node.text[:1]) if type(node) is ir.Text else 0
         for byte in set(node.text) if type(node) is ir.Excerpt else ():
             bits |= 1 << min(byte, 128)
         for low, high in node.ranges if type(node) is ir.Chars else ():

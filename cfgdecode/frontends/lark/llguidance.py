@@ -16,17 +16,28 @@ from cfgdecode.frontends.common.problems import MAX_SHOWN, Problem, warn
 from cfgdecode.frontends.composition import any_run
 from cfgdecode.frontends.lark.contexts import with_lexer
 from cfgdecode.frontends.lark.definitions import Definitions, Loading
-from cfgdecode.frontends.lark.lexemes import IGNORED_TEXT, Lexeme, overlap, prefixes_of
-from cfgdecode.frontends.lark.places import Embedded
+from cfgdecode.frontends.lark.lexemes import (
+    IGNORED_TEXT,
+    TASK,
+    Lexeme,
+    as_bits,
+    overlap,
+    prefixes_of,
+)
+from cfgdecode.frontends.lark.places import Automaton, Embedded, first_of
+from cfgdecode.frontends.lark.steps import Steps
 from cfgdecode.frontends.lark.syntax import Atom, Definition, Statements, bounds
 from cfgdecode.frontends.regex import rust, rust_classes
 from cfgdecode.frontends.regex.reader import read_regex
 from cfgdecode.frontends.schema import read_schema
-from cfgdecode.ir.graph import reachable, unfinishable
+from cfgdecode.frontends.schema.terminals.spelling import punctuation
+from cfgdecode.ir.graph import reachable, same_shape, unfinishable
 
 _LEXEME_ATTRIBUTES = {"lazy", "stop", "suffix", "max_tokens"}
 _ATTRIBUTES = {"capture", "stop_capture", "temperature", *_LEXEME_ATTRIBUTES}
 _CHUNKS = {"substring_words": r"\s+|\w+|[^\w\s]+", "substring_chars": r"[\s\S]"}
+_JSON_STARTS = {"object": "{", "array": "[", "string": '"', "boolean": "tf", "null": "n"}
+_JSON_STARTS |= dict.fromkeys(["integer", "number"], "-0123456789")
 _HEX_ESCAPE = re.compile(r"(\\\\)|\\x(?=[0-9a-fA-F]{2})")
 # Escapes and classes are matched only to skip them.
 _LAZY_REPEAT = re.compile(
@@ -49,7 +60,7 @@ def lower_llguidance(
     with limits.shared("compile_work", "the work of setting up the lexer"):
         lowering = _Lowering(statements, loading, define, {}, doubts)
         first = lowering.rules(start)
-        root = lowering.finished(first)
+        root = lowering.finished(first).root
     for problem in [] if doubts else lowering.cautions[:MAX_SHOWN]:
         warn(loading.text, problem)
     return root, first.name
@@ -73,6 +84,7 @@ class _Lowering:
         self._patterns: dict[int, ir.Node | None] = {}  # None while a tree is being lowered.
         self._literals: dict[str, ir.Node] = {}
         self._prefixes: dict[ir.Node, ir.Node] = {}
+        self._inner_skips: list[Lexeme] = []
         self._current = ""
 
     def rules(self, start: str) -> ir.Rule:
@@ -105,11 +117,13 @@ class _Lowering:
         definitions.raise_problems()
         return self._rules[start]
 
-    def finished(self, start: ir.Rule) -> ir.Node:
+    def ignored(self) -> ir.Node:
+        return ir.choice([self._named_pattern(name) for name in self._definitions.ignored])
+
+    def finished(self, start: ir.Rule, is_inner: bool = False) -> Embedded:
         ignored = None
-        if names := self._definitions.ignored:
-            pattern = ir.choice([self._named_pattern(name) for name in names])
-            ignored = self._new_lexeme("%ignore", pattern, IGNORED_TEXT)
+        if self._definitions.ignored:
+            ignored = self._new_lexeme("%ignore", self.ignored(), IGNORED_TEXT)
             if self._doubts is not None:
                 message = (
                     "Lark refuses a terminal of this grammar, so it is read in llguidance's "
@@ -119,8 +133,21 @@ class _Lowering:
                 self.cautions.append(Problem(message))
         lexemes = list(self._lexemes.values())
         on_swallow = None if self._doubts is None else self._doubt_swallowing
-        root = with_lexer(start, lexemes, ignored, self._options, self._loading.work, on_swallow)
-        return ir.noted(root, ir.Note("reread", inner=start))
+        automaton = Automaton(start, ignored, self._loading.work)
+        root, contest = with_lexer(Steps(automaton, self._options, is_inner), lexemes, on_swallow)
+        if contest:
+            one, other = (each.name for each in contest)
+            message = (
+                f"{one} may compete with {other} for the longest match, and this grammar does not "
+                "let that be followed exactly: output fits the rules, but llguidance may reject "
+                "it. To rule that out, change them so that neither can match the start of the other"
+            )
+            self.cautions.append(self._definitions.problem(one, message))
+        embedded = Embedded(ir.noted(root, ir.Note("reread", inner=start)), "%lark")
+        if is_inner:
+            embedded.first = first_of(automaton.leaves(automaton.entries[start]) - {ignored})
+            embedded.more = first_of(automaton.trailing(start))
+        return embedded
 
     def _doubt_swallowing(self, lexeme: Lexeme, following: Lexeme) -> None:
         assert self._doubts is not None
@@ -186,7 +213,7 @@ class _Lowering:
                     )
                 return _tokens(node)
             if node.kind == "%json":
-                return Embedded(self._schema(node))
+                return self._schema(node)
             if node.kind == "%lark":
                 return self._nested(node)
         elif node.data == "and":
@@ -205,16 +232,17 @@ class _Lowering:
         return item if node.data == "alias" else ir.Repeat(item, *bounds(node))
 
     def _nested(self, atom: Atom) -> ir.Node:
-        """Grammars that ignore nothing share one lexer."""
-        is_shared = not self._definitions.ignored and not any(
-            each.directive == "%ignore" for each in atom.value.definitions
-        )
-        inner = _Lowering(atom.value, self._loading, {}, self._lexemes if is_shared else {})
-        inner.cautions = self.cautions
-        start = inner.rules("start")
-        return start if is_shared else Embedded(inner.finished(start))
+        """Grammars that ignore the same text share one lexer."""
+        inner = _Lowering(atom.value, self._loading, {}, {})
+        inner.cautions, ignored = self.cautions, inner.ignored()
+        if same_shape(ignored, self.ignored()):
+            inner._lexemes, inner._inner_skips = self._lexemes, self._inner_skips
+            return inner.rules("start")
+        embedded = inner.finished(inner.rules("start"), is_inner=True)
+        embedded.ignored = self._inner_ignored(ir.Repeat(ignored))
+        return embedded
 
-    def _schema(self, atom: Atom) -> ir.Node:
+    def _schema(self, atom: Atom) -> Embedded:
         schema = atom.value
         if not isinstance(schema, dict | bool):
             raise atom.problem("%json takes a JSON Schema, which is an object")
@@ -231,9 +259,25 @@ class _Lowering:
             message = "x-guidance's separators are ignored; whitespace is flexible instead"
             self.cautions.append(atom.problem(message))
         try:
-            return read_schema(schema, whitespace, as_xgrammar=self._loading.as_xgrammar)[0]
+            root = read_schema(schema, whitespace, as_xgrammar=self._loading.as_xgrammar)[0]
         except GrammarError as error:
             raise atom.problem(f"in this schema, {error}") from None
+        kinds = schema.get("type") if isinstance(schema, dict) else None
+        kinds = [kinds] if isinstance(kinds, str) else kinds or list(_JSON_STARTS)
+        first = "".join([_JSON_STARTS.get(kind, "") for kind in kinds])
+        more = "0123456789" * ("integer" in kinds) + "0123456789.eE" * ("number" in kinds)
+        ignored = self._inner_ignored(punctuation(whitespace).space)
+        return Embedded(root, "%json", ignored, as_bits(first), as_bits(more))
+
+    def _inner_ignored(self, pattern: ir.Node) -> Lexeme:
+        """llguidance tells embedded grammars apart by what they ignore."""
+        pattern = ir.Terminal(pattern, IGNORED_TEXT)
+        for lexeme in self._inner_skips:
+            self._loading.work.spend(10, TASK)
+            if same_shape(lexeme.pattern, pattern):
+                return lexeme
+        self._inner_skips.append(lexeme := Lexeme(IGNORED_TEXT, pattern, ir.NOTHING, False))
+        return lexeme
 
     def _lexeme(
         self,

@@ -1,17 +1,19 @@
 """Rules over lexemes as an automaton, built as in Thompson's construction.
 
-Rules are inlined, and left recursion becomes a loop. A part that is otherwise recursive, or very
-large, is *called* instead. A call always reads something: the automaton steps over it if the part
-can be empty.
+Rules are inlined, and left and tail recursion become loops. A part that is otherwise recursive, or
+very large, is *called* instead. A call always reads something: the automaton steps over it if the
+part can be empty.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 from cfgdecode import ir
 from cfgdecode.frontends.common.limits import Work
+from cfgdecode.frontends.common.loops import looped_body
 from cfgdecode.frontends.lark.lexemes import NO_LEXEMES, TASK, Lexeme, Lexemes, tie_classes
 from cfgdecode.ir.graph import nullable
 
@@ -27,6 +29,15 @@ class Embedded(ir.Node):
     """Finished IR with a lexer of its own."""
 
     root: ir.Node
+    name: str = ""
+    # The text that it ignores. Grammars that ignore the same text share it. None for `define`.
+    ignored: Lexeme | None = None
+    first: int = 0  # As in `Lexeme`.
+    more: int = 0  # The characters with which its last lexeme may read on.
+
+
+def first_of(leaves: Iterable[ir.Node | None]) -> int:
+    return reduce(or_, [leaf.first for leaf in leaves if isinstance(leaf, Lexeme | Embedded)], 0)
 
 
 class Move(NamedTuple):
@@ -46,16 +57,27 @@ class Automaton:
     def __init__(self, start: ir.Rule, ignored: Lexeme | None, work: Work) -> None:
         self.start, self.ignored, self.work = start, ignored, work
         self.skipped = frozenset([ignored] if ignored else [])
-        self.called = _called_parts(start)
+        self._children = cache(
+            lambda x: (looped_body(x),) if type(x) is ir.Rule else ir.children(x)
+        )
+        self.called = _called_parts(start, self._children)
         self.reads: list[ir.Node | None] = [None]  # By place. A place that reads nothing forks.
         self.next = [[END]]
         self.nullable = nullable([start], lambda leaf: leaf is ir.EMPTY)
+        self.parts: list[ir.Node] = [start]  # By place.
         self.entries = {part: self._entry(part) for part in self.called}
+        self.calls: dict[ir.Node, list[int]] = {part: [] for part in self.called}
+        for place, reads in enumerate(self.reads):
+            if reads in self.calls:
+                self.calls[reads].append(place)
+        self.embedded = {reads for reads in self.reads if type(reads) is Embedded}
+        self.inner_skipped = frozenset([inner.ignored for inner in self.embedded if inner.ignored])
         self.closure = cache(self._closure)
-        self.expected = cache(self._expected)
+        self.expected, self.without = cache(self._expected), cache(self._without)
+        self._first_leaves = cache(lambda part: {self.reads[x] for x in self.first_places(part)})
         self.moves = cache(self._moves)
         self._classes = cache(lambda lexemes: tie_classes(lexemes, work))
-        self.trailing = cache(self._trailing)
+        self.trailing, self.returns = cache(self._trailing), cache(self._returns)
         self._endings = cache(self._find_endings)
 
     def after(self, places: Iterable[int]) -> Places:
@@ -64,9 +86,10 @@ class Automaton:
 
     def _entry(self, part: ir.Node) -> Places:
         end = self._place(None, [END])
-        entry = self._closure((self._inline(ir.children(part)[0], end),))
+        entry = self._closure((self._inline(self._children(part)[0], end),))
         left = {place for place in entry if self.reads[place] is part}
         self.next[end] += [self.next[place][0] for place in sorted(left)]
+        self.parts += [part] * (len(self.reads) - len(self.parts))
         return entry - left - {END}
 
     def _place(self, reads: ir.Node | None, following: list[int]) -> int:
@@ -82,7 +105,7 @@ class Automaton:
             return self._place(None, [call, following]) if node in self.nullable else call
         match node:
             case ir.Rule():
-                return self._inline(node.body, following)
+                return self._inline(self._children(node)[0], following)
             case ir.Choice():
                 return self._place(None, [self._inline(item, following) for item in node.items])
             case ir.Sequence():
@@ -113,19 +136,47 @@ class Automaton:
         self.work.spend(len(found), TASK)
         return frozenset([place for place in found if place == END or self.reads[place]])
 
-    def _expected(self, state: Places) -> Lexemes:
-        """The lexemes that can come next. Ignored text is one wherever a lexeme or token is."""
-        leaves = {self.reads[place] for place in state}
-        parts = [part for part in leaves if part and part in self.called]
+    def _without(self, state: Places, part: ir.Node) -> Places:
+        return frozenset([place for place in state if self.reads[place] is not part])
+
+    def first_places(self, first: ir.Node) -> Places:
+        """The entry of a called part, with those of the parts that it calls at once."""
+        parts = [first]
         for part in parts:
-            self.work.spend(1 + len(self.entries[part]) / 5, TASK)
-            fresh = {self.reads[place] for place in self.entries[part]} - leaves
-            parts += [other for other in fresh if other and other in self.called]
-            leaves |= fresh
-        self.work.spend(5 + len(state) / 5, TASK)
+            self.work.spend(1 + len(self.entries[part]) / 5 + len(parts) / 20, TASK)
+            parts += {
+                x for place in self.entries[part] if (x := self.reads[place]) and x in self.called
+            }.difference(parts)
+        return frozenset[int]().union(*map(self.entries.__getitem__, parts))
+
+    def leaves(self, state: Places) -> set[ir.Node | None]:
+        """All that can be read next."""
+        leaves = {self.reads[place] for place in state}
+        leaves = leaves.union(*map(self._first_leaves, leaves & self.called.keys()))
+        self.work.spend(5 + (len(state) + len(leaves)) / 5, TASK)
+        return leaves
+
+    def _expected(self, state: Places) -> Lexemes:
+        """The lexemes that can come next, and the text that their grammars ignore."""
+        leaves = self.leaves(state)
         if any(isinstance(leaf, Lexeme | ir.Tokens) for leaf in leaves):
             leaves.add(self.ignored)
+        leaves.update([inner.ignored for inner in self.embedded & leaves])
         return frozenset([leaf for leaf in leaves if type(leaf) is Lexeme])
+
+    def _returns(self, part: ir.Node) -> Places:
+        """Where any parse can be once `part` has ended. Here `END` is that of the start rule."""
+        places: set[int] = set()
+        parts, seen = [part], {part}
+        for each in parts:
+            self.work.spend(2 + 2 * len(self.calls[each]), TASK)
+            places |= self.entries[each] if type(each) is ir.Repeat else set()
+            for call in self.calls[each]:
+                places |= (state := self.after([call]))
+                if END in state and self.parts[call] not in seen:
+                    seen.add(self.parts[call])
+                    parts.append(self.parts[call])
+        return frozenset(places | {END} if self.start in seen else places - {END})
 
     def _trailing(self, part: ir.Node) -> Lexemes:
         """The lexemes that a called part may still expect where it can end."""
@@ -162,7 +213,9 @@ class Automaton:
         return moves + [Move((), reads, self.after(read)) for reads, read in others]
 
 
-def _called_parts(start: ir.Rule) -> dict[ir.Node, None]:
+def _called_parts(
+    start: ir.Rule, children: Callable[[ir.Node], tuple[ir.Node, ...]]
+) -> dict[ir.Node, None]:
     """The start rule, a rule of each cycle, and the rules and repeats too large to inline."""
     called: dict[ir.Node, None] = {}
     sizes: dict[ir.Node, tuple[int, int]] = {}  # With the depth.
@@ -172,7 +225,7 @@ def _called_parts(start: ir.Rule) -> dict[ir.Node, None]:
     while pending:
         node, is_leaving = pending.pop()
         if is_leaving:
-            inner = [sizes.get(child, (1, 0)) for child in ir.children(node)]
+            inner = [sizes.get(child, (1, 0)) for child in children(node)]
             size, depth = 1 + sum([s for s, _ in inner]), 1 + max([d for _, d in inner], default=0)
             copies = max(node.high or node.low, 1) if isinstance(node, ir.Repeat) else 1
             is_large = size * copies > _MAX_INLINED or depth > _MAX_DEPTH
@@ -181,7 +234,7 @@ def _called_parts(start: ir.Rule) -> dict[ir.Node, None]:
             sizes[node] = (1, 0) if node in called else (size * copies, depth)
         elif node not in opened:
             opened.add(node)
-            pending += [(node, True), *((child, False) for child in ir.children(node))]
+            pending += [(node, True), *((child, False) for child in children(node))]
         elif node not in sizes and isinstance(node, ir.Rule):
             recursive.add(node)
     return called

@@ -1,8 +1,7 @@
 """The terminals between the states of `places`, as llguidance's lexer reads them."""
 
-from collections.abc import Collection, Iterator
-from functools import cache, reduce
-from operator import or_
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from cfgdecode import ir
@@ -13,11 +12,12 @@ from cfgdecode.frontends.lark.lexemes import (
     Lexeme,
     Lexemes,
     as_lexed,
+    gets_in_way,
     in_order,
     none_reads_on,
     overlap,
 )
-from cfgdecode.frontends.lark.places import END, Automaton, Embedded, Move, Places
+from cfgdecode.frontends.lark.places import END, Automaton, Embedded, Move, Places, first_of
 from cfgdecode.frontends.lark.shallow import Shallow
 
 
@@ -30,23 +30,31 @@ class Context(NamedTuple):
     others: Lexemes = NO_LEXEMES  # What the caller, or a part that has just ended, expects now.
     shallow: int = 0  # A state of `Shallow`.
     may_ignore: bool = True  # Whether the lexer expects ignored text too.
+    may_embed: bool = True  # llguidance fails if an embedded grammar begins after ignored text.
 
 
-Step = tuple[tuple[Any, ...], Context]  # What is read, where a tuple is a choice; and the target.
+class Step(NamedTuple):
+    reads: tuple[Any, ...]  # A tuple in it is a choice.
+    target: Context
+    moves: Sequence[Move] = ()
 
 
 class Steps:
-    def __init__(self, automaton: Automaton, options: Collection[str]) -> None:
+    def __init__(self, automaton: Automaton, options: Collection[str], is_inner: bool) -> None:
+        """`options` are those that are set. Text may follow an inner grammar."""
         self.automaton = automaton
         self._ignored, self._ignores_once = automaton.ignored, "ignore_once" in options
         self._skips_first = "allow_initial_skip" in options
-        self._outermost = None if automaton.start in automaton.reads else automaton.start
-        self._has_embedded = Embedded in map(type, automaton.reads)
+        self._is_inner, self.following = is_inner, cache(self._find_following)
         # Equal steps must be the same nodes, so that equal rules can be merged.
         self._lexed, self._unstopped = cache(self._build_lexed), cache(_unstopped)
-        self._repeated = cache(ir.Repeat)
+        self._repeated, self._gets_in_way = cache(ir.Repeat), cache(gets_in_way)
         self._limited = cache(lambda x, high: ir.Terminal(ir.TokenLimit(x, high), x.name))
-        self._empty = cache(lambda expected: ir.Terminal(none_reads_on(in_order(expected))))
+        self._empty = cache(
+            lambda expected: ir.Terminal(
+                none_reads_on(in_order(expected - automaton.inner_skipped))
+            )
+        )
 
     def first(self) -> list[Step]:
         start = self.automaton.start
@@ -56,31 +64,57 @@ class Steps:
         may_ignore = self._skips_first or not self._ignored
         context = Context(start, state, NO_LEXEMES, NO_LEXEMES, 1, may_ignore)
         if not may_ignore:
-            return [((), context)]
-        return self._with_ignored((), context, self.automaton.expected(state))
+            return [Step((), context)]
+        return self._with_ignored(Step((), context), self.automaton.expected(state))
+
+    def expected_in(self, context: Context, shallow: Shallow) -> Lexemes:
+        found = self.automaton.expected(context.state) | context.others
+        found |= shallow.rows[context.shallow][0]
+        return found | context.after if END in context.state else found
+
+    def disturbed(self, context: Context, shallow: Shallow, rival: Lexeme) -> Iterator[Lexeme]:
+        """The lexemes that would be read differently here if `rival` were expected too."""
+        expected = self.expected_in(context, shallow)
+        moves = self.automaton.moves(context.state, shallow.tied)
+        lexed = [
+            (x.members, x.reads, self.following(x.target, context.part))
+            for x in moves
+            if x.members and rival in x.members[0].rivals
+        ]
+        lexed += [
+            ((x,), x.pattern, ANY_FIRST)
+            for x in self.automaton.skipped & expected
+            if rival in x.rivals
+        ]
+        for members, pattern, following in lexed:
+            self.automaton.work.spend(20, TASK)
+            if self._gets_in_way(rival, members, pattern, expected & members[0].rivals, following):
+                yield members[0]
 
     def from_context(self, context: Context, shallow: Shallow) -> Iterator[Step]:
         """All steps but calls."""
-        automaton = self.automaton
-
-        def expected_in(each: Context) -> Lexemes:
-            found = automaton.expected(each.state) | each.others | shallow.rows[each.shallow][0]
-            return found | each.after if END in each.state else found
-
-        expected = expected_in(context)
+        automaton, expected = self.automaton, self.expected_in(context, shallow)
         expected = expected if context.may_ignore else expected - {self._ignored}
         automaton.work.spend(20 + len(context.state) + len(expected) / 10, TASK)
-        ways: dict[Context, list[ir.Node]] = {}
+        ways: dict[tuple[Context, Lexeme | None], list[Move]] = {}
         for move in automaton.moves(context.state, shallow.tied):
             # An empty match matters only where it lets ignored text in after all.
             if move.reads in automaton.called or (move.reads is ir.EMPTY and context.may_ignore):
                 continue
-            state = shallow.rows[context.shallow][1].get(move.label, 0)
-            target = Context(context.part, move.target, context.after, NO_LEXEMES, state)
-            ways.setdefault(target, []).append(self._terminal(move, expected, target))
-        for target, nodes in ways.items():
-            following = expected_in(target) if self._ignored else NO_LEXEMES
-            yield from self._with_ignored((tuple(nodes),), target, following)
+            inner = move.reads.ignored if type(move.reads) is Embedded else None
+            if context.may_embed or not inner:
+                state = shallow.rows[context.shallow][1].get(move.label, 0)
+                target = Context(context.part, move.target, context.after, NO_LEXEMES, state)
+                ways.setdefault((target, inner), []).append(move)
+        for (target, inner), moves in ways.items():
+            terminals = tuple([self._terminal(move, expected, target) for move in moves])
+            following = self.expected_in(target, shallow) if self._ignored or inner else NO_LEXEMES
+            if inner and inner in following:  # The lexer goes on ignoring what that grammar does.
+                yield Step(
+                    (terminals, inner.pattern), target._replace(may_ignore=not self._ignored), moves
+                )
+            else:
+                yield from self._with_ignored(Step((terminals,), target, moves), following)
 
     def _terminal(self, move: Move, expected: Lexemes, target: Context) -> ir.Node:
         members, pattern, _ = move
@@ -104,31 +138,36 @@ class Steps:
         pattern = as_lexed(members, pattern, rivals, self._ignored, following)
         return ir.Terminal(pattern, members[0].name)
 
-    def following(self, state: Places, part: ir.Node | None = None) -> int:
+    def _find_following(self, state: Places, part: ir.Node) -> int:
         """The characters that can come next, as bits. A special token is not one of them."""
-        kinds = {type(self.automaton.reads[place]) for place in state}
-        may_embed = self._has_embedded and not kinds <= {Lexeme, ir.Tokens, type(None)}
-        if may_embed or (END in state and not (part and part is self._outermost)):
+        automaton, bits = self.automaton, 0
+        if END in state:
+            returns = automaton.returns(part)
+            is_open = self._is_inner and END in returns
+            bits = ANY_FIRST if is_open else self.following(returns - {END}, part)
+        if automaton.embedded and automaton.embedded & automaton.leaves(state):
             return ANY_FIRST
-        expected = self.automaton.expected(state) | self.automaton.skipped
-        self.automaton.work.spend(len(expected) / 10, TASK)
-        return reduce(or_, [lexeme.first for lexeme in expected], 0)
+        expected = automaton.expected(state) | automaton.skipped
+        automaton.work.spend(len(expected) / 10, TASK)
+        return bits | first_of(expected)
 
-    def _with_ignored(
-        self, read: tuple[Any, ...], target: Context, expected: Lexemes
-    ) -> list[Step]:
+    def _with_ignored(self, step: Step, expected: Lexemes) -> list[Step]:
         """Ignored text comes only where a lexeme could."""
-        ignored = self._ignored
+        ignored, (reads, target, moves) = self._ignored, step
         if not ignored or ignored not in expected:
-            return [(read, target)]
+            return [step]
         terminal = self._lexed((ignored,), ignored.pattern, expected & ignored.rivals, ANY_FIRST)
-        if self._ignores_once:
-            return [(read, target), ((*read, terminal), target._replace(may_ignore=False))]
-        return [((*read, self._repeated(terminal)), target)]
+        may_embed = expected.isdisjoint(self.automaton.inner_skipped)
+        if may_embed and not self._ignores_once:
+            return [Step((*reads, self._repeated(terminal)), target, moves)]
+        skipped = terminal if self._ignores_once else self._repeated(terminal, 1)
+        target = target._replace(may_ignore=not self._ignores_once, may_embed=may_embed)
+        return [step, Step((*reads, skipped), target, moves)]
 
     def _must_write(self, text: str, state: Places) -> bool:
         """If the grammar goes on with a lexeme's stop text, llguidance reads it only once."""
-        automaton, expected = self.automaton, self.automaton.expected(state)
+        automaton = self.automaton
+        expected = automaton.expected(state) - automaton.inner_skipped
         others = ir.Difference(ir.ANY_TEXT, ir.Sequence((ir.Text(text), ir.ANY_TEXT)))
         leaves = [automaton.reads[place] for place in state]
         is_lexed = all(type(leaf) is Lexeme or leaf in automaton.called for leaf in leaves)

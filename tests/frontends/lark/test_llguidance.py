@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import warnings
 
 import pytest
 from oracles.llguidance_grammars import ALPHABET, SPECIAL, judge_of, matcher_of, random_grammar
@@ -72,21 +73,80 @@ def test_random_masks_agree_with_llguidance():
     assert checked > 10
 
 
+def loaded(text):
+    """The grammar, and whether it was said that it may differ from llguidance."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        grammar = Grammar.from_lark(text, dialect="llguidance")
+    return grammar, any("may compete" in str(each.message) for each in caught)
+
+
 @pytest.mark.parametrize("recursive", ["nested", True])
 def test_random_recursive_grammars_agree_with_llguidance(recursive):
-    """The exception is a parse that is lost in a long text, which can only let more through."""
-    rng, compared, wider = random.Random(0), 0, 0
+    """The exception is a parse that is lost in a long text, and then there is a warning."""
+    rng, compared, warned, wider = random.Random(0), 0, 0, 0
     for _ in range(50):
         text = random_grammar(rng, recursive)
         judge, short = judge_of(text), list(all_texts(ALPHABET, 3))
         if valid := list(filter(judge, short)):
-            grammar = Grammar.from_lark(text, dialect="llguidance")
+            grammar, is_warned = loaded(text)
             assert list(filter(grammar.accepts, short)) == valid, text
             samples = texts_around(grammar, rng, valid[:20])
             assert all(map(grammar.accepts, filter(judge, samples))), text
-            compared += 1
-            wider += not all(map(judge, filter(grammar.accepts, samples)))
-    assert compared > 25 and wider <= 1
+            is_wider = not all(map(judge, filter(grammar.accepts, samples)))
+            assert is_warned or not is_wider, text
+            compared, warned, wider = compared + 1, warned + is_warned, wider + is_wider
+    assert compared > 25 and wider <= 1 and warned < compared / 3
+
+
+DEEP = 'start: x "a" "b" | y "ab" "1"\nx: "(" x? ")"\ny: "(" y? ")"'
+NUMBER, LIST = '%json {"type": "integer"}', '%json {"type": "array", "maxItems": 1}'
+
+
+@pytest.mark.parametrize(
+    "rules, text, pair",
+    [
+        (DEEP, "(" * 9 + ")" * 9 + "ab", '"a" may compete with "ab"'),
+        (DEEP.replace('"("', "<t>"), [257] * 9 + [*b")" * 9, *b"ab"], '"a" may compete with "ab"'),
+        (f'start: {NUMBER} "1"', "11", '%json may compete with "1"'),
+        (f"start: {LIST} | W\nW: /.+!/", "[]", "%json may compete with W"),
+    ],
+    ids=range(4),
+)
+def test_a_grammar_that_differs_from_llguidance_says_so(rules, text, pair):
+    with pytest.warns(GrammarWarning, match=pair):
+        matcher = Grammar.from_lark(rules, dialect="llguidance").compile(BYTES).matcher()
+    tokens = text.encode() if isinstance(text, str) else text
+    assert all(map(matcher.advance, [*tokens, 256])) and not judge_of(rules)(text)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        DEEP.replace('"ab"', '"b"'),
+        'start: e\ne: e ("<" | "<=") t | t\nt: "(" e ")" | "-" t | /[a-z]+/\n%ignore " "',
+        f'start: "[" {NUMBER} "]" | "a" {LIST} "1"',
+    ],
+    ids=range(3),
+)
+def test_an_exact_grammar_gets_no_warning(rules):
+    assert not loaded(rules)[1]
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [LIST, *(f'%lark {{\nstart: "[" "]"\n{x}\n}}' for x in ("", '%ignore " "', '%ignore "_"'))],
+    ids=range(4),
+)
+@pytest.mark.parametrize("rule", ['"a" X "b"', '"a" (X | "b")+', '"a" r\nr: X r? | "b"'])
+def test_ignored_text_beside_an_embedded_grammar(inner, rule):
+    rules = f'start: {rule.replace("X", inner)}\n%ignore "_"\n'
+    grammar, judge = Grammar(rules), judge_of(rules)
+    pieces = itertools.product(["", " ", "_"], ["[]", "b"], ["", " ", "_"], ["", "[]", "b"])
+    texts = ["a" + "".join(each) for each in pieces]
+    valid = list(filter(grammar.accepts, texts))
+    assert valid == list(filter(judge, texts)) != []
+    assert all(grammar.parse(text).data == "start" for text in valid)
 
 
 @pytest.mark.parametrize(
@@ -103,12 +163,16 @@ def test_random_recursive_grammars_agree_with_llguidance(recursive):
         'start: x "1"\nx: x? E "a"{2} | "b" x "b"\nE: /a*/\n%ignore " "',
         # A name reads on through the start of a word that it must not be.
         'start: N+\nN: /[ab]+/ & ~"aa" & ~"aab"',
+        # Another parse calls a rule while this one reads on.
+        'start: A start "a" | A* | B\nA: /[a1]b/\nB: /(ab)+/',
+        # One text counts as two names, and each reads on as far as the other.
+        'start: A | B "b" | A A\nA: /a.*b/\nB: /.+/\n%ignore " "',
         'start: ("a" "b"?){2,600} "1" | "1" start',
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_lexemes_compete_across_recursive_rules(rules):
-    grammar, judge = Grammar.from_lark(rules, dialect="llguidance"), judge_of(rules)
+    grammar, judge = loaded(rules)[0], judge_of(rules)
     texts = list(all_texts(ALPHABET, 5))
     assert list(filter(grammar.accepts, texts)) == list(filter(judge, texts)) != []
 
