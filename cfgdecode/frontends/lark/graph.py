@@ -38,7 +38,6 @@ class Graph:
         self._passed, self.shallow = passed, shallow
         self._ignored = self._automaton.skipped | self._automaton.inner_skipped
         self.rivals = cache(lambda lexemes: NO_LEXEMES.union(*(x.rivals for x in lexemes)))
-        self._ties = cache(lambda lexemes: lexemes.union(*(x.ties for x in lexemes)))
         self._first = steps.first()
         self.steps: dict[Context, list[Step]] = {}
         self._exits: dict[Context, set[_Exit]] = {}  # Those that a context can lead to.
@@ -111,7 +110,8 @@ class Graph:
         after |= context.after if END in move.target else NO_LEXEMES
         automaton.work.spend(20 + (len(before) + len(after)) / 2, TASK)
         before = (before & self.rivals(first) & self._passed) - first
-        wanted = self.rivals(trailing | self._ignored) | self._ties(trailing) | self._ignored
+        wanted = self.rivals(trailing | self._ignored) | self._ignored
+        trailing -= self._ignored  # A caller that expects a lexeme expects ignored text too.
         after = frozenset([x for x in after if x in wanted or not x.rivals.isdisjoint(trailing)])
         return Context(part, entry, after & self._passed, before, *context[-3:])
 

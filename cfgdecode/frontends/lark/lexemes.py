@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
-from operator import attrgetter, or_
+from functools import lru_cache
+from operator import attrgetter
 
 from cfgdecode import ir
 from cfgdecode._core import byte_vocabulary, matches_nothing
@@ -107,14 +107,18 @@ def _has_long_excerpt(lexeme: Lexeme) -> bool:
 
 def settle_rivals(following: dict[Lexeme, int], ignored: Lexeme | None, work: Work) -> None:
     """Fill in `rivals`, without those that never matter. `following` is as in `as_lexed`."""
-    for lexeme in following:
-        bits = reduce(or_, [following[other] for other in lexeme.ties], following[lexeme])
+    needed = {}
+    for lexeme, bits in following.items():
         work.spend(40 * len(lexeme.longer), TASK)
-        # Where a name reads on anyway, a keyword adds nothing. Another name may, in a tie.
-        own = {lexeme} & lexeme.longer
-        texts = _less(_extended(lexeme.pattern, bits), [each.prefixes for each in own])
-        names = {other for other in lexeme.longer if own and other in other.longer}
-        lexeme.longer = names | {x for x in lexeme.longer - names if overlap(texts, x.prefixes)}
+        own = {lexeme} & lexeme.longer  # Where a name reads on anyway, a keyword adds nothing.
+        texts = _less(_extended(lexeme.pattern, bits), [x.prefixes for x in own])
+        needed[lexeme] = own | {x for x in lexeme.longer - own if overlap(texts, x.prefixes)}
+    for lexeme in following:  # A text that counts as several lexemes needs its rival in each.
+        tied = lexeme.longer & NO_LEXEMES.union(*(needed[other] for other in lexeme.ties))
+        if lexeme in lexeme.longer:
+            covered = lexeme.prefixes
+            tied = {x for x in tied if x in x.longer or overlap(ir.Difference(x.prefixes, covered))}
+        lexeme.longer = needed[lexeme] | tied
         lexeme.rivals = frozenset(lexeme.longer | lexeme.cutting | (lexeme.ties & {ignored}))
 
 
@@ -125,9 +129,14 @@ def _reads_on(lexemes: list[Lexeme], pattern: ir.Node, following: int) -> bool:
 
 
 def _extended(pattern: ir.Node, following: int) -> ir.Node:
-    ranges = [(code, code) for code in range(128) if following >> code & 1]
-    ranges += [(128, ir.MAX_CODE_POINT)] * (following >> 128)
-    return ir.Sequence((pattern, ir.chars(ranges)))
+    return ir.Sequence((pattern, _characters(following)))
+
+
+@lru_cache(maxsize=256)
+def _characters(bits: int) -> ir.Node:
+    ranges = [(code, code) for code in range(128) if bits >> code & 1]
+    ranges += [(128, ir.MAX_CODE_POINT)] * (bits >> 128)
+    return ir.chars(ranges)
 
 
 def gets_in_way(
