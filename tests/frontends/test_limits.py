@@ -204,7 +204,7 @@ def test_long_texts_are_read_in_one_pass():
     assert detect_syntax('a ::= "a" ' + "::=" * 200_000) == "ebnf"
     assert Grammar.from_ebnf("a ::= " + '"a"?' * 40_000)
     assert Grammar.from_gbnf("root ::= " + "!<[1]>* " * 20_000 + "<[1]> #" + "<[" * 1_000_000)
-    with pytest.raises(GrammarError, match="replaces the rule"):
+    with pytest.warns(GrammarWarning, match="replaces the rule"):
         Grammar.from_gbnf("\n" * 3_000_000 + "root::=a\nroot::=.\n" * 20_000 + "a::=.")
     for text in ["[vc:)" * 20_000 + " " * 3_000_000, "1" * 500_000 + " b = c"]:
         with pytest.raises(GrammarError):
