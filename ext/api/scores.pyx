@@ -22,7 +22,6 @@ cdef extern from *:
     """
     # A function that returns this is also compiled for wider vectors, and the loader chooses.
     ctypedef void wide_void "CFGDECODE_WIDE void"
-    void prefetch_scores "cfgdecode_prefetch"(const void* address) noexcept nogil
 
 ctypedef fused ScoreBits:
     uint16_t
@@ -65,7 +64,7 @@ cdef inline void blend_run(
             kept = <ScoreBits>-1 if half & bits[lane] else 0
             scores[lane] = scores[lane] & kept | minus_infinity & ~kept
         scores += 16
-        prefetch_scores(<char*>scores + AHEAD_BYTES)
+        prefetch(<char*>scores + AHEAD_BYTES)
 
 
 cdef inline void forbid_each(

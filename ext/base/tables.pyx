@@ -17,6 +17,14 @@ from libcpp.algorithm cimport binary_search, sort, unique
 from libcpp.vector cimport vector
 
 cdef extern from *:
+    """
+    #ifdef __GNUC__
+    #define cfgdecode_prefetch(address) __builtin_prefetch(address)
+    #else
+    #define cfgdecode_prefetch(address)
+    #endif
+    """
+    void prefetch "cfgdecode_prefetch"(const void* address) noexcept nogil
     const bint CFGDECODE_CHECKED  # From setup.py.
 
 ctypedef vector[int32_t] Ids

@@ -11,16 +11,6 @@ from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport lower_bound
 from libcpp.vector cimport vector
 
-cdef extern from *:
-    """
-    #ifdef __GNUC__
-    #define cfgdecode_prefetch(address) __builtin_prefetch(address)
-    #else
-    #define cfgdecode_prefetch(address)
-    #endif
-    """
-    void prefetch "cfgdecode_prefetch"(const void* address) noexcept
-
 cdef struct Split:
     PieceId piece
     ListId exits  # A set of frontiers. Ending before the first byte does not count.

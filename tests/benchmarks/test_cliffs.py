@@ -73,7 +73,7 @@ def cases(size):
             rng.sample(keys[:count], count), items={"enum": keys[:count]}, uniqueItems=True
         ),
         "negated class of keys": schema(
-            {key: "x" for key in keys[:count]},
+            dict.fromkeys(keys[:count], "x"),
             patternProperties={"[^_]": {"type": "string"}},
             dependentRequired={"a": ["b"]},
         ),

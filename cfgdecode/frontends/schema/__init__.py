@@ -11,6 +11,7 @@ Two terms are used throughout. A *part* is a schema object of which only the pla
 not the combinators. A *case* is a set of JSON types with parts that must all hold at once.
 """
 
+import gc
 import json
 import json.scanner
 from collections.abc import Callable, Mapping
@@ -48,6 +49,9 @@ def read_schema(
         raise GrammarError(f'key_order must be "required", "declared" or "any", not {key_order!r}')
     if not isinstance(extra_keys, bool):
         raise GrammarError(f"extra_keys must be True or False, not {extra_keys!r}")
+    # Nearly all that is allocated here stays in use, and collecting took a quarter of the time.
+    was_collecting = gc.isenabled()
+    gc.disable()
     try:
         options = Options(
             whitespace, key_order, extra_keys and not as_xgrammar, only_objects, as_xgrammar
@@ -61,6 +65,9 @@ def read_schema(
             "the schema is nested too deeply for Python's recursion limit; move inner schemas "
             'to "$defs", or raise the limit with sys.setrecursionlimit'
         ) from None
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _load(schema: Any) -> tuple[Schema, Callable[[str], Any]]:
