@@ -1,6 +1,7 @@
 """Serve a model over an OpenAI-compatible API that enforces grammars."""
 
 import argparse
+import gc
 import os
 import socket
 import sys
@@ -59,6 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
 
         tokenizer = load_tokenizer(arguments.tokenizer or arguments.model)
         app = create_app(load_model(arguments.model), tokenizer, settings)
+        gc.freeze()  # Collections would otherwise go through the libraries' objects, and stall.
         host = f"[{arguments.host}]" if listener.family == socket.AF_INET6 else arguments.host
         port = listener.getsockname()[1]
         print(f"cfgdecode: serving at http://{host}:{port}/v1", file=sys.stderr)

@@ -11,8 +11,10 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, Generic, Protocol, Self
 
+from cfgdecode.cache import cached_grammar
 from cfgdecode.decoding.output import Output
 from cfgdecode.decoding.partial import partial_value
+from cfgdecode.decoding.request import Stopped, Transcript, reporter
 from cfgdecode.decoding.steps import Step
 from cfgdecode.grammar import Grammar, Value, without_reasoning
 
@@ -44,6 +46,38 @@ async def result_of(make_job: Callable[[], Job]) -> Any:
     if isinstance(result, BaseException):
         raise result
     return result if worker.prepare().gives_list else result[0]
+
+
+class Call:
+    """A `Job` for one prompt. `generate` lacks only the grammar, `more` and the `options`."""
+
+    gives_list = False
+
+    def __init__(
+        self,
+        generate: Callable[..., Output],
+        grammar: Any,
+        more: tuple[Any, ...],
+        options: dict[str, Any],
+    ) -> None:
+        self.grammars: list[Grammar | None] = [cached_grammar(grammar)]
+        self._generate, self._more, self._options = generate, more, options
+        self._is_stopped = False
+
+    def run(
+        self, *, on_text: Callable[[str], None] | None, on_step: Callable[[Step], None] | None
+    ) -> list[Output]:
+        report = reporter(on_text, on_step)
+
+        def on_token(text: str, transcript: Transcript) -> None:
+            if self._is_stopped:
+                raise Stopped
+            report(text, transcript)
+
+        return [self._generate(*self.grammars, *self._more, on_token=on_token, **self._options)]
+
+    def stop(self) -> None:
+        self._is_stopped = True
 
 
 class _Reading(Generic[Value]):

@@ -27,13 +27,10 @@ from cfgdecode.decoding.request import (
     OnLimit,
     OnToken,
     Request,
-    Stopped,
-    Transcript,
-    reporter,
 )
 from cfgdecode.decoding.sequence import Sequence
 from cfgdecode.decoding.steps import alternatives_asked_for
-from cfgdecode.decoding.streams import Stream
+from cfgdecode.decoding.streams import Call, Stream
 from cfgdecode.errors import VocabularyError
 from cfgdecode.grammar import Grammar
 from cfgdecode.hosts.transformers.inputs import Encoder
@@ -105,8 +102,7 @@ def stream(
 ) -> Stream:
     """`cfgdecode.stream`, with the arguments of `generate`."""
     mx.eval(model.state)  # A lazy array can be evaluated only on the thread that made it.
-    call = partial(generate, model, tokenizer, prompt, grammar, *more, **options)
-    return Stream(lambda: _Call(call, cached_grammar(grammar)))
+    return Stream(lambda: Call(partial(generate, model, tokenizer, prompt), grammar, more, options))
 
 
 def rank(
@@ -214,27 +210,6 @@ class _Loop:
             logits = processor(mx.array(ids), logits)
         masked = _masked(self._request.masker, np.array(ids), logits)
         return int(self._sampler(masked - mx.logsumexp(masked, keepdims=True)).item())
-
-
-class _Call:
-    """The `Job` of a stream."""
-
-    gives_list = _is_stopped = False
-
-    def __init__(self, generate: Callable[..., Output], grammar: Grammar) -> None:
-        self._generate = generate
-        self.grammars: list[Grammar | None] = [grammar]
-
-    def run(self, *, on_text: Any, on_step: Any) -> list[Output]:
-        def on_token(text: str, transcript: Transcript) -> None:
-            if self._is_stopped:
-                raise Stopped
-            reporter(on_text, on_step)(text, transcript)
-
-        return [self._generate(on_token=on_token)]
-
-    def stop(self) -> None:
-        self._is_stopped = True
 
 
 class _Encoder(Encoder):

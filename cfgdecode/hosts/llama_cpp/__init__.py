@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from functools import partial
+from threading import RLock
 from typing import Any, Self, cast, overload
 
 import llama_cpp
@@ -21,13 +22,12 @@ from cfgdecode.decoding.ranking import check_choices, rank_spellings, spell_choi
 from cfgdecode.decoding.request import ON_LIMIT, OnLimit, OnToken, Request
 from cfgdecode.decoding.sequence import Sequence
 from cfgdecode.decoding.steps import alternatives_asked_for
-from cfgdecode.decoding.streams import AsyncStream, Stream, result_of
+from cfgdecode.decoding.streams import AsyncStream, Call, Stream, result_of
 from cfgdecode.decoding.types import TypedGrammar
 from cfgdecode.errors import Error, LimitExceeded, VocabularyError
 from cfgdecode.grammar import Grammar, Value
 from cfgdecode.hosts.llama_cpp.chains import Chains
 from cfgdecode.hosts.llama_cpp.scoring import score_paths
-from cfgdecode.hosts.llama_cpp.threads import Call, turn_of
 from cfgdecode.tokenizers.vocabulary import Vocabulary
 
 _NEVER_TEXT = (
@@ -38,6 +38,7 @@ _NEVER_TEXT = (
 _NAMED = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED
 
 _logger = logging.getLogger(__name__)
+_locks: weakref.WeakKeyDictionary[Any, RLock] = weakref.WeakKeyDictionary()
 
 
 def vocabulary_of(llama: llama_cpp.Llama) -> Vocabulary:
@@ -97,7 +98,7 @@ def generate(
         # The shape of a pass changes the rounding. A seed must not depend on earlier calls.
         chains = Chains(llama, request, learns=seed is None)
     chosen = chains.after_first(tokens) if chains else tokens
-    with turn_of(llama), closing(tokens), closing(chosen):
+    with _turn_of(llama), closing(tokens), closing(chosen):
         if seed is not None:
             llama.set_seed(seed)
         for token in chosen:
@@ -143,7 +144,7 @@ def rank(
     spellings = spell_choices(
         encoded, texts, lambda t: llama.tokenize(t.encode(), False, True), decode
     )
-    with turn_of(llama):
+    with _turn_of(llama):
         return rank_spellings(spellings, partial(score_paths, llama))
 
 
@@ -284,3 +285,8 @@ def _piece(vocab: Any, token: int) -> bytes:
     buffer = ctypes.create_string_buffer(size)
     llama_cpp.llama_token_to_piece(vocab, token, buffer, size, 0, True)
     return buffer.raw
+
+
+def _turn_of(llama: Any) -> RLock:
+    """A model has one cache, and a call that was cancelled may still be in its last pass."""
+    return _locks.setdefault(llama, RLock())
