@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, Protocol
 
+from cfgdecode import ir
 from cfgdecode._core import Constraint
 from cfgdecode.cache import cached
 from cfgdecode.engine.masks import next_tokens
@@ -115,6 +116,7 @@ def encode_prompt(
     if grammar and options["add_generation_prompt"]:
         format = chat_format(encoder.template, template_options, messages)
         is_schema = grammar._settled.get("syntax") == "json-schema"
+        is_whole = isinstance(grammar._root, ir.LalrTable)  # It cannot be a part of a turn.
         if turn := grammar._turn:
             tools = options.get("tools") or turn.described
             if not turn.is_format_chosen:
@@ -122,7 +124,7 @@ def encode_prompt(
                 options = given | options
             elif format.describes_tools and tools:
                 options["tools"] = list(tools)
-        elif reasoning is None and not is_schema:
+        elif (reasoning is None and not is_schema) or (is_whole and not reasoning):
             # Its budget may be a few tokens, so the prompt leads up to the answer.
             if not (format.is_plain or writes_markers(grammar._root, format)):
                 ids = encoder.encode_begun(messages, options, format.before_answer)

@@ -107,6 +107,12 @@ def test_a_grammar_that_closes_the_block_itself_is_taken_as_it_is(run, grammar):
     assert run.prompt.endswith("assistant:<|mull|>\n")
 
 
+def test_an_lalr_grammar_can_be_told_not_to_reason(run):
+    grammar = Grammar.from_lark('start: "yes"', parser="lalr")
+    assert run(TEMPLATES["must reason"], grammar, "yes", reasoning=False).text == "yes"
+    assert "<|/mull|>" in run.prompt
+
+
 def test_a_space_before_the_answer_is_healed(run, marked):
     source = template("", lead="<|mull|>{{ m.reasoning_content }}<|/mull|> ", prompt="<|mull|>")
     output = run(source, YES, " yes")
