@@ -262,9 +262,8 @@ class _Lowering:
             root = read_schema(schema, whitespace, as_xgrammar=self._loading.as_xgrammar)[0]
         except GrammarError as error:
             raise atom.problem(f"in this schema, {error}") from None
-        kinds = schema.get("type") if isinstance(schema, dict) else None
-        kinds = [kinds] if isinstance(kinds, str) else kinds or list(_JSON_STARTS)
-        first = "".join([_JSON_STARTS.get(kind, "") for kind in kinds])
+        kinds = _json_types(schema)
+        first = "".join([_JSON_STARTS[kind] for kind in kinds])
         more = "0123456789" * ("integer" in kinds) + "0123456789.eE" * ("number" in kinds)
         ignored = self._inner_ignored(punctuation(whitespace).space)
         return Embedded(root, "%json", ignored, as_bits(first), as_bits(more))
@@ -348,6 +347,16 @@ class _Lowering:
         finally:  # A fault is reported only once.
             self._patterns[id(node)] = found
         return found
+
+
+def _json_types(schema: Any) -> set[str]:
+    """At least the types that a schema allows."""
+    if isinstance(schema, dict) and "$ref" not in schema:
+        if isinstance(named := schema.get("type"), str | list):
+            return {kind for kind in _JSON_STARTS if kind in named}
+        if isinstance(branches := schema.get("anyOf") or schema.get("oneOf"), list):
+            return set().union(*map(_json_types, branches))
+    return set(_JSON_STARTS)
 
 
 def _literal(atom: Atom, is_ascii: bool) -> ir.Node:

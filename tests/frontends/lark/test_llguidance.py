@@ -126,8 +126,9 @@ def test_a_grammar_that_differs_from_llguidance_says_so(rules, text, pair):
         DEEP.replace('"ab"', '"b"'),
         'start: e\ne: e ("<" | "<=") t | t\nt: "(" e ")" | "-" t | /[a-z]+/\n%ignore " "',
         f'start: "[" {NUMBER} "]" | "a" {LIST} "1"',
+        'start: %json {"anyOf": [{"type": "object"}, {"type": ["array"]}]} | /[a-z].*/',
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_an_exact_grammar_gets_no_warning(rules):
     assert not loaded(rules)[1]
