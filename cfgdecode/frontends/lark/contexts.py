@@ -64,10 +64,10 @@ def with_lexer(
         if not contest or not (parses := shallow_parses(automaton, depth)):
             break
         if parses is NO_PARSES and depth == 1:
-            continue
+            continue  # After depth 2 we give up: depth 4 is slow, and rarely shows a first rival.
         finer = Graph(steps, passed, parses)
         if parses is NO_PARSES or not finer.explore(size=_MAX_SMALL_SIZE):
-            break  # Deeper stacks rarely show a rival that two entries do not, and cost more.
+            break
         graph, contest = finer, next(contests(finer, sets), None)
     bodies = graph.bodies() if graph.shallow is NO_PARSES else _merged(graph.bodies())
     return _as_ir(bodies, automaton.nullable), contest or next(_across_edges(graph), None)
@@ -83,8 +83,8 @@ def _across_edges(graph: Graph) -> Iterator[Contest]:
                 # Embedded grammars that ignore the same text, such as two schemas, lex alike.
                 beside = [x for x in leaves if getattr(x, "ignored", None) is not inner.ignored]
                 beside += graph.source.expected_in(context, graph.shallow)
+                target |= automaton.returns(context.part) if END in target else set()
                 after = automaton.leaves(target) | automaton.expected(target)
-                after |= context.after if END in target else set()
                 automaton.work.spend(len(beside) + len(after), TASK)
                 found = [x for x in beside if first_of([x]) & inner.first]
                 found += [x for x in after if first_of([x]) & inner.more]

@@ -109,9 +109,10 @@ NUMBER, LIST = '%json {"type": "integer"}', '%json {"type": "array", "maxItems":
         (DEEP, "(" * 9 + ")" * 9 + "ab", '"a" may compete with "ab"'),
         (DEEP.replace('"("', "<t>"), [257] * 9 + [*b")" * 9, *b"ab"], '"a" may compete with "ab"'),
         (f'start: {NUMBER} "1"', "11", '%json may compete with "1"'),
+        (f'start: r "1"\nr: "(" r ")" | {NUMBER}', "11", '%json may compete with "1"'),
         (f"start: {LIST} | W\nW: /.+!/", "[]", "%json may compete with W"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_grammar_that_differs_from_llguidance_says_so(rules, text, pair):
     with pytest.warns(GrammarWarning, match=pair):
