@@ -33,15 +33,17 @@ _WORD = rf"""
 _BETWEEN_SENTENCES = r"""
     (?: (?<! \p{Sentence_Terminal} | … | \b(?:Mr|Mrs|Ms|Dr|Prof|vs|e\.g|i\.e) )
         [\p{Sentence_Terminal}…]++
-        (?: (?P<end> [\p{Pe}\p{Pf}\p{Pi}"'*]*+ ) (?=\s|\Z)
-          | (?<![.．…]) (?P<end> [\p{Pe}\p{Pf}]*+ ) (?: (?<!\p{ASCII}{2}) | (?!\p{ASCII}) )
+        (?: (?P<end> [\p{Pe}\p{Pf}\p{Pi}"'*_] | \[ [\w\ ,–\-]{1,20} \] )*+ (?=\s|\Z)   # Or a footnote.
+          | (?<![.．…]) (?P<end> [\p{Pe}\p{Pf}] )*+ (?: (?<!\p{ASCII}{2}) | (?!\p{ASCII}) )
         )
         (?P<gap> \s*+ )
       | (?<=\S) (?P<gap> [^\S\n]*+ \n (?: [^\S\n]*+ \n \s*+ | \s*+ (?!\p{Ll}) ) | \s*+ \Z )
       | (?<=\p{Thai}) (?P<gap> \s++ ) (?=\p{Thai})
       | \A \s*+
     )
-    (?= (?P<opening> (?: [-*•\#>]{1,6} [ ]{1,4} )? [\p{Ps}\p{Pi}"'*]{0,4} ) )
+    (?= (?P<opening> (?: [-+*•\#>]{1,6} | \(? \w{1,3} \) | \[ \d{1,3} \] ) [ \t]{1,4} )?
+        (?P<opening> [\p{Ps}\p{Pi}"'*_] ){0,4}
+    )
 """
 
 
@@ -90,11 +92,11 @@ def _marks(source: str, by: str | Sequence[str]) -> Marks:
 
 
 def _sentence_marks(source: str) -> Marks:
-    """A sentence may be quoted with or without the bullet and quotation marks around it."""
+    """A sentence may be quoted with or without its bullet, quotation marks and footnotes."""
     for between in _compiled(_BETWEEN_SENTENCES).finditer(source):
         ends = between.starts("end") + between.starts("gap")
         yield from ((index, _END) for index in ends)
-        yield from ((index, _START) for index in between.span("opening"))
+        yield from ((index, _START) for index in [between.end(), *between.ends("opening")])
 
 
 def _chunk_marks(source: str, chunks: Iterable[str]) -> Marks:

@@ -102,9 +102,21 @@ def test_sentences(sentences, gap):
 
 
 def test_a_sentence_may_leave_out_its_bullet_and_quotation_marks():
-    expected = {start + "Go now." + end for start in ('- "', "") for end in ('"', "")}
+    expected = {start + "Go now." + end for start in ('- "', '"', "") for end in ('"', "")}
     assert language(Grammar.quote('- "Go now."', by="sentence")) == expected
     assert Grammar.quote("他说：“好。”我走了。", by="sentence").accepts("我走了。")
+
+
+@pytest.mark.parametrize("bullet", ["+ ", "•\t", "12) ", "(a) ", "[3] "])
+def test_a_sentence_may_leave_out_its_number(bullet):
+    assert language(Grammar.quote(bullet + "Go.", by="sentence")) == {bullet + "Go.", "Go."}
+
+
+@pytest.mark.parametrize("marks", [["[1]"], ["[2, 3]", "[citation needed]"], ["”", ")"], ["_"]])
+def test_a_sentence_ends_before_and_after_its_footnotes(marks):
+    source = f"It rose.{''.join(marks)} It fell."
+    firsts = set(accumulate(marks, initial="It rose."))
+    assert language(Grammar.quote(source, by="sentence")) == {*firsts, "It fell.", source}
 
 
 @pytest.mark.parametrize(
