@@ -8,7 +8,9 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
 from importlib import resources
+from itertools import chain, combinations, permutations
 from pathlib import Path
+from string import Template
 
 import cfgdecode
 
@@ -26,66 +28,59 @@ EXAMPLES = {
     "How many books are there?": "SELECT COUNT(*) FROM books;",
     "What are the titles of books over 90 pages?": "SELECT title FROM books WHERE pages > 90;",
 }
+MOST_JOINS = 50  # Each makes the grammar larger. Other joins need short names, such as T1.
 
 Tables = dict[str, list[str]]
 
-# A scope is a set of columns. Each gets two copies of these built-in rules: `expression_{s}`, and
-# `expression_{s}_row` for the places where SQL forbids aggregates.
-COPIED = "order_by|ordering|expressions|expression|condition|value|atom|case|when"
-SCOPE = r"""
-column_{s}_row: {column}
-column_{s}: column_{s}_row
-call_{s}: COUNT _S? "(" _S? "*" _S? ")"
-    | AGGREGATE _S? "(" _S? (DISTINCT _S)? expression_{s}_row _S? ")"
-    | FUNCTION "(" _S? expressions_{s} _S? ")"
-call_{s}_row: FUNCTION "(" _S? expressions_{s}_row _S? ")"
-result_{s}: ({qualifier} ".")? "*" | expression_{s} (_S AS _S ALIAS)?
-filters_{s}: (_S WHERE _S expression_{s}_row)? grouping_{s}?
-grouping_{s}: _S GROUP _S BY _S expressions_{s}_row (_S HAVING _S expression_{s})?
-clauses_{s}: filters_{s} ((_S order_by_{s})? (_S limit)? | _S set_operator _S query)
-%extend condition_{s}: value_{s} compared
-%extend condition_{s}_row: value_{s}_row compared
-%extend ordering_{s}: ALIAS direction?
-"""
-# A short name's table is declared later, so any column may follow it. Such names are only T1 to T9,
-# because a model that is denied a word would take any other name as a way out.
-ANY_TABLES = r"""
-SHORT_NAME: /[Tt][1-9]/
-TEXT_IN_DOUBLE_QUOTES: /"[^"\x00]*"/
-aliased: SHORT_NAME "." COLUMN
-compared: (_S? COMPARISON _S? | _S (NOT _S)? LIKE _S) (TEXT_IN_DOUBLE_QUOTES | aliased)
+# These built-in rules become Lark templates, such as `expression_of{term}`, where `term` stands
+# for the columns that may be used.
+TEMPLATES = "expressions|expression|condition|value|atom|case|when"
+# In these rules, `tables` is what follows FROM, and `term` is a column of those tables.
+RULES = r"""
+%override query: select_any | compound{select_1} | compound{select_2} | compound{select_3}
+%override subquery: "(" _S? (select_sorted | compound{select_1}) _S? ")"
+%override INTEGER: /[0-9]{1,9}/
+%extend query: head COUNT "(*)" _S FROM _S "(" _S? query _S? ")"
+%extend condition_of{term}: value_of{term} (_S? COMPARISON _S? | _S (NOT _S)? LIKE _S) QUOTED
+QUOTED: /"[^"\x00]*"/
+
+compound{side}: side (_S set_operator _S side)+
 head: SELECT _S (DISTINCT _S)?
-alias: _S (AS _S)? SHORT_NAME
-joins: (alias | _S join) (_S join)~0..4
-sorted: _S ORDER _S BY _S
+
+// Aggregates do not nest, and stand only in results, in HAVING, and in the ORDER BY of groups.
+total{term}: term | COUNT _S? "(" _S? "*" _S? ")"
+    | AGGREGATE _S? "(" _S? (DISTINCT _S)? expression_of{term} _S? ")"
+output{term}: expression_of{total{term}}
+rows{term, tables}: _S FROM _S tables (_S WHERE _S expression_of{term})?
+groups{term}: _S GROUP _S BY _S key{term} (comma key{term})* (_S HAVING _S output{term})?
+unsorted{term, tables}: rows{term, tables} groups{term}?
+sorted{term, tables}: rows{term, tables} (order{term}? | groups{term} order{total{term}}?) \
+    (_S limit)?
+
+// A key is never a bare number, which would have to be the position of a result.
+key{term}: (term | call_of{term}) (_S? (OPERATOR | "-") _S? term)?
+order{term}: _S ORDER _S BY _S key{term} direction? (comma key{term} direction?)*
 direction: _S (ASC | DESC)
-few: _S LIMIT _S /[0-9]{{1,9}}/
-simple: head COUNT "(*)" _S FROM _S TABLE ";"?
-results_aliased: result_aliased (comma result_aliased)~0..{more}
-%override source: TABLE alias?
-%override expression: expression_any_row
-%override query: head results_aliased _S FROM _S (TABLE joins | subquery joins?) clauses_any
+call_of{term}: /(?ai:abs|length|lower|round|trim|upper)/ "(" value_of{term} ")"
+    | /(?ai:coalesce|round|substr)/ "(" value_of{term} comma value_of{term} ")"
+    | /(?ai:coalesce|substr)/ "(" value_of{term} (comma value_of{term})~2 ")"
+
+// Only the last join may be a LEFT JOIN, because its condition must not use a later table.
+inner{term, table}: _S (INNER _S)? JOIN _S table _S ON _S expression_of{term}
+last{term, table}: _S (join_kind _S)? JOIN _S table _S ON _S expression_of{term}
 """
-# The results decide which table must follow FROM, and that table which columns may come later.
-# In a join, a column that several tables have would be ambiguous, so it must be qualified.
-ONE_TABLE = r"""
-joinable_{s}: {joinable}
-mixed_{s}: (joinable_{s} | AGGREGATE "(" joinable_{s} ")") (_S AS _S ALIAS)?
-    | {table} ".*" | result_aliased
-%extend column_any_row: joinable_{s}
-%extend query: head result_{s} (comma result_{s})~0..{more} _S FROM _S {table} clauses_{s}
-    | head mixed_{s} (comma mixed_{s})~0..{more} _S FROM _S {table} joins clauses_any
-"""
-# One table and no nesting. SQLite executes every such query.
-SIMPLE = r"""
-total_{s}: COUNT "(*)" | AGGREGATE "(" (DISTINCT _S)? column_{s} ")"
-item_{s}: column_{s} | total_{s}
-test_{s}: column_{s} (_S? COMPARISON _S? | _S LIKE _S) (NUMBER | STRING)
-grouped_{s}: _S GROUP _S BY _S column_{s} (_S HAVING _S total_{s} _S? COMPARISON _S? NUMBER)?
-%extend simple: head ("*" | item_{s} (comma item_{s})~0..{more}) _S FROM _S {table} \
-    (_S WHERE _S test_{s} (_S (AND | OR) _S test_{s})~0..5)? \
-    (grouped_{s} (sorted item_{s} direction?)? | sorted column_{s} direction?)? few? ";"?
-"""
+# Results are counted, because a subquery has one, and both sides of a UNION have equally many.
+SCOPE = Template(r"""
+column_$n: $column
+tables_$n: $tables
+output_$n: output{column_$n}
+item_$n: output_$n | ($qualifier ".")? "*"
+select_any_$n: head item_$n (comma item_$n)~0..$more sorted{column_$n, tables_$n}
+select_sorted_$n: head output_$n sorted{column_$n, tables_$n}
+select_1_$n: head output_$n unsorted{column_$n, tables_$n}
+select_2_$n: head output_$n comma output_$n unsorted{column_$n, tables_$n}
+select_3_$n: head output_$n comma output_$n comma output_$n unsorted{column_$n, tables_$n}
+""")
 
 
 def open_database(path: Path | None) -> sqlite3.Connection:
@@ -99,8 +94,8 @@ def open_database(path: Path | None) -> sqlite3.Connection:
 def read_tables(database: sqlite3.Connection) -> Tables:
     """Each table's columns, spelt as a query must spell them."""
     rows = database.execute(
-        "SELECT t.name, c.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c "
-        "WHERE t.type IN ('table', 'view') AND t.name NOT LIKE 'sqlite_%'"
+        "SELECT t.name, c.name FROM sqlite_master AS t, pragma_table_xinfo(t.name) AS c "
+        "WHERE t.type IN ('table', 'view') AND t.name NOT GLOB 'sqlite_*' AND c.hidden != 1"
     )
     tables: Tables = {}
     for table, column in rows.fetchall():
@@ -120,35 +115,70 @@ def spelling(database: sqlite3.Connection, name: str) -> str:
     return name if value == 7 else quoted
 
 
-def grammar_for(tables: Tables, start: str = "start") -> cfgdecode.Grammar:
-    """The built-in grammar with the database's names, and a copy of its rules for each table."""
-    builtin = resources.files("cfgdecode.grammars").joinpath("sql.lark").read_text("utf-8")
-    copied = "\n".join(re.findall(rf"^(?:{COPIED}):.*(?:\n +\|.*)*", builtin, re.M))
-
-    def scope(s: str, qualifier: str, column: str) -> list[str]:
-        name = re.compile(rf"\b({COPIED}|call|column)\b")
-        copies = [name.sub(rf"\1_{s}{end}", copied) for end in ("", "_row")]
-        return [*copies, SCOPE.format(s=s, qualifier=qualifier, column=column)]
-
-    columns = [name for names in tables.values() for name in names]
-    counts = Counter(map(str.lower, columns))
-    more = max(map(len, tables.values())) + 5  # A small model may list results without end.
-    rules = [
-        builtin,
-        f"%override TABLE: {any_name(tables)}",
-        f"%override COLUMN: {any_name(columns)}",
-        ANY_TABLES.format(more=more),
-        *scope("aliased", "SHORT_NAME", "aliased"),
-        *scope("any", "SHORT_NAME", "aliased"),
+def read_joins(database: sqlite3.Connection, tables: Tables) -> list[list[str]]:
+    """Each table with one or two of the tables that its foreign keys refer to."""
+    rows = database.execute(
+        "SELECT t.name, parent.name FROM sqlite_master AS t, pragma_foreign_key_list(t.name) AS k "
+        'JOIN sqlite_master AS parent ON parent.name = k."table" COLLATE NOCASE '
+        "WHERE parent.name != t.name AND parent.type = 'table' GROUP BY 1, 2"
+    )
+    parents: Tables = {table: [] for table in tables}
+    for table, parent in rows.fetchall():
+        parents[spelling(database, table)].append(spelling(database, parent))
+    joins = [
+        [table, *others]
+        for count in (1, 2)
+        for table in tables
+        for others in combinations(parents[table], count)
     ]
-    for number, (name, names) in enumerate(tables.items()):
-        table, column = any_name([name]), any_name(names)
-        unique = [any_name([each]) for each in names if counts[each.lower()] == 1]
-        joinable = " | ".join([f'{table} "." {column}', *unique])
-        rules += scope(f"t{number}", table, f'({table} ".")? {column}')
-        own = ONE_TABLE + SIMPLE
-        rules.append(own.format(s=f"t{number}", table=table, joinable=joinable, more=more))
-    return cfgdecode.Grammar.from_lark("\n".join(rules), start)
+    return joins[:MOST_JOINS]
+
+
+def grammar_for(database: sqlite3.Connection, short_names: bool = True) -> cfgdecode.Grammar:
+    """The built-in grammar, with one scope for each set of tables that may follow FROM.
+
+    The grammar follows all scopes at once, so the results decide which tables can come next.
+    """
+    tables = read_tables(database)
+    builtin = resources.files("cfgdecode.grammars").joinpath("sql.lark").read_text("utf-8")
+    templates = "\n".join(re.findall(rf"^(?:{TEMPLATES}):.*(?:\n +\|.*)*", builtin, re.M))
+    templates = re.sub(rf"\b({TEMPLATES}|call)\b", r"\1_of{term}", templates)
+    # EXISTS is of no use, because a subquery cannot see the tables outside it.
+    templates = templates.replace("column", "term").replace("| EXISTS _S? subquery", "")
+    rules = [builtin, templates, RULES]
+
+    scopes = []  # Each has its qualifiers, its columns, and the orders in which its tables come.
+    for names in [[table] for table in tables] + read_joins(database, tables):
+        counts = Counter(column.lower() for name in names for column in tables[name])
+        columns = [f"{name}.{column}" for name in names for column in tables[name]]
+        columns += [each for name in names for each in tables[name] if counts[each.lower()] == 1]
+        orders = list(permutations(any_name([name]) for name in names))
+        scopes.append((any_name(names), any_name(columns), orders))
+    if short_names:
+        # Any tables may be joined as T1 to T4. There are too many ways to give each a scope.
+        rules.append(f"%override TABLE: {any_name(tables)}")
+        rules.append(f"%override COLUMN: {any_name(chain(*tables.values()))}")
+        named = tuple(f"named_{n}" for n in range(1, 5))
+        rules += [f'{rule}: TABLE _S (AS _S)? "T{n}"i' for n, rule in enumerate(named, 1)]
+        for count in range(2, 5):
+            short = f"/[Tt][1-{count}]/"
+            scopes.append((short, f'{short} "." COLUMN', [named[:count]]))
+
+    more = max(map(len, tables.values())) + 5  # A small model may list results without end.
+    for n, (qualifier, column, orders) in enumerate(scopes):
+        sources = " | ".join(joined(f"column_{n}", *order) for order in orders)
+        rules.append(
+            SCOPE.substitute(n=n, qualifier=qualifier, column=column, tables=sources, more=more)
+        )
+    for select in ("select_any", "select_sorted", "select_1", "select_2", "select_3"):
+        rules.append(f"{select}: " + " | ".join(f"{select}_{n}" for n in range(len(scopes))))
+    return cfgdecode.Grammar.from_lark("\n".join(rules))
+
+
+def joined(column: str, first: str, *others: str) -> str:
+    inner = [f"inner{{{column}, {table}}}" for table in others[:-1]]
+    last = [f"last{{{column}, {table}}}" for table in others[-1:]]
+    return " ".join([first, *inner, *last])
 
 
 def any_name(names: Iterable[str]) -> str:
@@ -171,14 +201,14 @@ def answer(database: sqlite3.Connection, question: str, model: str) -> None:
         messages += [request(EXAMPLE_TABLES, example), {"role": "assistant", "content": query}]
     messages.append(request(tables, question))
 
-    query = cfgdecode.generate(model, messages, grammar_for(tables), on_limit="close").text
+    query = cfgdecode.generate(model, messages, grammar_for(database), on_limit="close").text
     try:
         database.execute(f"EXPLAIN {query}")
     except sqlite3.OperationalError as error:
-        # In a join, the grammar knows the names, but not which tables are in scope.
-        print(f"SQLite rejects this ({error}):\n{query}\nTrying one table alone.", file=sys.stderr)
-        simple = grammar_for(tables, start="simple")
-        query = cfgdecode.generate(model, messages, simple, on_limit="close").text
+        # The grammar does not know which table a short name stands for.
+        print(f"SQLite rejects this ({error}):\n{query}\nTrying without T1 to T4.", file=sys.stderr)
+        exact = grammar_for(database, short_names=False)
+        query = cfgdecode.generate(model, messages, exact, on_limit="close").text
     print(query)
     for row in database.execute(query):
         print(*row, sep=" | ")

@@ -73,8 +73,7 @@ def test_sql(run):
 
 
 def sql_grammar(database, **options):
-    script = runpy.run_path(str(EXAMPLES / "text_to_sql.py"))
-    return script["grammar_for"](script["read_tables"](database), **options)
+    return runpy.run_path(str(EXAMPLES / "text_to_sql.py"))["grammar_for"](database, **options)
 
 
 def test_sql_allows_only_the_names_of_the_given_database(tmp_path):
@@ -90,42 +89,68 @@ def test_sql_allows_only_the_names_of_the_given_database(tmp_path):
     assert not grammar.accepts("SELECT id FROM order")
 
 
-QUERIES = [
+VALID_QUERIES = [
     'select NAME, age from singer where Country = "France" or name like "%a%" order by age desc',
-    "SELECT country, count (*) AS n FROM singer GROUP BY country HAVING avg(age) > 1 ORDER BY n",
-    "SELECT t2.name, count(*) FROM song AS t1 JOIN singer t2 ON t1.singer_id = t2.id WHERE age > 1",
-    "SELECT title, T2.name FROM song JOIN singer T2 ON singer_id = T2.id",
+    "SELECT country, count (*) FROM singer GROUP BY country HAVING avg(age) > 1 ORDER BY count(*)",
+    "SELECT t2.name, count(*) FROM song AS t1 JOIN singer t2 ON t1.singer_id = t2.id",
+    "SELECT T1.name FROM singer T1 JOIN singer T2 ON T1.age > T2.age",
+    "SELECT title, singer.name FROM song LEFT JOIN singer ON singer_id = singer.id WHERE age > 1",
     "SELECT singer.*, countrycode FROM singer JOIN song ON singer.id = song.singer_id",
-    "SELECT id FROM singer EXCEPT SELECT singer_id FROM song ORDER BY 1 LIMIT 3;",
-    "SELECT name FROM singer WHERE age > (SELECT avg(age) FROM singer)",
-    "SELECT name FROM singer T1 WHERE EXISTS (SELECT 1 FROM song WHERE singer_id = T1.id)",
+    "SELECT name, city FROM singer JOIN gig ON singer.id = who JOIN hall ON hall.id = place",
+    "SELECT id, name FROM singer EXCEPT SELECT singer_id, title FROM song;",
+    "SELECT name FROM singer WHERE age > (SELECT avg(age) FROM singer) LIMIT 3",
     "SELECT count(*) FROM (SELECT DISTINCT country FROM singer)",
+    "SELECT round(avg(twice), 1) FROM hall",
+]
+INVALID_QUERIES = [
     "SELECT name, title FROM singer",
     "SELECT title FROM singer",
     "SELECT song.* FROM singer",
     "SELECT t1.name FROM singer",
     "SELECT count(*) FROM song WHERE age > 1",
     "SELECT name FROM singer WHERE id IN (SELECT max(price) FROM song)",
+    "SELECT name FROM singer WHERE id IN (SELECT singer_id, title FROM song)",
     "SELECT name FROM singer WHERE count(*) > 1",
+    "SELECT name FROM singer ORDER BY count(*)",
+    "SELECT name FROM singer ORDER BY 2",
+    "SELECT name FROM singer ORDER BY total",
     "SELECT max(count(*)) FROM singer",
-    "SELECT singer.title FROM singer JOIN song",
+    "SELECT length(name, 1) FROM singer",
+    "SELECT id, name FROM singer UNION SELECT title FROM song",
+    "SELECT singer.title FROM singer JOIN song ON 1",
+    "SELECT id FROM singer JOIN song ON 1",
+    "SELECT name FROM singer JOIN singer ON 1",
+    "SELECT name FROM singer JOIN song ON singer.id = gig.who",
+    "SELECT T3.name FROM song T1 JOIN singer T2 ON 1",
+    "SELECT T1.id FROM song T1 JOIN singer T1 ON 1",
 ]
 
 
 def test_sql_grammar_agrees_with_sqlite():
     with contextlib.closing(sqlite3.connect(":memory:")) as database:
-        database.execute("CREATE TABLE singer (id, Name, Country, CountryCode, Age)")
-        database.execute("CREATE TABLE song (singer_id, title)")
-        grammar, executed = sql_grammar(database), []
-        simple = sql_grammar(database, start="simple")
-        for seed in range(100):
-            database.execute(simple.sample(seed))
-        for query in QUERIES:
-            with contextlib.suppress(sqlite3.OperationalError):
+        database.executescript("""
+            CREATE TABLE singer (id, Name, Country, CountryCode, Age, mentor REFERENCES singer);
+            CREATE TABLE song (id, singer_id REFERENCES SINGER, title);
+            CREATE TABLE hall (id, city, twice AS (id * 2), owner REFERENCES missing);
+            CREATE TABLE gig (who REFERENCES singer, place REFERENCES hall);
+        """)
+        grammar, exact = sql_grammar(database), sql_grammar(database, short_names=False)
+        for query in [*VALID_QUERIES, *map(exact.sample, range(300))]:
+            database.execute(query)
+            assert grammar.accepts(query), query
+        for query in INVALID_QUERIES:
+            with pytest.raises(sqlite3.OperationalError):
                 database.execute(query)
-                executed.append(query)
-    assert len(executed) == 9
-    assert list(filter(grammar.accepts, QUERIES)) == executed
+            assert not grammar.accepts(query), query
+
+
+def test_sql_takes_a_table_with_many_foreign_keys():
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        for n in range(30):
+            database.execute(f"CREATE TABLE kind{n} (id, name)")
+        keys = ", ".join(f"key{n} REFERENCES kind{n}" for n in range(30))
+        database.execute(f"CREATE TABLE fact ({keys})")
+        assert sql_grammar(database).accepts("SELECT name FROM fact JOIN kind29 ON key29 = id")
 
 
 def test_citations(run):

@@ -33,7 +33,7 @@ _WORD = rf"""
 _BETWEEN_SENTENCES = r"""
     (?: (?<! \p{Sentence_Terminal} | … | \b(?:Mr|Mrs|Ms|Dr|Prof|vs|e\.g|i\.e) )
         [\p{Sentence_Terminal}…]++
-        (?: (?P<end> [\p{Pe}\p{Pf}\p{Pi}"'*_] | \[ [\w\ ,–\-]{1,20} \] )*+ (?=\s|\Z)   # Or a footnote.
+        (?: (?P<end> [\p{Pe}\p{Pf}\p{Pi}"'*_] | \[ [\w\ ,–\-]{1,20} \] )*+ (?=\s|\Z)
           | (?<![.．…]) (?P<end> [\p{Pe}\p{Pf}] )*+ (?: (?<!\p{ASCII}{2}) | (?!\p{ASCII}) )
         )
         (?P<gap> \s*+ )
