@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from enum import IntFlag
 from typing import Any, final
 
@@ -26,7 +26,10 @@ class Op(IntFlag):
 @final
 class Program:
     def __new__(
-        cls, instructions: list[tuple[Op, int, int, Any]], open_entries: Iterable[int]
+        cls,
+        instructions: list[tuple[Op, int, int, Any]],
+        open_entries: Collection[int],
+        skips_spaces: bool = False,
     ) -> Program: ...
 
 def find_ends(scope: Any, entry: int, start: int, only_first: bool = False) -> list[int]: ...

@@ -33,6 +33,9 @@ cdef enum:
     OTHER_CHARS = 127  # All characters from here on share one bit of a set.
     UNKNOWN = -1
 
+cdef str SPACES = " \t\r\n"
+cdef uint64_t SPACE_BITS = sum([<uint64_t>1 << ord(space) for space in SPACES])
+
 cdef struct CharSet:
     uint64_t[2] words
 
@@ -52,19 +55,26 @@ cdef class Program:
     cdef vector[Instruction] code
     cdef vector[int32_t] numbers
     cdef list operands
+    cdef Program past_spaces  # Its sets are those of the next character that is not a space.
 
-    def __cinit__(self, list instructions not None, open_entries):
+    def __cinit__(self, list instructions not None, open_entries, bint skips_spaces=False):
         """Each instruction is `(op, next, other, operand)`.
 
         A search from one of `open_entries` may end anywhere. Any other is told where to end.
+        With `skips_spaces`, reading a space counts as reading nothing; such a program is never run.
         """
         cdef Instruction* made
-        cdef Address address
-        self.code.resize(len(instructions))
+        cdef Address address, count = len(instructions)
+        self.code.resize(count)
         self.operands = [each[3] for each in instructions]
         for address, (op, following, other, operand) in enumerate(instructions):
             made = &self.code[address]
             made.op, made.next, made.other = op, following, other
+            if not 0 <= min(made.next, made.other) <= max(made.next, made.other) < count:
+                raise IndexError(f"{(<object>made.op).name} at {address} leads outside the program")
+            if skips_spaces and made.op == TEXT:
+                operand = operand.lstrip(SPACES)
+                made.op = TEXT if operand else JUMP
             made.is_nullable = made.op == RETURN
             made.is_left_recursive = made.last_seeker = UNKNOWN
             made.low = self.numbers.size()
@@ -79,10 +89,16 @@ cdef class Program:
                 for number in operand:
                     self.numbers.push_back(number)
             made.high = self.numbers.size()
+            if skips_spaces and made.op == ASK:  # Its outline tells only the first character.
+                add_range(&made.first, 0, OTHER_CHARS)
+            if skips_spaces and made.first.words[0] & SPACE_BITS:
+                made.op = JUMP
         for address in open_entries:
             add_range(&self.code.at(address).follow, 0, OTHER_CHARS)
         self.find_first()
         self.find_follow()
+        if not skips_spaces:
+            self.past_spaces = Program(instructions, open_entries, True)
 
     cdef int find_first(self) except -1:
         """Pass the first characters backwards, from each instruction to those that lead to it."""
@@ -92,7 +108,7 @@ cdef class Program:
         cdef Instruction* at
         cdef bint changed, is_nullable
         users.resize(self.code.size())
-        for address in range(1, self.code.size()):
+        for address in range(1, <Address>self.code.size()):
             sources.clear()
             self.add_reached(address, sources)
             sources.push_back(self.code[address].next)
@@ -204,6 +220,14 @@ cdef inline bint add_all(CharSet* to, CharSet more) noexcept:
     to.words[0] |= more.words[0]
     to.words[1] |= more.words[1]
     return grows
+
+
+cdef inline bint is_space(Py_UCS4 char) noexcept:
+    return char <= " " and SPACE_BITS >> <int32_t>char & 1
+
+
+cdef inline bint can_read(Instruction* at, int32_t char) noexcept:
+    return holds(&at.first, char) or at.is_nullable and holds(&at.follow, char)
 
 
 cdef inline bint holds(CharSet* chars, int32_t char) noexcept:

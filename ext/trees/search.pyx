@@ -2,12 +2,14 @@
 #
 # This is GLL parsing (Scott and Johnstone, 2010) with its threads taken depth first. A thread that
 # comes to a state a second time is dropped. A call of a rule at an offset is a *frame*, which runs
-# once and keeps its results for all its callers. There are three refinements:
+# once and keeps its results for all its callers. There are four refinements:
 #
 # - A left-recursive call waits on its own frame, and gets each result before the outer caller does.
 # - A tail call is a jump, so that right recursion takes linear time.
 # - A rule that has returned the empty text and is called again gets a frame of its own, because
 #   sharing the unfinished one would change the order of the parses.
+# - A caller is resumed only if it can read the next character that is not a space. Otherwise each
+#   space in `list ::= item ws | item ws "," list ws` would be offered to every open list.
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
@@ -39,6 +41,7 @@ cdef enum:
     CHARACTERS_OF_A_STEP = 100_000  # This much text gets that limit once more.
     BLOCK_LENGTH = 256
     RECORDS_BETWEEN_CHECKS = 1 << 16
+    CHARACTERS_BETWEEN_CHECKS = 1 << 14
 
 cdef struct Thread:
     Address address
@@ -86,9 +89,12 @@ cdef class Search:
     cdef Program program
     cdef object scope
     cdef str text
-    cdef Offset start, end, limit
+    cdef Offset start, limit  # No thread reads past `limit`.
+    cdef Offset spaces_start, spaces_end  # The last run of spaces that was measured.
     cdef Goal goal
-    cdef vector[Thread] stack, found
+    cdef vector[Thread] stack
+    cdef vector[Offset] ends
+    cdef int32_t first_trace  # That of the parse which gave the first of `ends`.
     cdef vector[Event] events
     cdef vector[Frame] frames
     cdef vector[Link] links
@@ -101,12 +107,14 @@ cdef class Search:
         self.limit = min(<Offset>scope.limit, len(self.text))
 
     cdef int run(self, Address entry, Offset start, Offset end, Goal goal) except -1:
-        """Fill `found` with the threads that return from `entry`, at `end` unless that is NONE."""
+        """Fill `ends` with the offsets at which `entry` returns: only `end`, unless it is NONE."""
         cdef Thread thread = Thread(entry, 0, start, 0, NONE)
+        if end != NONE:
+            self.limit = min(self.limit, end)
         if not 0 <= start <= self.limit or not 0 <= entry < <Address>self.program.code.size():
             raise IndexError("a search must start inside the text and the program")
-        self.goal, self.start, self.end = goal, start, end
-        self.frames.push_back(Frame(thread, NONE, NONE, False))
+        self.goal, self.start = goal, start
+        self.add_frame(thread, False)
         self.push(thread)
         while not self.stack.empty():
             thread = self.stack.back()
@@ -114,7 +122,9 @@ cdef class Search:
             if thread.address == EXHAUSTED:
                 self.frames[thread.context].is_shareable = True
             elif self.follow(&thread) and end in (NONE, thread.offset):
-                self.found.push_back(thread)
+                if self.ends.empty():
+                    self.first_trace = thread.trace
+                self.ends.push_back(thread.offset)
                 if goal == FIRST_PARSE:
                     break
         return 0
@@ -193,7 +203,7 @@ cdef class Search:
             return True
         frame = self.keys[key].value = self.frames.size()
         cdef bint is_shareable = is_left_recursive or not self.program.code[entry].is_nullable
-        self.frames.push_back(Frame(thread[0], NONE, NONE, is_shareable))
+        self.add_frame(thread[0], is_shareable)
         if not is_shareable:
             self.stack.push_back(Thread(EXHAUSTED, frame, 0, 0, NONE))
         thread[0] = Thread(entry, frame, thread.offset, 0, NONE)
@@ -211,7 +221,8 @@ cdef class Search:
 
     cdef int resume(self, Thread caller, Thread result) except -1:
         self.spend()
-        if self.is_viable(caller.address, result.offset):
+        cdef Address then = caller.address
+        if self.is_viable(then, result.offset) and self.is_viable_past_spaces(then, result.offset):
             move(&caller, result.offset)
             self.record(&caller, RESULT, result.trace)
             self.stack.push_back(caller)
@@ -222,19 +233,29 @@ cdef class Search:
         cdef Offset end
         if self.is_viable(outline, thread.offset):
             for end in reversed(<list?>function(self.scope, thread.offset)):
-                if not thread.offset <= end <= self.limit:
-                    raise IndexError(f"{function!r} gave an end outside the text")
-                moved = thread
-                move(&moved, end)
-                self.push(moved)
+                if thread.offset <= end <= self.limit:
+                    moved = thread
+                    move(&moved, end)
+                    self.push(moved)
         return False
 
     cdef inline bint is_viable(self, Address address, Offset offset) except -1:
         cdef Instruction* at = &self.program.code[address]
-        if offset == self.limit or at.is_nullable and offset == self.end:
-            return at.is_nullable
-        cdef Py_UCS4 char = self.text[offset]
-        return holds(&at.first, char) or at.is_nullable and holds(&at.follow, char)
+        return at.is_nullable if offset == self.limit else can_read(at, <Py_UCS4>self.text[offset])
+
+    cdef inline bint is_viable_past_spaces(self, Address address, Offset offset) except -1:
+        if offset == self.limit or not is_space(self.text[offset]):
+            return True
+        if not self.spaces_start <= offset < self.spaces_end:
+            self.spaces_start = self.spaces_end = offset
+            while self.spaces_start > self.start and is_space(self.text[self.spaces_start - 1]):
+                self.spaces_start -= 1
+                self.spend()
+            while self.spaces_end < self.limit and is_space(self.text[self.spaces_end]):
+                self.spaces_end += 1
+                self.spend()
+        cdef Instruction* at = &self.program.past_spaces.code[address]
+        return self.spaces_end == self.limit or can_read(at, <Py_UCS4>self.text[self.spaces_end])
 
     cdef inline int push(self, Thread thread) except -1:
         if self.is_viable(thread.address, thread.offset):
@@ -243,8 +264,17 @@ cdef class Search:
         return 0
 
     cdef inline int32_t link(self, Thread thread, int32_t previous) except -1:
-        self.links.push_back(Link(thread, previous))
+        cdef Link link
+        link.thread, link.previous = thread, previous
+        self.links.push_back(link)
         return self.links.size() - 1
+
+    cdef inline int add_frame(self, Thread caller, bint is_shareable) except -1:
+        cdef Frame frame
+        frame.caller, frame.is_shareable = caller, is_shareable
+        frame.waiters = frame.results = NONE
+        self.frames.push_back(frame)
+        return 0
 
     cdef inline int record(self, Thread* thread, int32_t op, int32_t subject) except -1:
         self.spend()
@@ -303,8 +333,11 @@ cdef class Search:
         return 0 if self.records % RECORDS_BETWEEN_CHECKS else self.check_work()
 
     cdef int check_work(self) except -1:
-        with nogil:  # Other threads get a turn.
-            pass
+        with nogil:  # Other threads get a turn, and keep it while a large table is moved.
+            if self.keys.size() + RECORDS_BETWEEN_CHECKS > self.keys.capacity():
+                self.keys.reserve(2 * self.keys.size() + RECORDS_BETWEEN_CHECKS)
+            if self.events.size() + RECORDS_BETWEEN_CHECKS > self.events.capacity():
+                self.events.reserve(2 * self.events.size() + RECORDS_BETWEEN_CHECKS)
         PyErr_CheckSignals()
         steps = 1 + <double>len(self.text) / CHARACTERS_OF_A_STEP
         allowed = min(limits.step_work * steps / WORK_OF_A_RECORD, 2e9)  # Indices have 32 bits.
@@ -314,9 +347,9 @@ cdef class Search:
 
     cdef bint list_events(self, vector[Event]& listed) except -1:
         """List the events that shape the tree, in order. False if the goal is not met."""
-        if self.found.empty():
+        if self.ends.empty():
             return False
-        cdef Event event = Event(NONE, RESULT, self.found[0].trace, self.found[0].offset)
+        cdef Event event = Event(NONE, RESULT, self.first_trace, self.ends[0])
         cdef vector[int32_t] callers
         cdef int32_t index
         while True:  # This goes backwards through the text.
@@ -350,7 +383,7 @@ def find_ends(scope, Address entry, Offset start, bint only_first=False):
     """The offsets at which a text of `entry` can end, in the order in which they are found."""
     cdef Search search = Search.__new__(Search, scope)
     search.run(entry, start, NONE, FIRST_PARSE if only_first else ALL_ENDS)
-    return [search.found[index].offset for index in range(search.found.size())]
+    return search.ends
 
 
 def accepted_ends(matcher, str text not None, Offset start, Offset limit):
@@ -361,6 +394,10 @@ def accepted_ends(matcher, str text not None, Offset start, Offset limit):
     advance = matcher.advance
     for offset in range(start, min(limit, len(text))):
         char = text[offset]
+        if offset % CHARACTERS_BETWEEN_CHECKS == 0:
+            with nogil:  # Other threads get a turn.
+                pass
+            PyErr_CheckSignals()
         if char < 0x80:
             if not advance(<int>char):
                 break

@@ -85,10 +85,14 @@ def whole_text(parser: lark.Lark, rules: int | None) -> ir.Node:
         if rules is not None and end not in find_ends(scope, rules, start):
             raise ParseError("the text is not in the grammar")
         try:
-            builder.add(parser.parse(scope.text), start, end)
+            tree = parser.parse(scope.text)
         # The indenter raises IndexError on some bad texts, and Earley RuntimeError on some good.
         except (lark.LarkError, IndexError, RuntimeError) as error:
             if rules is None or not builder.read(scope, rules, start, end):
                 raise ParseError(f"Lark cannot parse this text: {error}") from None
+        else:
+            meta = vars(tree.meta) if isinstance(tree, lark.Tree) else {}
+            start, end = meta.get("container_start_pos", start), meta.get("container_end_pos", end)
+            builder.add(tree, start, end)
 
     return Marked(Asked(lambda scope, _: [scope.limit], ir.ANY_TEXT), Mark(reread=read))

@@ -87,6 +87,19 @@ def test_a_capture_leaves_its_part_and_the_language_as_they_are():
     assert part.captures("aa") == {}
 
 
+@pytest.mark.parametrize("parser", ["earley", "lalr"])
+@pytest.mark.parametrize("rules", ['start: "a"+', '?start: "a" x\nx: "a"', 'start: x x?\nx: "a"+'])
+def test_a_capture_leaves_out_ignored_text_at_its_edges(rules, parser):
+    grammar = Grammar(rules + '\n%ignore " "', parser=parser)
+    assert grammar.capture("c").captures(" a a ") == {"c": ["a a"]}
+
+
+def test_a_type_in_define_keeps_its_value_under_its_own_capture():
+    city = Grammar.from_json_schema(judges.City).capture("typed")
+    captures = Grammar("start: data\ndata[capture]: city", define={"city": city}).captures(CITY)
+    assert captures["typed"][0].value == judges.City(**captures["data"][0].value)
+
+
 def test_groups_in_define_are_captured_but_not_those_of_a_schema():
     inner = {"type": "string", "pattern": "^(?<no>a)$"}
     grammar = Grammar("s = d, e ;", define={"d": "(?P<n>[0-9])x", "e": inner})

@@ -35,12 +35,13 @@ def check_positions(tree, text):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_tree_is_the_first_derivation(seed):
     rng, parsed, ordered = random.Random(seed), 0, 0
+    alphabet = "a " if seed % 2 else "a無"  # The parser looks further ahead at a space.
     for _ in range(60):
-        rules = context_free.random_grammar(rng, "a無")
+        rules = context_free.random_grammar(rng, alphabet)
         if not context_free.judge(rules, b"")[1]:
             continue
         grammar = Grammar.from_ebnf(derivations.as_ebnf(rules), start="r0")
-        for text in all_texts("a無", 4):
+        for text in all_texts(alphabet, 4):
             if not context_free.judge(rules, text.encode())[0]:
                 with pytest.raises(ParseError):
                     grammar.parse(text)

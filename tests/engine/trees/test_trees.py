@@ -275,6 +275,8 @@ LONG = 5000
         ('root ::= "a" root | ""', "a", "", LONG + 1),
         ('root ::= r "b"\nr ::= "" | [ab] r', "a", "b", LONG + 2),
         ('root ::= "a" " "* | "a," root " "*', "a,", "a", LONG + 1),
+        ('root ::= "a" " "* | "a" " "* "," root " "*', "a  ,", "a", LONG + 1),
+        ('root ::= "a" w | "a" w "," root w\nw ::= | [ \\n] w', "a\n,", "a", 4 * LONG + 2),
         ('root ::= "a" | root "a"', "a", "", LONG),
         ('root ::= root root | "a"', "a", "", 2 * LONG - 1),
         ('root ::= "a" root "b" | ""', "a", "b" * LONG, LONG + 1),
@@ -289,6 +291,21 @@ def test_work_is_linear(rules, unit, ending, nodes, monkeypatch):
     grammar = Grammar(rules)
     monkeypatch.setattr(cfgdecode.limits, "step_work", 600 * LONG)
     assert len(list(grammar.parse(unit * LONG + ending).iter_subtrees())) == nodes
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        's ::= "<" (c* - (c* ">" c*)) ">"\nc ::= [#x20-#x7F]',
+        'start: "<" w\nw[capture, suffix=">"]: /.*/',
+    ],
+    ids=["exception", "suffix"],
+)
+def test_a_part_is_read_again_only_as_far_as_its_end(rules, monkeypatch):
+    rest = "x" * 100_000  # As a literal, it is read in one step.
+    grammar = Grammar(rules) + Grammar.literal(rest)
+    monkeypatch.setattr(cfgdecode.limits, "step_work", 100_000)
+    assert "".join(grammar.parse(f"<ab>{rest}").scan_values(bool)) == f"<ab>{rest}"
 
 
 def test_many_choices_are_looked_up_in_their_order(monkeypatch):
