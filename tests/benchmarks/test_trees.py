@@ -20,6 +20,7 @@ item: CNAME | ESCAPED_STRING
 %import common (CNAME, ESCAPED_STRING, WS)
 %ignore WS
 """
+SPACED = 'root ::= item ws | item ws "," ws root ws\nitem ::= [a-z]+\nws ::= " "*'
 PAIRS = r"(?:(?P<key>\w+)=(?P<value>\d+);)*"
 FULL, PLAIN = Grammar.builtin("pascal_full"), Grammar.builtin("pascal")
 # A grammar, and the start, the repeated middle and the end of its text.
@@ -27,6 +28,7 @@ CASES = {
     "pascal_full": (FULL, "PROGRAM P;\nBEGIN\n", STATEMENTS, "END."),
     "pascal": (PLAIN, "PROGRAM P BEGIN ", 'A1:=-12; B:="done";\n', "END."),
     "right recursion": (Grammar('root ::= "" | [a-z]+ "," root'), "", "word,", ""),
+    "spaced list": (Grammar(SPACED), "", "word , ", "end"),
     "ambiguous": (Grammar('root ::= root "+" root | [0-9]+'), "1", "+234", ""),
     "schema": (Grammar.from_json_schema({}), "[", '{"a": [1, "xyz"]},', "1]"),
     "lark": (Grammar(WORDS), "", 'abc, "de f", ', "x"),
