@@ -217,8 +217,8 @@ def test_any_regular_grammar_constrains_a_string():
 @pytest.mark.parametrize(
     ("annotated", "message"),
     [
-        (lambda: Annotated[int, Grammar.quote("1")], "cannot be enforced on this type"),
-        (lambda: Annotated[list[str], Grammar.quote("a")], "cannot be enforced on this type"),
+        (lambda: Annotated[int, Grammar.quote("1")], "constrains a str, and not this type"),
+        (lambda: Annotated[list[str], Grammar.quote("a")], "constrains a str, and not this type"),
         (lambda: Annotated[str, Grammar.builtin("arithmetic")], "inside a string"),
         (lambda: Annotated[str, Grammar.token(1)], "inside a string"),
         (lambda: Annotated[str, Grammar.quote("a b"), Field(min_length=4)], "no text"),

@@ -15,7 +15,7 @@ from cfgdecode.frontends.common.problems import did_you_mean
 
 DEFINES = r"::==?|:=|=>?|--?>|→|⟶|⩴|≔|:"
 RULE_NUMBER = r"\[[ ]*[0-9]+[a-z]*[ ]*\]|\([0-9]+\)|[0-9]+[a-z]?[.)]?(?=[ \t])"
-ANGLE_NAME = r"[<⟨][^\W\d][^<>⟨⟩\n]{0,200}+[>⟩]"
+ANGLE_NAME = r"[<⟨](?:\d{1,9}+-?)?[^\W\d][^<>⟨⟩\n]{0,200}+[>⟩]"
 HEAD = rf"({ANGLE_NAME}|[^\W\d](?>(?:[\w \t']{{1,50}}+|-(?!-?>)){{0,20}}))\s*+({DEFINES})"
 _HEADS = re.compile(rf"(?:^|[;.])[ \t]*+(?:(?:{RULE_NUMBER})[ \t]*+)?{HEAD}", re.MULTILINE)
 # Group 1 matches classes and codes, which are kept. Group 2 matches strings, and the rest comments.

@@ -230,3 +230,10 @@ def test_one_or_more_is_never_empty():
 
 def test_one_or_more_keeps_implied_whitespace():
     check('s = { x }- ; x = [ "(", x, ")" ] ;', [" ( ( ) ) ()"], ["", " "], skip=" ")
+
+
+@pytest.mark.parametrize("terminal", ["y", '"y"'])
+@pytest.mark.parametrize("name", ["1st", "2d-point", "8-bit value"])
+def test_an_angle_name_may_begin_with_a_digit(name, terminal):
+    grammar = Grammar(f"<a b> ::= <{name}><{name}>\n<{name}> ::= {terminal}")
+    assert grammar.accepts("yy")

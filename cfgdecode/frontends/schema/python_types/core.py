@@ -93,6 +93,8 @@ class Core:
         for name, value, _, is_hint in left:
             if is_hint:
                 continue
+            if name == "grammar":
+                raise self.refuse(f"a grammar constrains a str, and not this type ({self.kind})")
             if name == DISTINCT:
                 raise self.refuse(
                     "min_length cannot be enforced, as two spellings of an item or a key could "
