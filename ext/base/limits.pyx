@@ -112,7 +112,7 @@ cdef inline int start_work(Matcher matcher) except -1:
 
 cdef inline void allow_work(int64_t allowed) noexcept:
     global work_until_check, work_after_check
-    work_until_check = min(allowed, 100 if CFGDECODE_CHECKED else WORK_BETWEEN_CHECKS)
+    work_until_check = min(allowed, 300 if CFGDECODE_CHECKED else WORK_BETWEEN_CHECKS)
     work_after_check = allowed - work_until_check
 
 

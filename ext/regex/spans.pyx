@@ -76,7 +76,7 @@ cdef Span span_of(Regexes rx, RegexId id, RegexId due, RegexId character, int de
             span = span_of_either(span, span_of(rx, part, due, character, depth + 1))
     elif regex.kind == REPEAT and due == EPSILON:
         span = span_of_loop(span_of(rx, regex.of.item, due, character, depth + 1), regex.of.repeat)
-    if span.least >= INFINITE - 1 or span.most == INFINITE - 1:  # A sum overflowed, so it is not exact.
+    if span.least >= INFINITE - 1 or span.most == INFINITE - 1:  # A sum overflowed.
         span.due = NOTHING
     rx.spans.put(id, context_id, rx.lists.intern_struct(&span, sizeof(Span)))
     return span

@@ -34,27 +34,23 @@ cdef int step_from_frontier(
     cdef Frontier* frontier = walker.frontiers.at(id)
     cdef const ByteSet* differing = differing_bytes(walker.rx, place)
     cdef int32_t* edge = walker.next_edge(frontier, &frontier.edges[0], differing)
+    walker.plain_text.refuel()
     while edge:
         step_apart(walker, place, edge_node(edge[0]), pending)
         edge = walker.next_edge(frontier, edge + 1, differing)
     return 0
 
 
-cdef inline bint is_alike_below(Regexes rx, Difference place, Node* node) noexcept:
+cdef inline bint is_alike_below(Walker walker, Difference place, Node* node) except -1:
     """Whether no token below `node` reaches the end of a dropped text, or is left with no other."""
+    cdef Regexes rx = walker.rx
     cdef Regex* known = rx.at(place.known)
     cdef Regex* dropped = rx.at(place.dropped)
-    if known.kind == REPEAT:  # As in a long number.
-        return rx.at(known.of.item).kind == BYTES and known.longest > dropped.longest and (
+    if known.kind == REPEAT and rx.at(known.of.item).kind == BYTES:  # As in a long number.
+        return known.longest > dropped.longest and (
             node.height < min(dropped.shortest, <int32_t>ANY_LENGTH)
         )
-    if known.kind != CONCAT or known.flags & INDIRECT or node.plainness == NOT_PLAIN:
-        return False
-    cdef Regex* loop = rx.at(known.of.concat.head)  # Plain text cannot close a string.
-    cdef Regex* end = rx.at(known.of.concat.tail)
-    return loop.kind == REPEAT and loop.of.repeat.high == INFINITE and end.shortest > 0 and (
-        not bytes_overlap(rx.bytes.at(end.first), &PLAIN_BYTES[(LEVELS - 1) * PHASES])
-    )
+    return walker.plain_text.never_ends(place.known, node)
 
 
 cdef inline int step_to_children(
@@ -62,7 +58,7 @@ cdef inline int step_to_children(
 ) except -1:
     cdef const ByteSet* differing = differing_bytes(walker.rx, place)
     cdef Node* node = &walker.trie.nodes[place.node]
-    if place.guard == ANYTHING and is_alike_below(walker.rx, place, node):
+    if place.guard == ANYTHING and is_alike_below(walker, place, node):
         return 0
     cdef NodeId child = walker.trie.next_child(place.node, node.first_child, differing)
     while child:

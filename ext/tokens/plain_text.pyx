@@ -103,6 +103,13 @@ cdef class PlainText:
             return False  # A thin subtree is walked sooner than a new state is proved.
         return self.proof.fuel > 0 and self.prove(state, node.plainness, node.height)
 
+    cdef inline bint never_ends(self, RegexId state, Node* node) except -1:
+        """Whether `state` fits the kind of text below `node`, however long that text were."""
+        cdef Regex* regex = self.rx.at(state)
+        return regex.flags & WIDE and regex.longest == INFINITE and self.fits(state, node) and (
+            self.lengths.get(state, node.plainness) == ANY_LENGTH
+        )
+
     cdef bint prove(self, RegexId state, int plainness, int wanted) except -1:
         """Step breadth first over all such text, until it is rejected, can end, or repeats."""
         cdef Memo seen = new_scratch()

@@ -173,6 +173,7 @@ def summarise(results: dict[str, list[Result]]) -> dict[str, dict[str, float]]:
                 column[f"{measure} mean"] = float(times.mean())
                 for p in (50, 99, 99.9) if measure == "step" else (50, 99):
                     column[f"{measure} p{p}"] = float(np.percentile(times, p))
+                column[f"{measure} max"] = float(times.max())
         column["peak MB"] = max(result.get("rss", 0) for result in own) // 1024
     return table
 

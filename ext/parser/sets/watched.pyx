@@ -284,11 +284,14 @@ cdef class Watched(Parser):
         cdef NodeId child
         cdef int32_t rank
         cdef bint is_space
+        self.walker.plain_text.refuel()
         pending.push_back(start)
         while not pending.empty():
             here = pending.back()
             pending.pop_back()
             if self.watches.at(here.watch).mode == IN_STRING:  # Any other byte makes it new.
+                if self.has_endless_string(here):
+                    continue
                 wanted = self.watches.words.next_bytes(self.watches.at(here.watch).alike)
                 add_byte(&wanted, c'"')
                 add_byte(&wanted, ESCAPE)
@@ -308,6 +311,15 @@ cdef class Watched(Parser):
                     if self.fewest_endings_below(at) <= self.watches.at(at.watch).item_count:
                         pending.push_back(at)
         return 0
+
+    cdef bint has_endless_string(self, Watching at) except -1:
+        """Whether every token below a trie node leaves a string that can go on without limit."""
+        cdef State* state = self.inner.at(at.inner)
+        cdef Thread thread
+        for thread in state.threads[:thread_count(state)]:
+            if self.walker.plain_text.never_ends(thread.lexeme, &self.walker.trie.nodes[at.place]):
+                return True
+        return False
 
     cdef int32_t fewest_endings_below(self, Watching start) except -1:
         """The least for any token below a trie node, if all stay inside a number; otherwise 0."""

@@ -67,6 +67,8 @@ def test_contains_does_not_unroll_the_length():
 def test_a_set_of_enum_values():
     labels = [f"标签{n}" for n in range(300)]
     check(set_of({"enum": labels}), [[], labels[::-1]], [[*labels, labels[7]], ["标签"]])
+    numbers = [*range(150), 7, "7", None]
+    check(set_of({"enum": numbers}, minItems=2), [[12, 1, "7", 7, 120]], [[7, 1, 7], [1], [1, 150]])
     mixed = set_of({"enum": [1, True, "1", None, [1], {"a": 1, "b": 2}]})
     twice = [{"a": 1, "b": 2}, {"b": 2, "a": 1}]
     check(

@@ -4,7 +4,7 @@ In an `ir.Members`, the engine keeps unlisted keys from repeating. So each scala
 spelling and is treated as such a key. Arrays, objects and required values are listed entries.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 from cfgdecode import ir
@@ -17,6 +17,16 @@ from cfgdecode.frontends.schema.lowering.base import Lowering
 from cfgdecode.frontends.schema.lowering.scalars import scalar_key
 
 _PICK_COST = 200
+_FEW_VALUES = 64
+_NO_MORE = ir.Repeat(ir.NOTHING)  # The engine indexes only entries that have more than a key.
+
+
+def _long_enum(key: ir.Node) -> Collection[str]:
+    """The texts of `key`, if it has a long list of them. Those are quicker as listed entries."""
+    if not (isinstance(key, ir.Terminal) and isinstance(key.pattern, ir.Choice)):
+        return ()
+    texts = [way.text for way in key.pattern.items if isinstance(way, ir.Text)]
+    return dict.fromkeys(texts) if _FEW_VALUES < len(texts) == len(key.pattern.items) else ()
 
 
 class NeedsWatching(Exception):
@@ -82,7 +92,10 @@ class DistinctItems:
         else:
             listed += [(self._just(item, value), False) for value in self._compounds(item)]
             key = scalar_key(self._logic, self._logic.cases(item))
-            unlisted = () if key is ir.NOTHING else ((key, ir.EMPTY),)
+            if texts := _long_enum(key):
+                listed += [(ir.Sequence((ir.Text(text), _NO_MORE)), False) for text in texts]
+            elif key is not ir.NOTHING:
+                unlisted = ((key, ir.EMPTY),)
         return self._lowering.members(listed, unlisted, shape.low - index, high, order="any")
 
     def _compounds(self, item: Schema) -> list[Any]:
