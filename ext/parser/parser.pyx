@@ -200,8 +200,19 @@ cdef class Parser:
     cdef StateId scan_text(self, StateId id, const uint8_t* text, const uint8_t* end) except -1:
         cdef StateId known
         cdef Thread thread
+        cdef RegexId head
+        cdef size_t size
         while text < end and id != NO_STATE:
             known, thread = self.steps.get(id, text[0]), self.at(id).threads[0]
+            if known == UNKNOWN and thread_count(self.at(id)) == 1 and not thread.note:
+                size = bytes_before_tail(self.rx, thread.lexeme, text, end - text)
+                if size > 1:
+                    head = after_text(self.rx, self.rx.head(thread.lexeme), text, size)
+                    thread.lexeme = self.rx.concat(head, self.rx.tail(thread.lexeme))
+                    if not is_alive(self.rx, thread.lexeme, CAN_END):
+                        return NO_STATE
+                    id, text = self.states.intern_struct(&thread, sizeof(Thread)), text + size
+                    continue
             if known != UNKNOWN or text + 1 == end or thread_count(self.at(id)) > 1 or (
                 self.rx.at(thread.lexeme).guard != NOTHING
             ):

@@ -264,3 +264,42 @@ cdef Counted items_before_edges(Walker walker, FrontierId id, RegexId item) exce
         known = walker.counts.by_edge.put(id, item, walker.rx.lists.intern_list(counts))
     cdef int32_t* listed = walker.rx.lists.at(known).items
     return Counted(listed[0], listed[1], listed + 2)
+
+
+cdef size_t bytes_before_tail(Regexes rx, RegexId id, const uint8_t* text, size_t size) except -1:
+    """If `id` starts with a counted part, how many bytes surely go to that part alone."""
+    cdef Regex* regex = rx.at(id)
+    if regex.kind != CONCAT or regex.flags & (LOOKS_AHEAD | LOOKS_BEHIND) or (
+        not rx.at(rx.head(id)).flags & COUNTED
+    ):
+        return 0
+    cdef Regex* tail = rx.at(rx.tail(id))
+    cdef size_t i
+    for i in range(size):
+        if rx.bytes.has(tail.first, text[i]) or step(rx, tail.guard, text[i]) != NOTHING:
+            return i
+    return size
+
+
+cdef RegexId after_text(Regexes rx, RegexId id, const uint8_t* text, size_t size) except -1:
+    """The derivative by several bytes. Only the last count becomes a state, not each on the way."""
+    cdef Repeat run = rx.at(id).of.repeat
+    cdef RegexId part, due = EPSILON
+    cdef int32_t count = 0
+    cdef uint8_t byte
+    cdef Ids parts
+    if rx.at(id).kind == BOTH:
+        for part in rx.parts(id).items[:rx.parts(id).count]:
+            parts.push_back(after_text(rx, part, text, size))
+        return rx.intersection(parts)
+    if rx.at(id).kind != REPEAT or not is_one_character(rx, run.item):
+        for byte in text[:size]:
+            id = derivative(rx, id, byte)
+        return id
+    for byte in text[:size]:
+        count += due == EPSILON
+        due = step(rx, run.item if due == EPSILON else due, byte)
+    if count > run.high:
+        return NOTHING
+    id = rx.repeat(REPEAT, run.item, max(run.low - count, 0), lowered(run.high, count))
+    return rx.concat(due, id)
