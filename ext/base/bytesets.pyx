@@ -27,6 +27,12 @@ cdef inline void add_byte(ByteSet* bytes, int byte) noexcept:
     bytes.words[byte >> 5] |= <uint32_t>1 << (byte & 31)
 
 
+cdef inline void add_bytes(ByteSet* bytes, const ByteSet* more) noexcept:
+    cdef int i
+    for i in range(8):
+        bytes.words[i] |= more.words[i]
+
+
 cdef inline ByteSet byte_range(int low, int high) noexcept:
     cdef ByteSet bytes = no_bytes()
     cdef int byte
@@ -96,9 +102,7 @@ cdef class ByteSets:
         if first == second or first == NO_BYTES or second == NO_BYTES:
             return max(first, second)
         cdef ByteSet bytes = self.at(first)[0]
-        cdef int i
-        for i in range(8):
-            bytes.words[i] |= self.at(second).words[i]
+        add_bytes(&bytes, self.at(second))
         return self.intern(bytes)
 
     cdef ByteSetId meet(self, ByteSetId first, ByteSetId second) except -1:

@@ -6,7 +6,7 @@
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from libcpp.algorithm cimport binary_search, sort
+from libcpp.algorithm cimport binary_search, search, sort
 from libcpp.vector cimport vector
 
 cdef enum:
@@ -104,6 +104,10 @@ cdef class Parser:
     cdef RegexId lexeme_for_mask(self, Thread thread, Ids& suspects) except -1:
         """The thread's lexeme, or a wider one. The tokens that tell them apart go to `suspects`."""
         return thread.lexeme
+
+    cdef StateId without_key_text(self, StateId id, Ids& key) except -1:
+        """A state that allows the same tokens, except maybe those that hold the text `key`."""
+        return id
 
     cdef StateId for_search(self, StateId state) except -1:
         """One id for all states that are equally far from an end by the same ways."""
@@ -340,6 +344,11 @@ cdef class Parser:
         cdef Ids pieces, suspects, doubtful, allowed, vetoes
         cdef Thread thread
         cdef Split inside
+        cdef Ids key
+        cdef StateId stand_in
+        cdef const uint8_t* spelling
+        cdef const uint8_t* end
+        cdef bint holds_key
         cdef TokenId token
         for thread in state.threads[:thread_count(state)]:
             thread.lexeme = shift(self.rx, thread.lexeme, DROP_COUNTS)
@@ -349,8 +358,12 @@ cdef class Parser:
         cdef PieceId suspected = self.walker.pieces.join(suspects)
         if suspected != NO_PIECE:
             self.walker.pieces.list_tokens(suspected, doubtful)
+            stand_in = self.without_key_text(id, key)
             for token in doubtful:
-                if self.after_token(id, token) == NO_STATE:
+                spelling = self.walker.trie.spelling(token)
+                end = spelling + self.walker.trie.length(token)
+                holds_key = search(spelling, end, key.begin(), key.end()) != end
+                if self.after_token(id if holds_key else stand_in, token) == NO_STATE:
                     vetoes.push_back(token)
                 else:
                     allowed.push_back(token)

@@ -53,6 +53,7 @@ cdef int describe_list(Regexes rx, Regex* made) except -1:
     cdef IdList* items = rx.lists.at(made.of.parts)
     cdef Regex* part
     cdef RegexId item
+    cdef ByteSet first = no_bytes(), cuts = no_bytes()
     if made.kind == BOTH:
         made.guard, made.first, made.longest = ANYTHING, rx.alphabet, INFINITE
     else:
@@ -61,7 +62,7 @@ cdef int describe_list(Regexes rx, Regex* made) except -1:
         part = rx.at(item)
         made.flags |= part.flags
         made.depth = max(made.depth, part.depth + 1)
-        made.cuts = rx.bytes.join(made.cuts, part.cuts)
+        add_bytes(&cuts, rx.bytes.at(part.cuts))
         if made.kind == BOTH:
             made.guard = rx.both(made.guard, part.guard)
             made.first = rx.bytes.meet(made.first, part.first)
@@ -69,9 +70,12 @@ cdef int describe_list(Regexes rx, Regex* made) except -1:
             made.longest = min(made.longest, part.longest)
         else:
             made.guard = rx.either(made.guard, part.guard)
-            made.first = rx.bytes.join(made.first, part.first)
+            add_bytes(&first, rx.bytes.at(part.first))
             made.shortest = min(made.shortest, part.shortest)
             made.longest = max(made.longest, part.longest)
+    made.cuts = rx.bytes.intern(cuts)
+    if made.kind != BOTH:
+        made.first = rx.bytes.intern(first)
     if made.kind == PREFER:
         made.flags |= BRANCHES
     elif made.kind == BOTH:

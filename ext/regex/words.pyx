@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t
 
 
 cdef RegexId with_word(Regexes rx, RegexId words, Ids& word) except -1:
-    cdef Ids others  # By depth: the branches that the word does not take.
+    cdef Ids others, starts  # The branches that the word does not take, and where each depth's are.
     cdef Ids branches
     cdef int32_t byte
     cdef RegexId branch
@@ -18,14 +18,18 @@ cdef RegexId with_word(Regexes rx, RegexId words, Ids& word) except -1:
         else:
             branches.push_back(words)
         words = NOTHING
-        for i in range(branches.size()):
-            branch = branches[i]
+        starts.push_back(others.size())
+        for branch in branches:
             if rx.at(branch).kind == CONCAT and rx.head(branch) == rx.single_byte[byte]:
-                words, branches[i] = rx.either(words, rx.tail(branch)), NOTHING
-        others.push_back(rx.union_of(branches))
+                words = rx.either(words, rx.tail(branch))
+            elif branch != NOTHING:
+                others.push_back(branch)
     words = rx.either(words, EPSILON)
     for i in reversed(range(word.size())):
-        words = rx.either(others[i], rx.concat(rx.single_byte[word[i]], words))
+        branches.assign(others.begin() + starts[i], others.end())
+        others.resize(starts[i])
+        branches.push_back(rx.concat(rx.single_byte[word[i]], words))
+        words = rx.union_of(branches)
     return words
 
 

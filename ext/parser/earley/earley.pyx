@@ -140,14 +140,29 @@ cdef class Earley(Parser):
         if thread.note < NO_TEXT_YET:
             return thread.frame
         cdef Item* item = self.item_at(thread.frame)
-        cdef KeyText* text
         cdef Ids key
-        while thread.note != NO_TEXT_YET:
-            text = <KeyText*>self.texts.at(thread.note - NO_TEXT_YET).items
-            key.push_back(text.byte)
-            thread.note = text.note_before
-        reverse(key.begin(), key.end())
+        self.list_key_text(thread.note, key)
         return self.item(item.position, item.origin, with_word(self.rx, item.seen, key))
+
+    cdef int list_key_text(self, int32_t note, Ids& key) except -1:
+        cdef KeyText* text
+        while note != NO_TEXT_YET:
+            text = <KeyText*>self.texts.at(note - NO_TEXT_YET).items
+            key.push_back(text.byte)
+            note = text.note_before
+        reverse(key.begin(), key.end())
+        return 0
+
+    cdef StateId without_key_text(self, StateId id, Ids& key) except -1:
+        """A key with endless ways to go on can block a later key only if that has its text too."""
+        cdef Thread thread = self.at(id).threads[0]
+        if thread_count(self.at(id)) > 1 or thread.note < NO_TEXT_YET or (
+            not is_surely_infinite(self.rx, thread.lexeme)
+        ):
+            return id
+        self.list_key_text(thread.note, key)
+        thread.note = 0
+        return self.states.intern_struct(&thread, sizeof(Thread))
 
     cdef int begin(self, Ids& frames, Guard guard, Input symbol) except -1:
         cdef FrameId id
