@@ -7,6 +7,7 @@ from typing import Literal
 
 import lark
 import pydantic
+import pytest
 
 from cfgdecode import Grammar
 
@@ -48,3 +49,16 @@ start: term (" + " term)~1..2
 term: DIGIT | "(" DIGIT ")"
 DIGIT: /[0-9]/
 """
+
+
+def xgrammar_judge(kind, source):
+    """Whether XGrammar accepts a text, under a "grammar" or a "structural_tag"."""
+    xgrammar = pytest.importorskip("xgrammar")
+    compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo([]), max_threads=1)
+    compiled = getattr(compiler, f"compile_{kind}")(source)
+
+    def accepts(text):
+        matcher = xgrammar.GrammarMatcher(compiled, terminate_without_stop_token=True)
+        return matcher.accept_string(text) and matcher.is_terminated()
+
+    return accepts

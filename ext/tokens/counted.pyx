@@ -91,15 +91,19 @@ cdef bint has_one_end(Regexes rx, RegexId id, int length) except -1:
     return True
 
 
-cdef int count_items(Regexes rx, RegexId item, const uint8_t* text, size_t length) except -1:
-    """How many items `text` begins."""
+cdef int count_items(
+    Regexes rx, RegexId item, const uint8_t* text, size_t length, RegexId* due=NULL
+) except -1:
+    """How many items `text` begins. `due` is set to what is left of the last one."""
     cdef RegexId state = EPSILON
     cdef int32_t count = 0
     cdef size_t i
     for i in range(length):
         if state == EPSILON:
             state, count = item, count + 1
-        state = derivative(rx, state, text[i])
+        state = step(rx, state, text[i])
+    if due:
+        due[0] = state
     return count
 
 
@@ -285,7 +289,6 @@ cdef RegexId after_text(Regexes rx, RegexId id, const uint8_t* text, size_t size
     """The derivative by several bytes. Only the last count becomes a state, not each on the way."""
     cdef Repeat run = rx.at(id).of.repeat
     cdef RegexId part, due = EPSILON
-    cdef int32_t count = 0
     cdef uint8_t byte
     cdef Ids parts
     if rx.at(id).kind == BOTH:
@@ -296,9 +299,7 @@ cdef RegexId after_text(Regexes rx, RegexId id, const uint8_t* text, size_t size
         for byte in text[:size]:
             id = derivative(rx, id, byte)
         return id
-    for byte in text[:size]:
-        count += due == EPSILON
-        due = step(rx, run.item if due == EPSILON else due, byte)
+    cdef int32_t count = count_items(rx, run.item, text, size, &due)
     if count > run.high:
         return NOTHING
     id = rx.repeat(REPEAT, run.item, max(run.low - count, 0), lowered(run.high, count))

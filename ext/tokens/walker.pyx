@@ -69,9 +69,8 @@ cdef class Walker:
         self.splits.put(frontier, terminal, result.piece, result.exits)
         return result
 
-    cdef inline PieceId tokens_below(self, FrontierId frontier, RegexId start) except -1:
-        """The tokens that go on from `frontier` with all of `start`, or end within it."""
-        return self.split(frontier, self.rx.concat(start, ANYTHING)).piece
+    cdef inline PieceId tokens_below(self, FrontierId frontier) except -1:
+        return self.split(frontier, ANYTHING).piece
 
     cdef PieceId tokens_near_repeat(self, FrontierId id, RegexId key, RegexId seen) except -1:
         """The tokens that go on from a frontier with `key`, and may end it as a text of `seen`, or

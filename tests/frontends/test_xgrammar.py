@@ -5,6 +5,7 @@ import random
 import re
 
 import pytest
+from judges import xgrammar_judge
 from oracles.walks import allowed
 
 from cfgdecode import Grammar, GrammarError, GrammarWarning, Vocabulary
@@ -17,18 +18,6 @@ VOCABULARY = Vocabulary([b"a", b"b", b"ab"], [3], special_tokens={"<s>": 4, "<t>
 @pytest.fixture(scope="module")
 def xgrammar():
     return pytest.importorskip("xgrammar")
-
-
-def judge(xgrammar, grammar):
-    """Whether XGrammar accepts a text."""
-    compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo([]), max_threads=1)
-    compiled = compiler.compile_grammar(grammar)
-
-    def accepts(text):
-        matcher = xgrammar.GrammarMatcher(compiled, terminate_without_stop_token=True)
-        return matcher.accept_string(text) and matcher.is_terminated()
-
-    return accepts
 
 
 def compare(rng, source, accepts, alphabet, count):
@@ -149,7 +138,9 @@ def test_max_tokens_agrees_with_xgrammar_token_by_token(xgrammar, body, high):
 @pytest.mark.parametrize("rule", ["[max_chars=4]: /(ab|c)+/", '[max_chars=3]: ("a" "b"?)*'])
 def test_a_printed_loop_can_have_a_budget(xgrammar, rule):
     theirs = xgrammar.Grammar.from_lark(f'start: t "!"\nt{rule}')
-    assert compare(random.Random(0), str(theirs), judge(xgrammar, theirs), "abc!", 20) >= 20
+    assert (
+        compare(random.Random(0), str(theirs), xgrammar_judge("grammar", theirs), "abc!", 20) >= 20
+    )
 
 
 def test_a_temperature_is_ignored_with_a_warning():
@@ -213,7 +204,7 @@ def test_random_grammars_agree_with_xgrammar(xgrammar, seed):
     rng, accepted = random.Random(seed), 0
     for _ in range(25):
         source = random_grammar(rng)
-        accepted += compare(rng, source, judge(xgrammar, source), 'aabbA\n"é', 10)
+        accepted += compare(rng, source, xgrammar_judge("grammar", source), 'aabbA\n"é', 10)
     assert 250 <= accepted < 700
 
 
@@ -244,7 +235,10 @@ def test_what_xgrammar_prints_reads_back(xgrammar, index):
     else:
         tag = {"type": "structural_tag", "format": FORMATS[index]}
         theirs = xgrammar.Grammar.from_structural_tag(tag)
-    assert compare(random.Random(0), str(theirs), judge(xgrammar, theirs), '<f=>"1, }!', 25) >= 25
+    assert (
+        compare(random.Random(0), str(theirs), xgrammar_judge("grammar", theirs), '<f=>"1, }!', 25)
+        >= 25
+    )
 
 
 def test_a_tag_that_holds_printed_grammars(xgrammar):

@@ -85,7 +85,7 @@ cdef class LalrSummaries:
                 self.add(self.feed(inside.exits, entry.terminal, label, depth), pieces, pending)
             else:  # What follows depends on the open blocks. Few tokens hold a whole line break.
                 for later in rx.lists.at(inside.exits).items[:rx.lists.at(inside.exits).count]:
-                    suspects = self.walker.tokens_below(later, EPSILON)
+                    suspects = self.walker.tokens_below(later)
                     pending.push_back(self.pending(Pending(NO_IDS, NO_TERMINAL, 0, 0, suspects)))
         return self.remember(self.by_frontier, frontier, label, pieces, pending)
 

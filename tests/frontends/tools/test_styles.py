@@ -8,6 +8,7 @@ import jsonschema
 import pydantic
 import pytest
 from chat_templates import TEMPLATES, assistant, turn_of
+from judges import xgrammar_judge
 
 from cfgdecode import Grammar, Vocabulary
 
@@ -203,21 +204,11 @@ def test_a_quote_is_written_as_the_format_writes_strings(name):
         assert grammar.accepts(text) == is_quote
 
 
-def xgrammar_judge(tag):
-    xgrammar = pytest.importorskip("xgrammar")
-    compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo([]), max_threads=1)
-    compiled = compiler.compile_structural_tag(tag)
-
-    def accepts(text):
-        matcher = xgrammar.GrammarMatcher(compiled, terminate_without_stop_token=True)
-        return matcher.accept_string(text) and matcher.is_terminated()
-
-    return accepts
-
-
 @each_style
 def test_these_writers_write_what_xgrammar_accepts(style):
-    accepts = xgrammar_judge({"type": "structural_tag", **tag_of(record(PLAIN), style)})
+    accepts = xgrammar_judge(
+        "structural_tag", {"type": "structural_tag", **tag_of(record(PLAIN), style)}
+    )
     assert accepts(f"({WRITERS[style]({key: GOOD[key] for key in PLAIN})})")
 
 
@@ -251,7 +242,7 @@ def test_xgrammar_accepts_random_replies_to_its_own_tags(model, reasoning):
     tag = pytest.importorskip("xgrammar").get_model_structural_tag(
         model, tools, "required", reasoning
     )
-    grammar, accepts = Grammar.from_structural_tag(tag), xgrammar_judge(tag)
+    grammar, accepts = Grammar.from_structural_tag(tag), xgrammar_judge("structural_tag", tag)
     for seed in range(8):
         text = grammar.sample(seed)
         assert accepts(text), text
